@@ -1,0 +1,43 @@
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+import sipblas
+from benchmarks.data import COMPLEX32, COMPLEX64, TOLERANCE, random, relative_error, sample, tensor
+from benchmarks.harness import Call, Case, Contest
+
+
+def contest(ours: Call, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> Contest:
+    tx, ty, tout = tensor(x), tensor(y), tensor(out)
+    return Contest(
+        ours,
+        {"numpy": lambda: np.multiply(x, y, out=out), "torch": lambda: torch.mul(tx, ty, out=tout)},
+        lambda result: relative_error(sample(result), sample(x) * sample(y)),
+        TOLERANCE[str(out.dtype)],
+        traffic=x.nbytes + y.nbytes + out.nbytes,
+    )
+
+
+def mul(n: int, dtype: np.dtype) -> Contest:
+    x, y, out = (random((n,), dtype) for _ in range(3))
+    return contest(lambda: sipblas.mul(x, y, out=out), x, y, out)
+
+
+def colwise_mul(m: int, n: int, dtype: np.dtype) -> Contest:
+    mat, vec, out = random((m, n), dtype), random((m,), dtype), random((m, n), dtype)
+    return contest(lambda: sipblas.colwise_mul(mat, vec, out=out), mat, vec[:, None], out)
+
+
+def cases() -> Iterator[Case]:
+    for dtype, targets in [(COMPLEX32, (5, 3)), (COMPLEX64, (1, 1.1))]:
+        for power, target in zip((18, 24), targets, strict=True):
+            yield Case(f"mul {dtype} 2**{power}", target, partial(mul, 2**power, dtype))
+    yield Case("mul complex64 8", 1 / 3, partial(mul, 8, COMPLEX64))
+    for m, n, dtype, target in [
+        (256, 1024, COMPLEX32, 3),
+        (256, 1024, COMPLEX64, 1),
+        (65536, 4, COMPLEX64, 3),
+    ]:
+        yield Case(f"colwise_mul {dtype} {m}x{n}", target, partial(colwise_mul, m, n, dtype))

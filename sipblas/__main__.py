@@ -1,0 +1,3 @@
+from sipblas import show_config
+
+show_config()

@@ -1,0 +1,3 @@
+from sipblas._dtypes import Array, DType
+
+def empty(shape: tuple[int, ...], dtype: DType) -> Array: ...

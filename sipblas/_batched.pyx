@@ -1,0 +1,110 @@
+"""The loops over batches of small matrices."""
+
+cimport numpy as cnp
+
+from sipblas._arrays cimport format_of, stride_from_end
+from sipblas._kernels cimport Product, Scalar, Size, View, ceil_div
+from sipblas._threads cimport run_tasks, thread_count
+from sipblas._tiers cimport kernels
+from sipblas._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
+                            start_walk)
+
+cnp.import_array()
+
+cdef enum:
+    OUT, A, B, C
+
+cdef enum:
+    BATCH, ROWS, COLS
+
+cdef enum:
+    # Elements in one operand of a tile: as complex64 they fill part of an L2 cache.
+    TILE_ELEMENTS = 16384
+    # With this many tasks a thread, the last one to finish is not much later than the first.
+    TASKS_PER_THREAD = 16
+
+cdef struct ProductJob:
+    Walk walk
+    Product product
+
+
+cdef View matrix_view(cnp.ndarray array):
+    cdef View view
+    view.data, view.format = array.data, format_of(array)
+    view.stride[0] = 0
+    view.stride[1] = stride_from_end(array, -2)
+    view.stride[2] = stride_from_end(array, -1)
+    return view
+
+
+cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const ProductJob *job = <const ProductJob *>shared
+    cdef Tile tile = locate(&job.walk, index)
+    cdef Product p = job.product
+    p.out.data, p.a.data, p.b.data, p.c.data = (
+        tile.data[OUT], tile.data[A], tile.data[B], tile.data[C]
+    )
+    p.count, p.m, p.n = tile.size[BATCH], tile.size[ROWS], tile.size[COLS]
+    kernels.gemm(&p, scratch)
+
+
+cdef void fold_batch_into_rows(Walk *walk, Axis *rows) noexcept:
+    """Rows that meet the same b make one taller matrix, for which b is prepared once."""
+    cdef Axis *axis
+    cdef int i
+    for i in reversed(range(walk.ndim - 1)):
+        axis = &walk.axes[i]
+        if axis.stride[B] == 0 and axis.size > 1 and rows.size == 1:
+            rows[0] = axis[0]
+            axis.size = 1
+
+
+def gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double complex alpha,
+         double complex beta, bint conj_a, bint conj_b, workers):
+    """out = alpha * a @ b + beta * c, with no empty axis. Only c may overlap out, by being it."""
+    cdef Size m = out.shape[out.ndim - 2], n = out.shape[out.ndim - 1], k = a.shape[a.ndim - 1]
+    # Vectors run along rows, so a tall and narrow result is better computed transposed.
+    if n < m and (n == 1 or 4 * n < kernels.lanes <= 2 * m):
+        return gemm(b.mT, a.mT, c.mT, out.mT, alpha, beta, conj_b, conj_a, workers)
+
+    cdef ProductJob job
+    cdef Product *p = &job.product
+    p.out, p.a, p.b, p.c = matrix_view(out), matrix_view(a), matrix_view(b), matrix_view(c)
+    p.alpha, p.beta = Scalar(alpha.real, alpha.imag), Scalar(beta.real, beta.imag)
+    p.conj_a, p.conj_b, p.k = conj_a, conj_b, k
+
+    start_walk(&job.walk, (out, a, b, c), 2)
+    cdef int batch_ndim = job.walk.ndim
+    cdef Axis *rows = add_axis(&job.walk)
+    rows.size = m
+    rows.stride[OUT], rows.stride[A], rows.stride[C] = p.out.stride[1], p.a.stride[1], p.c.stride[1]
+    fold_batch_into_rows(&job.walk, rows)
+    p.out.stride[1], p.a.stride[1], p.c.stride[1] = rows.stride[OUT], rows.stride[A], rows.stride[C]
+    cdef Axis *cols = add_axis(&job.walk)
+    cols.size = n
+    cols.stride[OUT], cols.stride[B], cols.stride[C] = p.out.stride[2], p.b.stride[2], p.c.stride[2]
+    cdef Axis *batch = batch_axis(&job.walk, batch_ndim)
+    p.out.stride[0], p.a.stride[0], p.b.stride[0], p.c.stride[0] = (
+        batch.stride[OUT], batch.stride[A], batch.stride[B], batch.stride[C]
+    )
+
+    cdef Size elements = cnp.PyArray_SIZE(out)
+    cdef double cycles = elements * (1 + k * (2.0 / kernels.lanes + 1.0 / rows.size + 1.0 / n))
+    cdef int threads = thread_count(workers, cycles)
+    cut(cols, COLS, TILE_ELEMENTS // max(k, min(rows.size, 128)), 32)
+    cut(rows, ROWS, TILE_ELEMENTS // max(k, cols.tile), 12)
+    cut(batch, BATCH, batch.size)
+    if threads > 1:
+        share_out(&job.walk, batch, TASKS_PER_THREAD * threads, kernels.lanes)
+        share_out(&job.walk, batch, 4 * threads, 1)
+        share_out(&job.walk, rows, 2 * threads, 12)
+        share_out(&job.walk, cols, 2 * threads, 32)
+    p.m, p.n = rows.tile, cols.tile
+    run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads, kernels.gemm_scratch(p))
+
+
+cdef void share_out(Walk *walk, Axis *axis, Size tasks, Size multiple) noexcept:
+    """Cut an axis finer, until the walk has about `tasks` tiles."""
+    cdef Size pieces = ceil_div(tasks, count_tiles(walk))
+    if pieces > 1:
+        cut(axis, axis.role, ceil_div(axis.tile, pieces), multiple)

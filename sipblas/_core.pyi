@@ -1,0 +1,6 @@
+from typing import Any
+
+from sipblas._dtypes import Array
+
+def mul(x: Array, y: Array, out: Array, conj: bool, workers: int | None) -> None: ...
+def mul_if_plain(x: Any, y: Any, out: Any, conj: bool) -> Array | None: ...

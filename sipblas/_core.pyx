@@ -1,0 +1,184 @@
+"""The element-wise loops."""
+
+cimport numpy as cnp
+from libc.stdlib cimport labs
+
+from sipblas._arrays cimport empty, format_of
+from sipblas._kernels cimport COMPLEX64, FLOAT32, Run, Size, View
+from sipblas._threads cimport run_tasks, thread_count
+from sipblas._tiers cimport kernels
+from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
+                            start_walk)
+
+cnp.import_array()
+
+cdef enum:
+    OUT, X, Y, OPERANDS
+
+cdef enum:
+    # Elements in a tile that is read in place, and in one that passes through the L1 cache.
+    DIRECT_TILE = 8192
+    STAGED_TILE = 1024
+    STAGING_BYTES = 8 * STAGED_TILE
+    # A shorter row costs more in its own kernel call than gathered with its neighbours.
+    SHORTEST_DIRECT_ROW = 64
+    # A larger result would leave the caches before anyone read it.
+    STREAM_BYTES = 16 << 20
+    # Up to here the GIL costs more to release and regain than the product takes.
+    TINY = 512
+
+cdef struct Job:
+    Walk walk
+    View views[OPERANDS]
+    Size itemsize[OPERANDS]
+    bint conj, stream
+
+
+cdef void multiply_rows(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile = locate(&job.walk, index)
+    cdef Run[OPERANDS] runs
+    cdef Size i, _row
+    for i in range(OPERANDS):
+        runs[i] = Run(tile.data[i], job.views[i].format, job.views[i].stride[2] == 0)
+    for _row in range(tile.size[1]):
+        kernels.mul(&runs[X], &runs[Y], &runs[OUT], tile.size[2], job.conj, job.stream)
+        for i in range(OPERANDS):
+            runs[i].data += job.views[i].stride[1]
+
+
+cdef bint steps_by(const View *view, const Size *size, Size step) noexcept nogil:
+    """Whether the tile's elements follow each other at `step` bytes."""
+    cdef int axis
+    for axis in reversed(range(3)):
+        if size[axis] > 1 and view.stride[axis] != step:
+            return False
+        step *= size[axis]
+    return True
+
+
+cdef void multiply_staged(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile = locate(&job.walk, index)
+    cdef Run[OPERANDS] runs
+    cdef View view, staged
+    cdef int i
+    staged.format = COMPLEX64
+    staged.stride[2] = 8
+    staged.stride[1] = 8 * tile.size[2]
+    staged.stride[0] = 8 * tile.size[2] * tile.size[1]
+    for i in reversed(range(OPERANDS)):
+        view = job.views[i]
+        view.data = tile.data[i]
+        runs[i] = Run(view.data, view.format, steps_by(&view, tile.size, 0))
+        if view.format < FLOAT32 and (
+            runs[i].repeats or steps_by(&view, tile.size, job.itemsize[i])
+        ):
+            continue
+        staged.data = scratch + i * STAGING_BYTES
+        runs[i] = Run(staged.data, COMPLEX64, False)
+        if i != OUT:
+            kernels.copy(&staged, &view, tile.size, False)
+    kernels.mul(&runs[X], &runs[Y], &runs[OUT],
+                tile.size[0] * tile.size[1] * tile.size[2], job.conj, False)
+    if runs[OUT].data == scratch:
+        kernels.copy(&view, &staged, tile.size, False)
+
+
+cdef Axis *innermost_free_axis(Walk *walk) noexcept:
+    cdef int i
+    for i in reversed(range(walk.ndim)):
+        if walk.axes[i].role == NO_ROLE and walk.axes[i].size > 1:
+            return &walk.axes[i]
+    return add_axis(walk)
+
+
+cdef Axis *crossing_axis(Walk *walk, const Axis *inner) noexcept:
+    """The axis along which an input lies in memory, if that is not the result's `inner`."""
+    cdef Axis *best = NULL
+    cdef Size step, shortest, operand, i
+    for operand in range(X, OPERANDS):
+        shortest = labs(inner.stride[operand])
+        for i in range(walk.ndim):
+            step = labs(walk.axes[i].stride[operand])
+            if 0 < step < shortest:
+                best, shortest = &walk.axes[i], step
+    return best
+
+
+cdef bint has_direct_rows(const Job *job, const Axis *inner) noexcept:
+    cdef int i
+    for i in range(OPERANDS):
+        if job.views[i].format >= FLOAT32 or inner.stride[i] not in (0, job.itemsize[i]):
+            return False
+    return inner.size >= SHORTEST_DIRECT_ROW or job.walk.ndim == 1
+
+
+def mul(cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint conj, workers):
+    """Fill a non-empty `out`. The inputs broadcast to it, and are it or do not overlap it."""
+    cdef Job job
+    cdef cnp.ndarray array
+    cdef int i, role
+    cdef tuple arrays = (out, x, y)
+    start_walk(&job.walk, arrays, 0)
+    for i in range(OPERANDS):
+        array = arrays[i]
+        job.views[i].format, job.itemsize[i] = format_of(array), cnp.PyArray_ITEMSIZE(array)
+    job.conj = conj
+    job.stream = cnp.PyArray_NBYTES(out) >= STREAM_BYTES
+
+    cdef Axis *axes[3]
+    axes[2] = &job.walk.axes[job.walk.ndim - 1]
+    cdef bint direct = has_direct_rows(&job, axes[2])
+    cdef Size room = DIRECT_TILE if direct else STAGED_TILE
+    axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
+    cut(axes[2], 2, room // (min(axes[1].size, 32) if axes[1] else 1) // 16 * 16, 16)
+    if not axes[1]:
+        axes[1] = innermost_free_axis(&job.walk)
+    cut(axes[1], 1, room // axes[2].tile)
+    axes[0] = innermost_free_axis(&job.walk)
+    cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
+    for i in range(OPERANDS):
+        for role in range(3):
+            job.views[i].stride[role] = axes[role].stride[i]
+
+    cdef int threads = thread_count(workers, cnp.PyArray_SIZE(out) * (1.0 if direct else 2.0))
+    if direct:
+        run_tasks(multiply_rows, &job, count_tiles(&job.walk), threads, 0)
+    else:
+        run_tasks(multiply_staged, &job, count_tiles(&job.walk), threads, OPERANDS * STAGING_BYTES)
+
+
+cdef bint is_plain_like(object candidate, cnp.ndarray model) noexcept:
+    if not cnp.PyArray_CheckExact(candidate):
+        return False
+    cdef cnp.ndarray array = <cnp.ndarray>candidate
+    return (array.descr is model.descr and cnp.PyArray_IS_C_CONTIGUOUS(array)
+            and cnp.PyArray_SAMESHAPE(array, model))
+
+
+cdef bint overlaps_partly(cnp.ndarray a, cnp.ndarray b) noexcept:
+    return 0 < labs(a.data - b.data) < cnp.PyArray_NBYTES(a)
+
+
+def mul_if_plain(x, y, out, bint conj):
+    """The product of like, contiguous complex arrays, sparing them the general checks; or None."""
+    if not (cnp.PyArray_CheckExact(x) and is_plain_like(x, x) and is_plain_like(y, x)):
+        return None
+    cdef cnp.ndarray left = x, right = y
+    cdef int format = format_of(left)
+    cdef Size size = cnp.PyArray_SIZE(left)
+    if not (0 <= format < FLOAT32 and size):
+        return None
+    if out is None:
+        out = empty(x.shape, left.descr)
+    elif (not is_plain_like(out, left) or not cnp.PyArray_ISWRITEABLE(out)
+          or overlaps_partly(out, left) or overlaps_partly(out, right)):
+        return None
+    if size >= TINY:
+        mul(left, right, out, conj, None)
+        return out
+    cdef Run x_run = Run(left.data, format, False), y_run = Run(right.data, format, False)
+    cdef Run out_run = Run((<cnp.ndarray>out).data, format, False)
+    kernels.mul(&x_run, &y_run, &out_run, size, conj, False)
+    return out

@@ -1,0 +1,71 @@
+# Declarations of kernels/table.h, where they are documented.
+
+cdef extern from "kernels/table.h" namespace "sipblas" nogil:
+    ctypedef Py_ssize_t Size
+
+    enum Format:
+        COMPLEX64, COMPLEX32, BCOMPLEX32, FLOAT32, FLOAT16, BFLOAT16
+
+    struct View:
+        char *data
+        Size stride[3]
+        int format
+
+    struct Run:
+        char *data
+        int format
+        bint repeats
+
+    struct Scalar:
+        float re, im
+
+    struct Product:
+        View a, b, c, out
+        Size count, m, n, k
+        Scalar alpha, beta
+        bint conj_a, conj_b
+
+    struct Rows:
+        char *data
+        Size stride
+        int format
+
+    struct Panels:
+        char *data
+        Size stride
+        Size count
+
+    cppclass RealGemm:
+        Size left_rows, right_rows, block_depth, block_bytes
+        void pack_left(Rows, Size rows, Size k, Panels) const
+        void pack_right(Rows, Size rows, Size k, Panels) const
+        void multiply(Panels, Panels, Size blocks, float *out, Size pitch, bint add) const
+
+    cppclass Kernels:
+        Size lanes
+        void copy(const View *to, const View *source, const Size *size, bint conj) const
+        void mul(const Run *x, const Run *y, const Run *out, Size n, bint conj, bint stream) const
+        Size gemm_scratch(const Product *) const
+        void gemm(const Product *, char *scratch) const
+        RealGemm float32_gemm, bfloat16_gemm
+        void read_activations(const char *, int format, Size n, bint normalize, float *to) const
+        void write_projection(const float *, Size pitch, Size sequences, Size channels,
+                              const float *bias, const float *mask, Rows to) const
+        double spin(Size rounds, bint bfloat16) const
+
+    struct Tier:
+        const char *name
+        const Kernels *kernels
+
+    enum:
+        MAX_TIERS
+
+    int runnable_tiers(Tier *)
+
+
+cdef inline Size ceil_div(Size a, Size b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Size round_up(Size a, Size b) noexcept nogil:
+    return ceil_div(a, b) * b

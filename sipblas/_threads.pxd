@@ -1,0 +1,7 @@
+from sipblas._kernels cimport Size
+
+ctypedef void (*Task)(const void *job, Size index, char *scratch) noexcept nogil
+
+cdef int thread_count(object workers, double cycles) except -1
+cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
+                   bint uneven=*) except -1

@@ -1,0 +1,99 @@
+"""How many threads a call gets, and the one parallel loop that every operator runs in."""
+
+import operator
+import os
+
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cython.parallel cimport prange, threadid
+
+from sipblas._kernels cimport Size, round_up
+
+from sipblas._quota import cpu_quota
+
+
+cdef extern from "_openmp.h" nogil:
+    bint SIPBLAS_HAS_OPENMP
+    bint sipblas_lost_its_threads
+    void sipblas_guard_forks()
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+
+cdef enum:
+    # Less work than this does not pay for handing it to another thread.
+    CYCLES_PER_THREAD = 20_000
+    # The OpenMP runtime ends the process if it cannot start a thread.
+    MAX_THREADS = 1024
+    # Threads share no cache line, even of 128 bytes, and each first touches its own pages.
+    SCRATCH_ALIGNMENT = 4096
+
+HAS_OPENMP = SIPBLAS_HAS_OPENMP
+cdef int quota = cpu_quota() or MAX_THREADS
+cdef bint set_by_environment = bool(os.environ.get("OMP_NUM_THREADS"))
+cdef int openmp_default = omp_get_num_procs()
+sipblas_guard_forks()
+
+
+cpdef int usable_cpus():
+    """CPUs in the affinity mask, or as many as the cgroup pays for."""
+    return min(omp_get_num_procs(), quota)
+
+
+cpdef int default_threads():
+    # threadpoolctl shows itself only by moving OpenMP's limit off its default.
+    cdef int limit = omp_get_max_threads()
+    return limit if set_by_environment or limit != openmp_default else usable_cpus()
+
+
+cpdef object resolve_workers(object workers):
+    """Check a `workers` argument, and return it as a positive count or None."""
+    if workers is None:
+        return None
+    try:
+        count = operator.index(workers)
+    except TypeError:
+        raise TypeError(f"workers must be an integer or None, got {workers!r}") from None
+    if count > 0:
+        return min(count, MAX_THREADS)
+    if count == 0 or count < -(os.cpu_count() or 1):
+        raise ValueError(
+            f"workers must be positive, or from -1 down to -{os.cpu_count()}, got {count}"
+        )
+    return max(usable_cpus() + 1 + count, 1)
+
+
+cdef int thread_count(object workers, double cycles) except -1:
+    """Threads for work that takes one core about `cycles`, given a resolved `workers`."""
+    cdef double useful = cycles / CYCLES_PER_THREAD
+    if useful < 2 or sipblas_lost_its_threads or not SIPBLAS_HAS_OPENMP:
+        return 1
+    cdef int wanted = default_threads() if workers is None else workers
+    return <int>min(useful, <double>min(wanted, MAX_THREADS))
+
+
+cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
+                   bint uneven=False) except -1:
+    """Run task(job, index, scratch) for each index below `count`, without the GIL.
+
+    Each thread takes one range of indices, which suits prefetchers, caches and NUMA nodes.
+    Long or `uneven` tasks are dealt out one at a time instead.
+    """
+    cdef Size index, pitch = round_up(scratch_bytes, SCRATCH_ALIGNMENT)
+    cdef char *memory = NULL
+    threads = max(min(threads, count), 1)
+    if pitch:
+        memory = <char *>PyMem_RawMalloc(pitch * threads + SCRATCH_ALIGNMENT)
+        if not memory:
+            raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
+    cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
+    with nogil:
+        if threads == 1:
+            for index in range(count):
+                task(job, index, scratch)
+        elif uneven:
+            for index in prange(count, num_threads=threads, schedule="dynamic"):
+                task(job, index, scratch + threadid() * pitch)
+        else:
+            for index in prange(count, num_threads=threads, schedule="static"):
+                task(job, index, scratch + threadid() * pitch)
+    PyMem_RawFree(memory)
+    return 0

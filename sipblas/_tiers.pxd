@@ -1,0 +1,4 @@
+from sipblas._kernels cimport Kernels
+
+
+cdef const Kernels *kernels

@@ -1,0 +1,62 @@
+// Complex arithmetic on vectors.
+//
+// A Sum holds interleaved numbers and a PlanarSum keeps their parts apart, but both add the same
+// terms in the same order. A product therefore has the same bits whichever kernel computes it.
+#pragma once
+
+#include "simd/vector.h"
+
+namespace sipblas {
+namespace {
+
+struct Planar {
+    Vec re, im;
+};
+
+#ifndef SIPBLAS_FACTOR_IN_REGISTER
+// One complex number that multiplies whole vectors.
+using Factor = const char *;
+
+INLINE Factor load_factor(const char *from) { return from; }
+
+template <int Part>
+INLINE Vec fma_part(Vec a, Factor b, Vec c) {
+    return fma(a, splat(read<float>(b + Part * sizeof(float))), c);
+}
+#endif
+
+INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
+    Vec crossed = flip_signs(swap_parts(x) * imag_parts(y), conj ? imag_signs() : real_signs());
+    return fma(x, real_parts(y), crossed);
+}
+
+// Two accumulators keep every shuffle out of the inner loop.
+struct Sum {
+    Vec by_re = {}, by_im = {};
+
+    INLINE void add(Factor a, Vec b) {
+        by_re = fma_part<0>(b, a, by_re);
+        by_im = fma_part<1>(b, a, by_im);
+    }
+    INLINE Vec total() const { return by_re + flip_signs(swap_parts(by_im), real_signs()); }
+};
+
+struct PlanarSum {
+    Planar by_re = {}, by_im = {};
+
+    INLINE void add(Planar a, Planar b) {
+        by_re = {fma(a.re, b.re, by_re.re), fma(a.re, b.im, by_re.im)};
+        by_im = {fma(a.im, b.re, by_im.re), fma(a.im, b.im, by_im.im)};
+    }
+    INLINE Planar total() const { return {by_re.re - by_im.im, by_re.im + by_im.re}; }
+};
+
+INLINE bool equals(Scalar s, float real) { return s.re == real && s.im == 0; }
+
+// A real factor scales each part alone, so that an infinity is not multiplied by zero.
+INLINE Vec scale(Vec v, Scalar by) {
+    return by.im == 0 ? v * by.re : complex_mul(v, splat_pair(&by));
+}
+
+}  // namespace
+}  // namespace sipblas

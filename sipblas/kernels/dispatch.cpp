@@ -1,0 +1,32 @@
+// Which tiers this CPU can run. Compiled for the baseline of the architecture.
+#include "table.h"
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#endif
+
+namespace sipblas {
+
+extern const Kernels generic, avx2, avx512, avx512bf16, neon, neon_fcma, sve256, sve512;
+
+int runnable_tiers(Tier *tiers) {
+    int count = 0;
+    tiers[count++] = {"generic", &generic};
+#if defined(__x86_64__)
+    // These built-ins also check that the system saves the wide registers.
+    // Every CPU with AVX2 and FMA has F16C, which clang cannot be asked about.
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return count;
+    tiers[count++] = {"avx2", &avx2};
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
+        return count;
+    tiers[count++] = {"avx512", &avx512};
+    if (__builtin_cpu_supports("avx512bf16")) tiers[count++] = {"avx512bf16", &avx512bf16};
+#elif defined(__aarch64__)
+    tiers[count++] = {"neon", &neon};
+#endif
+    return count;
+}
+
+}  // namespace sipblas

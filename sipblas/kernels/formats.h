@@ -1,0 +1,83 @@
+// Storage formats: widened to float32 on load, rounded to nearest even on store.
+//
+// With a count, a load or store touches that many elements and no byte beyond them.
+#pragma once
+
+#include "simd/vector.h"
+
+namespace sipblas {
+namespace {
+
+struct Float32 {
+    static constexpr Size BYTES = 4;
+    static INLINE Vec load(const void *from) { return read<Vec>(from); }
+    static INLINE Vec load(const void *from, Size n) { return load_floats(from, n); }
+    static INLINE void store(void *to, Vec v) { write(to, v); }
+    static INLINE void store(void *to, Vec v, Size n) { store_floats(to, v, n); }
+    static INLINE void store_streaming(void *to, Vec v) { stream(to, v); }
+};
+
+template <Vec (*Widen)(Shorts), Shorts (*Narrow)(Vec)>
+struct SixteenBits {
+    static constexpr Size BYTES = 2;
+    static INLINE Vec load(const void *from) { return Widen(load_shorts(from)); }
+    static INLINE Vec load(const void *from, Size n) { return Widen(load_shorts(from, n)); }
+    static INLINE void store(void *to, Vec v) { store_shorts(to, Narrow(v)); }
+    static INLINE void store(void *to, Vec v, Size n) { store_shorts(to, Narrow(v), n); }
+    static INLINE void store_streaming(void *to, Vec v) { stream(to, Narrow(v)); }
+};
+
+// In integers, because the x86 conversion instruction flushes subnormals.
+INLINE Words bfloat16_bits(Vec v) {
+    Words bits = Words(v);
+    return (v == v ? bits + 0x7fff + (bits >> 16 & 1) : bits | 0x400000) >> 16;
+}
+INLINE Vec from_bfloat16(Shorts v) { return Vec(extend(v) << 16); }
+INLINE Shorts to_bfloat16(Vec v) { return truncate(bfloat16_bits(v)); }
+
+using Float16 = SixteenBits<from_half, to_half>;
+using Bfloat16 = SixteenBits<from_bfloat16, to_bfloat16>;
+
+template <class PartType>
+struct Complex {
+    using Part = PartType;
+    static constexpr Size BYTES = 2 * Part::BYTES;
+    static INLINE Vec load(const void *from) { return Part::load(from); }
+    static INLINE Vec load(const void *from, Size n) { return Part::load(from, 2 * n); }
+    static INLINE void store(void *to, Vec v) { Part::store(to, v); }
+    static INLINE void store(void *to, Vec v, Size n) { Part::store(to, v, 2 * n); }
+};
+
+template <class Part>
+struct RealAsComplex {
+    static constexpr Size BYTES = Part::BYTES;
+    static INLINE Vec load(const void *from, Size n = PAIRS) {
+        return zip_low(Part::load(from, n), Vec{});
+    }
+};
+
+using Complex64 = Complex<Float32>;
+
+constexpr bool is_complex(int format) { return format < FLOAT32; }
+
+constexpr Size element_bytes(int format) {
+    return (format == COMPLEX64 || format == FLOAT32 ? 4 : 2) * (is_complex(format) ? 2 : 1);
+}
+
+// Calls body with the type of the format's real numbers.
+template <class Body>
+INLINE void with_part(int format, Body body) {
+    switch (format) {
+        case COMPLEX64:
+        case FLOAT32:
+            return body(Float32{});
+        case COMPLEX32:
+        case FLOAT16:
+            return body(Float16{});
+        default:
+            return body(Bfloat16{});
+    }
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,72 @@
+// Batched complex products: picks a multiplier, and feeds it groups that fit the L1 cache.
+#pragma once
+
+#include "gemm_lanes.h"
+#include "gemm_tiles.h"
+
+namespace sipblas {
+namespace {
+
+constexpr Size MAX_LANE_ELEMENTS = 512;  // in a, b and out together
+
+// sums = alpha * sums + beta * addend, over padded scratch. addend may be null.
+void scale_and_add(char *sums, const char *addend, Size n, Scalar alpha, Scalar beta) {
+    for (Size at = 0; at < n * Complex64::BYTES; at += sizeof(Vec)) {
+        Vec v = scale(read<Vec>(sums + at), alpha);
+        write(sums + at, addend ? v + scale(read<Vec>(addend + at), beta) : v);
+    }
+}
+
+template <class Multiplier>
+void multiply_in_groups(const Product &p, Scratch scratch) {
+    const Size group = min(Multiplier::group_size(p), p.count);
+    Multiplier multiplier(p, group, scratch);
+    char *sums_buffer = scratch.take(group * p.m * p.n * Complex64::BYTES);
+    char *c_buffer = scratch.take(group * p.m * p.n * Complex64::BYTES);
+
+    const Matrices all_a = {p.a, p.count, p.m, p.k}, all_b = {p.b, p.count, p.k, p.n};
+    const Matrices all_c = {p.c, p.count, p.m, p.n}, all_out = {p.out, p.count, p.m, p.n};
+    const bool adds = !equals(p.beta, 0), scales = adds || !equals(p.alpha, 1);
+    const bool direct = !scales && Multiplier::can_write(all_out);
+    for (Size first = 0; first < p.count; first += group) {
+        const Matrices a = all_a.slice(first, group), b = all_b.slice(first, group);
+        const Matrices out = all_out.slice(first, group);
+        const Matrices sums = direct ? out : out.dense_at(sums_buffer);
+        Lookahead ahead;
+        ahead.follow(0, a), ahead.follow(1, b), ahead.follow(2, out);
+        multiplier.multiply(p, a, b, sums, ahead);
+        if (direct) continue;
+        if (adds) copy(out.dense_at(c_buffer), all_c.slice(first, group));
+        if (scales)
+            scale_and_add(sums_buffer, adds ? c_buffer : nullptr, out.count * p.m * p.n, p.alpha,
+                          p.beta);
+        copy(out, sums);
+    }
+}
+
+// Compares rough cycles for one matrix. Lanes pay for transpositions; tiles pay for idle lanes,
+// and a fixed amount for each tile.
+INLINE bool lanes_are_faster(const Product &p) {
+    const Size elements = p.m * p.k + p.k * p.n + p.m * p.n;
+    if (elements > MAX_LANE_ELEMENTS) return false;
+    const float lanes = 0.6f * elements + 2.5f * p.m * p.n * p.k / LANES;
+    const float tiles = 20 + max(p.m * ceil_div(p.n, PAIRS), 4) * (p.k + 2.0f);
+    return lanes < tiles;
+}
+
+// Enough for this product, and for any with fewer rows or columns. An element of a group is held
+// at most three times, and the last term covers the padding of the buffers.
+Size gemm_scratch(const Product *p) {
+    const Size elements = p->m * p->k + p->k * p->n + p->m * p->n;
+    return 3 * max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES + 8192;
+}
+
+void gemm(const Product *product, char *scratch) {
+    if (lanes_are_faster(*product))
+        multiply_in_groups<LaneMultiplier>(*product, {scratch});
+    else
+        multiply_in_groups<TileMultiplier>(*product, {scratch});
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,65 @@
+// x86-64 with AVX-512 F, DQ, BW and VL, and optionally BF16: 32 registers of 16 floats.
+#pragma once
+
+#include <immintrin.h>
+
+namespace sipblas {
+namespace {
+
+constexpr int LANES = 16;
+using Vec = float __attribute__((vector_size(64)));
+using Words = uint32_t __attribute__((vector_size(64)));
+using Shorts = __m256i;
+
+constexpr int COMPLEX_SUMS = 12, COMPLEX_VECTORS = 4;
+constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;
+
+INLINE __mmask16 first_lanes(Size n) { return _bzhi_u32(0xffff, n); }
+
+INLINE Vec load_floats(const void *from, Size n) {
+    return _mm512_maskz_loadu_ps(first_lanes(n), from);
+}
+INLINE void store_floats(void *to, Vec v, Size n) { _mm512_mask_storeu_ps(to, first_lanes(n), v); }
+INLINE Shorts load_shorts(const void *from) { return read<Shorts>(from); }
+INLINE Shorts load_shorts(const void *from, Size n) {
+    return _mm256_maskz_loadu_epi16(first_lanes(n), from);
+}
+INLINE void store_shorts(void *to, Shorts v) { write(to, v); }
+INLINE void store_shorts(void *to, Shorts v, Size n) {
+    _mm256_mask_storeu_epi16(to, first_lanes(n), v);
+}
+
+INLINE void stream(void *to, Vec v) { _mm512_stream_ps(static_cast<float *>(to), v); }
+INLINE void stream(void *to, Shorts v) { _mm256_stream_si256(static_cast<Shorts *>(to), v); }
+INLINE void stream_fence() { _mm_sfence(); }
+
+// The zero-masking forms, since gcc 12 warns about the undefined source of the plain ones.
+constexpr __mmask16 ALL = 0xffff;
+INLINE Words extend(Shorts v) { return Words(_mm512_maskz_cvtepu16_epi32(ALL, v)); }
+INLINE Shorts truncate(Words v) { return _mm512_maskz_cvtepi32_epi16(ALL, __m512i(v)); }
+INLINE Vec from_half(Shorts v) { return _mm512_maskz_cvtph_ps(ALL, v); }
+INLINE Shorts to_half(Vec v) { return _mm512_maskz_cvtps_ph(ALL, v, _MM_FROUND_TO_NEAREST_INT); }
+
+INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Vec splat_pair(const void *from) { return Vec(_mm512_set1_pd(read<double>(from))); }
+
+}  // namespace
+}  // namespace sipblas
+
+#include "broadcast_quad.h"
+
+#ifdef __AVX512BF16__
+#define SIPBLAS_BFLOAT16_DOT
+
+namespace sipblas {
+namespace {
+
+// Each lane of a and b holds two bfloat16; c gains both products.
+template <int Lane>
+INLINE Vec bfloat16_dot_lane(Vec a, Quad b, Vec c) {
+    return _mm512_dpbf16_ps(c, __m512bh(a), __m512bh(_mm512_set1_epi32(read<int>(b + Lane))));
+}
+
+}  // namespace
+}  // namespace sipblas
+#endif

@@ -1,0 +1,42 @@
+// Any CPU: the compiler's generic vectors, and float16 by integer arithmetic.
+#pragma once
+
+#include "portable.h"
+
+namespace sipblas {
+namespace {
+
+constexpr int COMPLEX_SUMS = 4, COMPLEX_VECTORS = 2;
+constexpr int REAL_ROWS = 4, REAL_VECTORS = 2;
+
+INLINE Words extend(Shorts v) { return __builtin_convertvector(v, Words); }
+INLINE Shorts truncate(Words v) { return __builtin_convertvector(v, Shorts); }
+
+constexpr uint32_t EXPONENT_GAP = (127 - 15) << 23;
+// Floats just above one half are 2**-24 apart, as float16 subnormals are.
+constexpr uint32_t ONE_HALF = 0x3f000000;
+
+INLINE Vec from_half(Shorts half) {
+    Words bits = extend(half), magnitude = bits & 0x7fff;
+    Words normal = (magnitude << 13) + EXPONENT_GAP;
+    Words subnormal = Words(Vec(magnitude | ONE_HALF) - 0.5f);
+    Words wide = magnitude >= 0x7c00 ? normal + EXPONENT_GAP : normal;
+    return Vec((magnitude < 0x400 ? subnormal : wide) | (bits & 0x8000) << 16);
+}
+
+INLINE Shorts to_half(Vec v) {
+    Words magnitude = Words(v) & 0x7fffffff;
+    Vec size = Vec(magnitude);
+    Words half = (magnitude - EXPONENT_GAP + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    half = size < 0x1p-14f ? Words(size + 0.5f) - ONE_HALF : half;
+    half = size >= 65536.0f ? Words{} + 0x7c00 : half;
+    half = size != size ? Words{} + 0x7e00 : half;
+    return truncate(half | (Words(v) >> 16 & 0x8000));
+}
+
+INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+
+}  // namespace
+}  // namespace sipblas
+
+#include "broadcast_quad.h"

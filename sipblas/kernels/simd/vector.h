@@ -1,0 +1,169 @@
+// The vector vocabulary. An instruction set's header supplies:
+//
+//   LANES, Vec, Words, Shorts   floats, 32-bit and 16-bit integers, LANES of each
+//   load_floats, store_floats   the first n lanes only; the others load as 0
+//   load_shorts, store_shorts   all lanes, or the first n
+//   stream, stream_fence        aligned stores that bypass the caches
+//   extend, truncate            between Shorts and Words
+//   from_half, to_half          between float16 bits and floats, rounding to nearest even
+//   fma, splat_pair             a * b + c; one complex number in every pair of lanes
+//   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
+//   *_SUMS, *_VECTORS, *_ROWS   tile sizes that fit its registers
+//
+// Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
+// Everything has internal linkage, so that the linker cannot mix code from two tiers.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#include "../table.h"
+
+#define INLINE inline __attribute__((always_inline))
+// Tiles stay in registers only if their loops are unrolled.
+#define UNROLL _Pragma("GCC unroll 32")
+
+namespace sipblas {
+namespace {
+
+template <class T>
+INLINE T read(const void *from) {
+    T value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class T>
+INLINE void write(void *to, T value) {
+    memcpy(to, &value, sizeof value);
+}
+
+constexpr Size min(Size a, Size b) { return a < b ? a : b; }
+constexpr Size max(Size a, Size b) { return a > b ? a : b; }
+constexpr Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
+constexpr Size round_up(Size a, Size b) { return ceil_div(a, b) * b; }
+
+template <int N>
+struct Constant {
+    static constexpr int VALUE = N;
+};
+
+// Calls body(Constant<0>) to body(Constant<N - 1>), for instructions that encode an index.
+template <int N, class Body>
+INLINE void repeat(Body body) {
+    if constexpr (N > 0) {
+        repeat<N - 1>(body);
+        body(Constant<N - 1>{});
+    }
+}
+
+}  // namespace
+}  // namespace sipblas
+
+#include SIPBLAS_SIMD_HEADER
+
+namespace sipblas {
+namespace {
+
+constexpr int PAIRS = LANES / 2;  // complex numbers in a vector
+constexpr Size CACHE_LINE = 64;
+
+// Lane i of the result is lane Pick(i) of a followed by b.
+template <int (*Pick)(int), int... Lane>
+INLINE Vec shuffle(Vec a, Vec b) {
+    if constexpr (sizeof...(Lane) < LANES) {
+        return shuffle<Pick, Lane..., sizeof...(Lane)>(a, b);
+    } else {
+#ifdef __clang__
+        return __builtin_shufflevector(a, b, Pick(Lane)...);
+#else
+        return __builtin_shuffle(a, b, Words{uint32_t(Pick(Lane))...});
+#endif
+    }
+}
+
+template <int Width, int Start>
+constexpr int zip_lane(int i) {
+    return Start + i / (2 * Width) * Width + i % Width + i / Width % 2 * LANES;
+}
+template <int Width, int Odd>
+constexpr int unzip_lane(int i) {
+    return (i / Width * 2 + Odd) * Width + i % Width;
+}
+template <int Distance>
+constexpr int partner_lane(int i) {
+    return i ^ Distance;
+}
+template <int Part>
+constexpr int part_lane(int i) {
+    return i / 2 * 2 + Part;
+}
+constexpr int first_pair_lane(int i) { return i % 2; }
+
+// These four move groups of Width lanes.
+template <int Width = 1>
+INLINE Vec zip_low(Vec a, Vec b) {
+    return shuffle<zip_lane<Width, 0>>(a, b);
+}
+template <int Width = 1>
+INLINE Vec zip_high(Vec a, Vec b) {
+    return shuffle<zip_lane<Width, LANES / 2>>(a, b);
+}
+template <int Width = 1>
+INLINE Vec evens(Vec a, Vec b) {
+    return shuffle<unzip_lane<Width, 0>>(a, b);
+}
+template <int Width = 1>
+INLINE Vec odds(Vec a, Vec b) {
+    return shuffle<unzip_lane<Width, 1>>(a, b);
+}
+
+INLINE Vec swap_parts(Vec v) { return shuffle<partner_lane<1>>(v, v); }
+INLINE Vec real_parts(Vec v) { return shuffle<part_lane<0>>(v, v); }
+INLINE Vec imag_parts(Vec v) { return shuffle<part_lane<1>>(v, v); }
+INLINE Vec first_pair(Vec v) { return shuffle<first_pair_lane>(v, v); }
+
+// Subtracting zero keeps the sign of a zero, and compiles to a plain broadcast.
+INLINE Vec splat(float x) { return x - Vec{}; }
+INLINE Vec flip_signs(Vec v, Vec signs) { return Vec(Words(v) ^ Words(signs)); }
+INLINE Vec real_signs() { return zip_low(splat(-0.0f), Vec{}); }
+INLINE Vec imag_signs() { return zip_low(Vec{}, splat(-0.0f)); }
+
+// The sum of all lanes, in every lane.
+template <int Distance = LANES / 2>
+INLINE Vec sum_lanes(Vec v) {
+    v += shuffle<partner_lane<Distance>>(v, v);
+    if constexpr (Distance > 1) return sum_lanes<Distance / 2>(v);
+    return v;
+}
+
+// From field f of every record in v[f], to records of N fields one after another.
+// A field is Width lanes wide. With N * Width == LANES this is a transposition.
+template <int N, int Width = 1>
+INLINE void interleave(Vec *v) {
+    UNROLL for (int stage = 1; stage < N; stage *= 2) {
+        Vec next[N];
+        UNROLL for (int i = 0; i < N / 2; i++) {
+            next[2 * i] = zip_low<Width>(v[i], v[i + N / 2]);
+            next[2 * i + 1] = zip_high<Width>(v[i], v[i + N / 2]);
+        }
+        UNROLL for (int i = 0; i < N; i++) v[i] = next[i];
+    }
+}
+
+template <int N>
+INLINE void deinterleave(Vec *v) {
+    UNROLL for (int stage = 1; stage < N; stage *= 2) {
+        Vec next[N];
+        UNROLL for (int i = 0; i < N / 2; i++) {
+            next[i] = evens(v[2 * i], v[2 * i + 1]);
+            next[i + N / 2] = odds(v[2 * i], v[2 * i + 1]);
+        }
+        UNROLL for (int i = 0; i < N; i++) v[i] = next[i];
+    }
+}
+
+INLINE void prefetch(const void *address) { __builtin_prefetch(address, 0, 2); }
+
+}  // namespace
+}  // namespace sipblas

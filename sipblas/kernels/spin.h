@@ -1,0 +1,32 @@
+// Multiply-adds with nothing to wait for: the peak that benchmarks are measured against.
+#pragma once
+
+#include "real_gemm.h"
+
+namespace sipblas {
+namespace {
+
+template <class Engine>
+double spin_with(Size rounds) {
+    constexpr int CHAINS = Engine::ROWS * Engine::VECTORS;
+    // Volatile, so that the compiler can neither merge the chains nor drop them.
+    volatile float opaque = 0;
+    const float zeros[4] = {opaque, opaque, opaque, opaque};
+    const Quad factors = load_quad(zeros);
+    Vec sums[CHAINS];
+    UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = splat(opaque);
+    for (Size round = 0; round < rounds; round++) {
+        UNROLL for (int i = 0; i < CHAINS; i++) {
+            sums[i] = Engine::template step<0>(sums[i], factors, sums[i]);
+        }
+    }
+    UNROLL for (int i = 0; i < CHAINS; i++) opaque = sum_lanes(sums[i])[0];
+    return 2.0 * rounds * CHAINS * Engine::DEPTH * Engine::SPAN;
+}
+
+double spin(Size rounds, bool bfloat16) {
+    return bfloat16 ? spin_with<Bfloat16Engine>(rounds) : spin_with<FmaEngine>(rounds);
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,102 @@
+// The boundary between the Cython loops and the kernels: one constant table for each tier.
+//
+// Kernels allocate nothing, start no threads and keep no state. Strides are in bytes unless they
+// say otherwise. Callers' arrays need no alignment; scratch and panels are aligned to 64 bytes.
+#pragma once
+
+#include <stddef.h>
+
+namespace sipblas {
+
+using Size = ptrdiff_t;
+
+// A real format that is read as complex has an imaginary part of zero.
+enum Format { COMPLEX64, COMPLEX32, BCOMPLEX32, FLOAT32, FLOAT16, BFLOAT16 };
+
+// Three axes of an array; for matrices they are batch, row and column.
+struct View {
+    char *data;
+    Size stride[3];
+    int format;
+};
+
+// Adjacent complex numbers, or one number that stands for all of them.
+struct Run {
+    char *data;
+    int format;
+    bool repeats;
+};
+
+struct Scalar {
+    float re, im;
+};
+
+// out = alpha * a @ b + beta * c for `count` matrices. c is not read when beta is zero.
+// out may be c, and overlaps nothing else.
+struct Product {
+    View a, b, c, out;
+    Size count, m, n, k;
+    Scalar alpha, beta;
+    bool conj_a, conj_b;
+};
+
+// Rows of real numbers, each contiguous.
+struct Rows {
+    char *data;
+    Size stride;
+    int format;
+};
+
+// Packed rows in panels of equal height, `stride` apart. A panel is a series of blocks along k.
+struct Panels {
+    char *data;
+    Size stride;
+    Size count;
+};
+
+// Real left @ right.T on packed operands. Packing pads panels and blocks with zeros.
+struct RealGemm {
+    Size left_rows, right_rows;  // in one panel
+    Size block_depth;            // steps of k in one block
+    Size block_bytes;            // of one row in one block
+    void (*pack_left)(Rows from, Size rows, Size k, Panels to);
+    void (*pack_right)(Rows from, Size rows, Size k, Panels to);
+    // Writes, or adds to, whole tiles of `out`, whose rows are `pitch` floats apart.
+    void (*multiply)(Panels left, Panels right, Size blocks, float *out, Size pitch, bool add);
+};
+
+struct Kernels {
+    Size lanes;  // floats in a vector
+
+    // One side is COMPLEX64.
+    void (*copy)(const View *to, const View *from, const Size *size, bool conj);
+    // out may be x or y. `stream` writes past the caches.
+    void (*mul)(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream);
+
+    Size (*gemm_scratch)(const Product *product);
+    void (*gemm)(const Product *product, char *scratch);
+
+    RealGemm float32_gemm;
+    // Rounds the factors to bfloat16 if the tier has such instructions; else float32_gemm again.
+    RealGemm bfloat16_gemm;
+    // Widens n numbers, and with `normalize` gives them mean 0 and variance 1.
+    void (*read_activations)(const char *from, int format, Size n, bool normalize, float *to);
+    // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. mask may be null.
+    void (*write_projection)(const float *from, Size pitch, Size sequences, Size channels,
+                             const float *bias, const float *mask, Rows to);
+
+    // Runs rounds of independent multiply-adds and returns the floating-point operations done.
+    double (*spin)(Size rounds, bool bfloat16);
+};
+
+struct Tier {
+    const char *name;
+    const Kernels *kernels;
+};
+
+constexpr int MAX_TIERS = 8;
+
+// Lists the tiers that this CPU can run, best last, and returns their number.
+int runnable_tiers(Tier *tiers);
+
+}  // namespace sipblas

@@ -1,0 +1,24 @@
+// Compiled once for each tier, with SIPBLAS_TIER naming the table that it defines.
+#include "gemm.h"
+#include "mul.h"
+#include "projection.h"
+#include "real_gemm.h"
+#include "spin.h"
+
+namespace sipblas {
+
+// A constant expression: no code of this tier runs until the CPU is known to have it.
+extern constexpr Kernels SIPBLAS_TIER = {
+    LANES,
+    copy,
+    mul,
+    gemm_scratch,
+    gemm,
+    real_gemm<FmaEngine>(),
+    real_gemm<Bfloat16Engine>(),
+    read_activations,
+    write_projection,
+    spin,
+};
+
+}  // namespace sipblas

@@ -1,0 +1,56 @@
+cimport numpy as cnp
+
+from sipblas._kernels cimport Panels, RealGemm, Size, ceil_div
+
+cdef enum:
+    # Bytes of each row that one pass multiplies: a right panel's share fits the L1 cache.
+    PASS_BYTES = 512
+
+cdef struct Operand:
+    const RealGemm *gemm
+    Panels panels
+    Size rows, k, blocks
+    Size height  # rows in a panel
+    bint right
+
+
+cdef class Packed:
+    cdef Operand operand
+    cdef cnp.ndarray memory
+
+
+cdef inline Operand lay_out(const RealGemm *gemm, Size rows, Size k, bint right) noexcept nogil:
+    """An operand of this size, still without memory."""
+    cdef Operand operand
+    operand.gemm, operand.rows, operand.k, operand.right = gemm, rows, k, right
+    operand.height = gemm.right_rows if right else gemm.left_rows
+    operand.blocks = ceil_div(k, gemm.block_depth)
+    operand.panels = Panels(NULL, operand.blocks * operand.height * gemm.block_bytes,
+                            ceil_div(rows, operand.height))
+    return operand
+
+
+cdef inline Size packed_bytes(const Operand *operand) noexcept nogil:
+    return operand.panels.count * operand.panels.stride
+
+
+cdef inline Operand row_range(const Operand *whole, Size first, Size rows) noexcept nogil:
+    """At most `rows` rows from `first`, which starts a panel."""
+    cdef Operand part = whole[0]
+    part.rows = min(rows, whole.rows - first)
+    part.panels.data += first // part.height * part.panels.stride
+    part.panels.count = ceil_div(part.rows, part.height)
+    return part
+
+
+cdef inline void multiply(const Operand *left, const Operand *right, float *out,
+                          Size pitch) noexcept nogil:
+    """out = left @ right.T, in whole tiles."""
+    cdef const RealGemm *gemm = left.gemm
+    cdef Panels a = left.panels, b = right.panels
+    cdef Size done = 0, step = PASS_BYTES // gemm.block_bytes
+    while done < left.blocks:
+        gemm.multiply(a, b, min(step, left.blocks - done), out, pitch, done > 0)
+        a.data += step * left.height * gemm.block_bytes
+        b.data += step * right.height * gemm.block_bytes
+        done += step

@@ -1,0 +1,14 @@
+from sipblas._dtypes import Array
+from sipblas.opm._panels import Packed
+
+def project(
+    act: Array,
+    sequences: Array,
+    residues: Array,
+    mask: Array,
+    weights: Packed,
+    bias: Array,
+    normalize: bool,
+    targets: list[Array],
+    workers: int | None,
+) -> None: ...
