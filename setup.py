@@ -29,7 +29,11 @@ TIERS = {
 }
 
 # No contraction: only the source says where a product and a sum share one rounding.
-KERNEL_FLAGS = "-std=c++17 -O3 -g0 -Wall -fvisibility=hidden -ffp-contract=off -fno-math-errno"
+# No automatic vectors: they would carry the inner loops' pointers in the tiles' registers.
+KERNEL_FLAGS = (
+    "-std=c++17 -O3 -g0 -Wall -fvisibility=hidden -ffp-contract=off -fno-math-errno "
+    "-fno-tree-vectorize"
+)
 HEADERS = sorted(map(str, Path("sipblas").rglob("*.h")))
 
 

@@ -30,6 +30,13 @@ cdef int format_of(cnp.ndarray array) except -2:
     return formats.get(array.descr, -1)
 
 
+def kernels_read(*arrays):
+    for array in arrays:
+        if format_of(array) < 0:
+            return False
+    return True
+
+
 cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
     """Like numpy.empty, but aligned to a cache line when large."""
     size = dtype.itemsize

@@ -6,8 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from sipblas._dtypes import COMPLEX64, KERNEL_TYPES, Array, DType
-from sipblas._operands import Shape, unbroadcast
+from sipblas._arrays import kernels_read
+from sipblas._dtypes import COMPLEX64, KERNEL_TYPES, Array, DType, Shape
+from sipblas._operands import unbroadcast
 
 # Of all operands together: as complex128 they fit an L2 cache.
 BLOCK_ELEMENTS = 1 << 16
@@ -27,11 +28,11 @@ def run_kernel(
     compute: Callable[..., object], inputs: Sequence[Array], out: Array, core_ndim: int
 ) -> None:
     """Call compute(*inputs, out): once if the kernels read every type in place, else in blocks."""
-    if not KERNEL_TYPES.issuperset([array.dtype for array in (*inputs, out)]):
+    if not kernels_read(out, *inputs):
         # A Python scalar is no reason to cut up the other operands.
         with np.errstate(all="ignore"):
             inputs = [array.astype(COMPLEX64) if array.size == 1 else array for array in inputs]
-        if not KERNEL_TYPES.issuperset([array.dtype for array in (*inputs, out)]):
+        if not kernels_read(out, *inputs):
             run_in_blocks(compute, inputs, out, core_ndim, KERNEL_TYPES, COMPLEX64)
             return
     compute(*inputs, out)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
+Shape = tuple[int, ...]
 
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
@@ -18,8 +19,8 @@ BCOMPLEX32: DType = np.dtype(ml_dtypes.bcomplex32)
 COMPLEX64: DType = np.dtype(np.complex64)
 COMPLEX128: DType = np.dtype(np.complex128)
 
-REAL_TYPES = (BFLOAT16, FLOAT16, FLOAT32)
-COMPLEX_TYPES = (COMPLEX32, BCOMPLEX32, COMPLEX64, COMPLEX128)
+REAL_TYPES = frozenset([BFLOAT16, FLOAT16, FLOAT32])
+COMPLEX_TYPES = frozenset([COMPLEX32, BCOMPLEX32, COMPLEX64, COMPLEX128])
 # The kernels read these in place, and other types after NumPy has converted them.
 KERNEL_TYPES = frozenset([*REAL_TYPES, COMPLEX32, BCOMPLEX32, COMPLEX64])
 
@@ -58,7 +59,11 @@ def promote(*dtypes: DType) -> DType:
     return _MADE_COMPLEX.get(common) or np.result_type(COMPLEX64, common)
 
 
-def checked(name: str, dtype: Any, allowed: tuple[DType, ...]) -> DType:
+def names(dtypes: frozenset[DType]) -> str:
+    return ", ".join(sorted(map(str, dtypes)))
+
+
+def checked(name: str, dtype: Any, allowed: frozenset[DType]) -> DType:
     """`dtype` in native byte order, or a TypeError if it is not among those allowed."""
     try:
         found = native(np.dtype(dtype))
@@ -68,4 +73,4 @@ def checked(name: str, dtype: Any, allowed: tuple[DType, ...]) -> DType:
         if found in allowed:
             return found
         dtype = found
-    raise TypeError(f"{name} must be one of {', '.join(map(str, allowed))}, got {dtype}")
+    raise TypeError(f"{name} must be one of {names(allowed)}, got {dtype}")

@@ -110,7 +110,7 @@ def _multiply(
     def in_single(x: Array, y: Array, out: Array) -> None:
         _core.mul(x, y, out, conj, workers)
 
-    if precision == COMPLEX128:
+    if precision is COMPLEX128:
         run_in_blocks(in_double, (x, y), out, 0, {precision}, precision)
     else:
         run_kernel(in_single, (x, y), out, 0)

@@ -86,7 +86,7 @@ def gemm_batched(
 def _apply(name: str, matrices: Array, argument: str, operation: object) -> tuple[Array, bool]:
     """op(matrices) as a view, and whether it is still to be conjugated."""
     require_ndim(name, matrices, "rows, columns")
-    if not isinstance(operation, str | int | np.integer) or operation not in _OPERATIONS:
+    if not isinstance(operation, (str, int, np.integer)) or operation not in _OPERATIONS:
         raise ValueError(f'{argument} must be "N", "T", "C", 0, 1 or 2, got {operation!r}')
     transpose, conj = _OPERATIONS[operation]
     return matrices.mT if transpose else matrices, conj
@@ -125,7 +125,7 @@ class _Product:
             a, b = (np.broadcast_to(np.complex64(0), shape) for shape in [(m, 1), (1, n)])
         c = result.protect(c, elementwise=True) if self.beta and c is not None else _UNREAD
         inputs = result.protect(a), result.protect(b), c
-        if precision == COMPLEX64 and k <= _LONGEST_SMALL_SUM and min(m, n, k) <= _LONGEST_SMALL_SIDE:
+        if precision is COMPLEX64 and k <= _LONGEST_SMALL_SUM and min(m, n, k) <= _LONGEST_SMALL_SIDE:
             run_kernel(self._small, inputs, out, 2)
         else:
             run_in_blocks(self._delegate, inputs, out, 2, {precision}, precision)

@@ -62,8 +62,27 @@ void copy_rows(const CopyPlan &plan) {
     });
 }
 
+// Rows of N <= PAIRS copies of consecutive numbers share vectors. Leaves the last few rows.
+template <class To, class From, int N = 2>
+INLINE void fill_short_rows(CopyPlan &plan) {
+    if constexpr (N <= PAIRS) {
+        if (plan.inner.size != N) return fill_short_rows<To, From, 2 * N>(plan);
+        if (plan.outer.size > 1 || plan.middle.from != From::BYTES) return;
+        if (plan.middle.to != N * To::BYTES) return;
+        for (; plan.middle.size >= PAIRS; plan.middle.size -= PAIRS) {
+            const Vec numbers = flip_signs(From::load(plan.from), plan.signs);
+            Vec v[N];
+            UNROLL for (int i = 0; i < N; i++) v[i] = numbers;
+            interleave<N, 2>(v);
+            UNROLL for (int i = 0; i < N; i++) To::store(plan.to + i * PAIRS * To::BYTES, v[i]);
+            plan.from += PAIRS * From::BYTES, plan.to += N * PAIRS * To::BYTES;
+        }
+    }
+}
+
 template <class To, class From>
-void fill_rows(const CopyPlan &plan) {
+void fill_rows(CopyPlan plan) {
+    fill_short_rows<To, From>(plan);
     const Size whole = plan.inner.size / PAIRS * PAIRS, rest = plan.inner.size - whole;
     for_each_row(plan, [=, signs = plan.signs](char *to, const char *from) {
         Vec value = flip_signs(first_pair(From::load(from, 1)), signs);

@@ -8,11 +8,13 @@ namespace sipblas {
 namespace {
 
 constexpr int MAX_UNROLLED_DEPTH = 4;
+constexpr int PREFETCHES = ceil_div(sizeof(Planar), CACHE_LINE);  // for each element of out
 
 // K is k when that is short enough to keep a row of a in registers, else 0.
 template <int K>
-void multiply_lanes(const Lanes a, const Lanes b, Planar *out, Size groups, Size m, Size n,
-                    Size k) {
+__attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Planar *out, Size groups, Size m, Size n,
+                    Size k, Lookahead ahead) {
+    ahead.spread_over(groups * m * n * PREFETCHES);
     for (Size group = 0; group < groups; group++)
         for (Size i = 0; i < m; i++) {
             const Planar *row = a.data + group * a.group + i * a.row;
@@ -25,6 +27,7 @@ void multiply_lanes(const Lanes a, const Lanes b, Planar *out, Size groups, Size
                 if (K == 0)
                     for (Size p = 0; p < k; p++) sum.add(row[p * a.col], col[p * b.row]);
                 *out++ = sum.total();
+                UNROLL for (int step = 0; step < PREFETCHES; step++) ahead.step();
             }
         }
 }
@@ -52,7 +55,7 @@ struct LaneMultiplier {
         repeat<MAX_UNROLLED_DEPTH + 1>([&](auto depth) {
             if (depth.VALUE == (p.k > MAX_UNROLLED_DEPTH ? 0 : p.k))
                 multiply_lanes<depth.VALUE>(left, right, out_lanes, ceil_div(out.count, LANES),
-                                            p.m, p.n, p.k);
+                                            p.m, p.n, p.k, ahead);
         });
         store_lanes(out, out_lanes);
     }

@@ -77,7 +77,7 @@ struct TileMultiplier {
     Cut across, down;
 
     static Size group_size(const Product &p) {
-        constexpr Size ELEMENTS = 1024;
+        constexpr Size ELEMENTS = 2400;  // 19 KiB: the L1 cache keeps a group whole
         return max(ELEMENTS / (p.m * p.k + p.k * p.n + p.m * p.n), 1);
     }
     static bool can_write(const Matrices &out) {

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sipblas import _dtypes
-from sipblas._dtypes import BFLOAT16, FLOAT32, REAL_TYPES, Array, DType
-from sipblas._operands import Result, Shape, as_real_array
+from sipblas._dtypes import BFLOAT16, FLOAT32, REAL_TYPES, Array, DType, Shape
+from sipblas._operands import Result, as_real_array
 from sipblas.opm._weights import Weights
 
 

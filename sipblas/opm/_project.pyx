@@ -15,10 +15,13 @@ cdef extern from * nogil:
     void __builtin_prefetch(const void *, int write, int locality)
 
 cdef enum:
-    # Sequences in a block: a multiple of every tier's panel and vector.
+    # Positions that are multiplied together: a multiple of every tier's panel.
     BLOCK = 48
-    # Neighbouring residues are adjacent in the usual layout, so one task takes several.
-    MAX_RESIDUES = 8
+    # A task's patch is long enough both ways to read and to write whole runs of memory.
+    PATCH_SEQUENCES = 64
+    PATCH_RESIDUES = 9
+    # In positions. Sequences lie pages apart, where no hardware prefetcher follows.
+    PREFETCH_DISTANCE = 8
     MAX_TARGETS = 4
 
 cdef struct Target:
@@ -42,58 +45,82 @@ cdef struct Job:
     Size row_pitch, sum_pitch
 
 
-cdef bint any_nonzero(const float *values, Size n) noexcept nogil:
-    cdef Size i
-    for i in range(n):
-        if values[i] != 0:
-            return True
-    return False
+cdef struct Patch:
+    # The positions of one task, numbered with the residue running fastest.
+    Size first_sequence, sequences, first_residue, residues
 
 
-cdef void pack_activations(const Job *job, Size residue, Size first, Operand *block,
-                           float *rows) noexcept nogil:
-    cdef const char *column = job.act + job.residues[residue] * job.residue_stride
-    cdef Size ahead = (job.residues[min(residue + 1, job.n_res - 1)] - job.residues[residue])
+cdef const char *position(const Job *job, const Patch *patch, Size index) noexcept nogil:
+    """The channels of a position, or NULL if it is past the end or its mask hides it."""
+    cdef Size sequence = patch.first_sequence + <int>index // <int>patch.residues
+    cdef Size residue = patch.first_residue + <int>index % <int>patch.residues
+    if sequence >= job.n_seq or (job.all_masked and job.mask[residue * job.n_seq + sequence] == 0):
+        return NULL
+    return (job.act + job.sequences[sequence] * job.sequence_stride
+            + job.residues[residue] * job.residue_stride)
+
+
+cdef bint pack_positions(const Job *job, const Patch *patch, Size first, const Operand *block,
+                         float *rows) noexcept nogil:
+    """Pack a block of positions, and return whether any of them counts.
+
+    A hidden position keeps whatever the buffer held: its sums are never looked at.
+    """
     cdef const char *row
     cdef Operand panel
     cdef Size index, i, line
+    cdef bint counts = False
     for index in range(block.panels.count):
         panel = row_range(block, index * block.height, block.height)
         for i in range(panel.rows):
-            row = column + job.sequences[first + index * block.height + i] * job.sequence_stride
-            kernels.read_activations(row, job.format, block.k, job.normalize,
-                                     rows + i * job.row_pitch)
-            # Sequences lie pages apart, where no hardware prefetcher follows.
-            for line in range(0, job.row_bytes, 64):
-                __builtin_prefetch(row + ahead * job.residue_stride + line, 0, 2)
+            row = position(job, patch, first + index * block.height + i + PREFETCH_DISTANCE)
+            if row:
+                for line in range(0, job.row_bytes, 64):
+                    __builtin_prefetch(row + line, 0, 2)
+            row = position(job, patch, first + index * block.height + i)
+            if row:
+                counts = True
+                kernels.read_activations(row, job.format, block.k, job.normalize,
+                                         rows + i * job.row_pitch)
         block.gemm.pack_left(Rows(<char *>rows, job.row_pitch * sizeof(float), FLOAT32),
                              panel.rows, block.k, panel.panels)
+    return counts
 
 
-cdef void project_block(const void *shared, Size index, char *scratch) noexcept nogil:
+cdef void project_patch(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Size blocks = ceil_div(job.n_seq, BLOCK)
-    cdef Size first = index % blocks * BLOCK, start = index // blocks * job.residues_per_task
-    cdef Operand block = row_range(&job.block, 0, job.n_seq - first)
-    block.panels.data = scratch
-    cdef float *sums = <float *>(scratch + round_up(packed_bytes(&job.block), 64))
-    cdef const float *mask
+    cdef Size down = ceil_div(job.n_seq, PATCH_SEQUENCES)
+    cdef Patch patch
+    patch.first_sequence = index % down * PATCH_SEQUENCES
+    patch.first_residue = index // down * job.residues_per_task
+    patch.sequences = min(job.n_seq - patch.first_sequence, PATCH_SEQUENCES)
+    patch.residues = min(job.n_res - patch.first_residue, job.residues_per_task)
+
+    cdef float *rows = <float *>(scratch + round_up(packed_bytes(&job.block), 64))
+    cdef float *sums = rows + job.block.height * job.row_pitch
+    cdef Size first, residue, i, positions = patch.sequences * patch.residues
+    cdef Operand block
+    for i in range(ceil_div(positions, BLOCK)):
+        first = i * BLOCK
+        block = row_range(&job.block, 0, positions - first)
+        block.panels.data = scratch
+        if pack_positions(job, &patch, first, &block, rows):
+            multiply(&block, &job.weights, sums + first * job.sum_pitch, job.sum_pitch)
+
     cdef const Target *target
-    cdef Rows rows
-    cdef Size residue, i
-    for residue in range(start, min(start + job.residues_per_task, job.n_res)):
-        mask = job.mask + residue * job.n_seq + first
-        # Under a mask of zeros the stale sums are never looked at.
-        if not job.all_masked or any_nonzero(mask, block.rows):
-            pack_activations(job, residue, first, &block, sums + BLOCK * job.sum_pitch)
-            multiply(&block, &job.weights, sums, job.sum_pitch)
+    cdef Rows channels
+    for residue in range(patch.first_residue, patch.first_residue + patch.residues):
         for i in range(job.target_count):
             target = &job.targets[i]
-            rows = target.rows
-            rows.data += residue * target.residue_stride + first * target.itemsize
-            kernels.write_projection(sums + target.first_channel, job.sum_pitch, block.rows,
-                                     job.c_i, job.bias + target.first_channel,
-                                     mask if target.masked else NULL, rows)
+            channels = target.rows
+            channels.data += residue * target.residue_stride + patch.first_sequence * target.itemsize
+            kernels.write_projection(
+                sums + target.first_channel, patch.residues * job.sum_pitch, patch.sequences,
+                job.c_i, job.bias + target.first_channel,
+                job.mask + residue * job.n_seq + patch.first_sequence if target.masked else NULL,
+                channels,
+            )
+        sums += job.sum_pitch
 
 
 def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.ndarray mask,
@@ -125,11 +152,12 @@ def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.nd
                                 array.strides[0], cnp.PyArray_ITEMSIZE(array), i % 2 * job.c_i,
                                 i < 2)
 
-    cdef Size blocks = ceil_div(job.n_seq, BLOCK)
+    cdef Size down = ceil_div(job.n_seq, PATCH_SEQUENCES)
     cdef int threads = thread_count(
         workers, <double>job.n_seq * job.n_res * job.row_pitch * job.sum_pitch / kernels.lanes
     )
-    job.residues_per_task = max(min(blocks * job.n_res // (8 * threads), MAX_RESIDUES), 1)
-    cdef Size floats = BLOCK * job.sum_pitch + job.block.height * job.row_pitch
-    run_tasks(project_block, &job, blocks * ceil_div(job.n_res, job.residues_per_task), threads,
+    job.residues_per_task = max(min(down * job.n_res // (8 * threads), PATCH_RESIDUES), 1)
+    cdef Size floats = (round_up(PATCH_SEQUENCES * job.residues_per_task, BLOCK) * job.sum_pitch
+                        + job.block.height * job.row_pitch)
+    run_tasks(project_patch, &job, down * ceil_div(job.n_res, job.residues_per_task), threads,
               round_up(packed_bytes(&job.block), 64) + floats * sizeof(float))

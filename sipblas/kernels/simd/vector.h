@@ -26,16 +26,20 @@
 namespace sipblas {
 namespace {
 
+// Not memcpy: gcc then keeps arrays of vectors on the stack.
+template <class T>
+struct __attribute__((packed, may_alias)) Unaligned {
+    T value;
+};
+
 template <class T>
 INLINE T read(const void *from) {
-    T value;
-    memcpy(&value, from, sizeof value);
-    return value;
+    return static_cast<const Unaligned<T> *>(from)->value;
 }
 
 template <class T>
 INLINE void write(void *to, T value) {
-    memcpy(to, &value, sizeof value);
+    static_cast<Unaligned<T> *>(to)->value = value;
 }
 
 constexpr Size min(Size a, Size b) { return a < b ? a : b; }
