@@ -75,7 +75,9 @@ def main() -> None:
     cases = [case for module in (elementwise, products, opm) for case in module.cases()]
     ratios = {case.name: run(case) for case in cases if re.search(pattern, case.name)}
     if sweep := [ratio for name, ratio in ratios.items() if name.startswith("sweep")]:
-        print(f"\nGeometric mean of the sweep: {statistics.geometric_mean(sweep):.2f}x (target 3x).")
+        print(
+            f"\nGeometric mean of the sweep: {statistics.geometric_mean(sweep):.2f}x (target 3x)."
+        )
 
 
 if __name__ == "__main__":

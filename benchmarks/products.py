@@ -29,7 +29,9 @@ def peers(a: np.ndarray, b: np.ndarray, out: np.ndarray, trans: str) -> dict[str
     if out.dtype == COMPLEX64:
 
         def in_numpy() -> None:
-            left, right = (x.mT.conj() if t == "C" else x for x, t in zip((a, b), trans, strict=True))
+            left, right = (
+                x.mT.conj() if t == "C" else x for x, t in zip((a, b), trans, strict=True)
+            )
             np.matmul(left, right, out=out)
 
         return {"numpy": in_numpy, "torch": lambda: operate(ta, tb, tout)}
@@ -90,19 +92,25 @@ def cases() -> Iterator[Case]:
         for n, target in [(2, 5), (4, 6), (8, 2.5), (16, 2.5), (32, 1.8)]:
             yield Case(f"gemm {dtype} n={n}", target, partial(gemm, BATCH, n, n, n, dtype))
     for n in (4, 16):
-        yield Case(f"gemm complex32 n={n}, 10x batch", None, partial(gemm, 10 * BATCH, n, n, n, COMPLEX32))
+        yield Case(
+            f"gemm complex32 n={n}, 10x batch", None, partial(gemm, 10 * BATCH, n, n, n, COMPLEX32)
+        )
     yield Case("gemm complex32 n=8, batch 12", None, partial(gemm, 12, 8, 8, 8, COMPLEX32))
     yield Case("gemm complex32 n=32, all threads", 1.8, scaling)
     for n in range(1, 33):
         yield Case(f"sweep complex64 n={n}", 1.5, partial(gemm, BATCH, n, n, n, COMPLEX64))
     for m, n, k in [(2, 16, 4), (16, 2, 4), (4, 4, 32), (32, 14, 16), (64, 16, 16), (16, 16, 64)]:
-        yield Case(f"sweep complex64 {m}x{k} @ {k}x{n}", 1.5, partial(gemm, BATCH, m, n, k, COMPLEX64))
+        yield Case(
+            f"sweep complex64 {m}x{k} @ {k}x{n}", 1.5, partial(gemm, BATCH, m, n, k, COMPLEX64)
+        )
     for n in (4, 16):
         square = partial(gemm, BATCH, n, n, n, COMPLEX64)
         for trans in ("CN", "NC"):
             yield Case(f"sweep complex64 n={n}, trans {trans}", 1.5, partial(square, trans))
         for shared in "ab":
-            yield Case(f"sweep complex64 n={n}, shared {shared}", 1.5, partial(square, "NN", shared))
+            yield Case(
+                f"sweep complex64 n={n}, shared {shared}", 1.5, partial(square, "NN", shared)
+            )
     for n in (64, 128, 192, 256, 512, 1024, 2048):
         batch = max(2**28 // n**3, 1)
         yield Case(f"large complex64 n={n}", 1, partial(gemm, batch, n, n, n, COMPLEX64))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def run_in_blocks(
         for index in blocks(out.shape[: out.ndim - core_ndim], BLOCK_ELEMENTS // core_size):
             parts = [_block_of(array, index) for array in inputs]
             parts = [part if part.dtype in accepted else part.astype(fallback) for part in parts]
-            target = out[(*index, ...)]
+            target = _block_of(out, index)
             if target.dtype in accepted:
                 compute(*parts, target)
             else:
@@ -69,4 +70,4 @@ def run_in_blocks(
 
 def _block_of(array: Array, index: tuple[slice, ...]) -> Array:
     cuts = (cut if array.shape[axis] > 1 else slice(None) for axis, cut in enumerate(index))
-    return array[(*cuts, ...)]
+    return array[tuple[Any, ...]((*cuts, ...))]

@@ -179,7 +179,8 @@ cdef bint are_far_apart(cnp.ndarray a, cnp.ndarray b) noexcept:
 
 cdef bint is_same_view(cnp.ndarray a, cnp.ndarray b) noexcept:
     return (a.data == b.data and a.descr.itemsize == b.descr.itemsize
-            and cnp.PyArray_SAMESHAPE(a, b) and cnp.PyArray_CompareLists(a.strides, b.strides, a.ndim))
+            and cnp.PyArray_SAMESHAPE(a, b)
+            and cnp.PyArray_CompareLists(a.strides, b.strides, a.ndim))
 
 
 cdef cnp.ndarray checked_out(out, tuple shape, dtype, allowed):

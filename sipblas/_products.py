@@ -18,7 +18,7 @@ _OPERATIONS: dict[object, tuple[bool, bool]] = {
 }
 
 # BLAS wins once every side is longer than this, or the sum too long for the kernels' scratch.
-_LONGEST_SMALL_SIDE = 128
+_LONGEST_SMALL_SIDE = 256
 _LONGEST_SMALL_SUM = 1024
 _LONGEST_BLAS_SIDE = 2**31 - 1
 
@@ -79,7 +79,9 @@ def gemm_batched(
     scalars = _scalars(alpha, beta, "c", c)
     result = operands.result(shape, out, dtype)
     product = _Product(*scalars, conj_a, conj_b, resolve_workers(workers))
-    product.fill(result, a, b, np.atleast_2d(*addend) if addend else None, operands.precision(result))
+    product.fill(
+        result, a, b, np.atleast_2d(addend[0]) if addend else None, operands.precision(result)
+    )
     return result.finish()
 
 
@@ -92,7 +94,9 @@ def _apply(name: str, matrices: Array, argument: str, operation: object) -> tupl
     return matrices.mT if transpose else matrices, conj
 
 
-def _with_addend(name: str, addend: Array, shape: tuple[int, ...], core_ndim: int) -> tuple[int, ...]:
+def _with_addend(
+    name: str, addend: Array, shape: tuple[int, ...], core_ndim: int
+) -> tuple[int, ...]:
     total = broadcast("the shapes", **{"the product": shape, name: addend.shape})
     if total[-core_ndim:] != shape[-core_ndim:]:
         raise ValueError(f"{name} must broadcast to the product's {shape}, got {addend.shape}")
@@ -125,7 +129,11 @@ class _Product:
             a, b = (np.broadcast_to(np.complex64(0), shape) for shape in [(m, 1), (1, n)])
         c = result.protect(c, elementwise=True) if self.beta and c is not None else _UNREAD
         inputs = result.protect(a), result.protect(b), c
-        if precision is COMPLEX64 and k <= _LONGEST_SMALL_SUM and min(m, n, k) <= _LONGEST_SMALL_SIDE:
+        if (
+            precision is COMPLEX64
+            and k <= _LONGEST_SMALL_SUM
+            and min(m, n, k) <= _LONGEST_SMALL_SIDE
+        ):
             run_kernel(self._small, inputs, out, 2)
         else:
             run_in_blocks(self._delegate, inputs, out, 2, {precision}, precision)

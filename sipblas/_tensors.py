@@ -35,8 +35,10 @@ def to_array(name: str, tensor: Any) -> Array:
         plain = tensor.detach().resolve_conj().resolve_neg()
         array: Array = (plain.view(getattr(torch, carrier)) if carrier else plain).numpy()
     except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{name} must be a dense tensor of a type that NumPy has: {error}") from None
-    return array.view(dtype) if carrier else array
+        raise TypeError(
+            f"{name} must be a dense tensor of a type that NumPy has: {error}"
+        ) from None
+    return array.view(dtype) if dtype is not None else array
 
 
 def check_result_type(dtype: DType) -> None:

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -124,6 +125,7 @@ def run_python(code, check=True, **environment):
     environment = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
     done = subprocess.run(
         [*(EMULATED or [sys.executable]), "-c", textwrap.dedent(code)],
+        cwd=Path(sipblas.__file__).parent.parent,
         env=environment,
         capture_output=True,
         text=True,

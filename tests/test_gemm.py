@@ -28,8 +28,8 @@ from tests.support import (
 )
 
 A = np.array([[1 + 1j, 1 + 2j], [1 + 3j, 1 + 4j]])
-# Lanes, tiles, a transposed result, and BLAS for a long sum.
-SHAPES = [(2, 2, 2), (3, 5, 4), (8, 8, 8), (13, 19, 11), (33, 1, 17), (3, 2, 1030)]
+# Rows that share a vector, lanes, tiles, a transposed result, and BLAS for a long sum.
+SHAPES = [(2, 2, 2), (5, 4, 4), (3, 5, 4), (8, 8, 8), (13, 19, 11), (33, 1, 17), (3, 2, 1030)]
 every_shape = pytest.mark.parametrize(("m", "n", "k"), SHAPES)
 
 
@@ -82,6 +82,19 @@ def test_every_tile_and_tail_stays_inside_its_buffers(rng, dtype, side):
         shapes = (count, m, k), (count, k, n), (count, m, n)
         a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
         assert_product(gemm_batched(a, b, out=out), a, b)
+
+
+@every_complex
+@every_side
+@pytest.mark.parametrize("n", [1, 2, 4])
+def test_rows_that_share_vectors_stay_inside_their_buffers(rng, dtype, side, n):
+    for m, count in itertools.product(range(1, 11), (1, 2, 7, 9)):
+        shapes = (count, m, n), (count, n, n), (count, m, n)
+        a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
+        assert_product(gemm_batched(a, b, out=out), a, b)
+        options = {"trans_a": "C", "trans_b": "C", "dtype": np.complex64}
+        conjugated = gemm_batched(a.mT, b.mT, **options)
+        assert bits(conjugated) == bits(gemm_batched(a.mT.copy(), b.mT.copy(), **options))
 
 
 @every_complex
@@ -178,7 +191,7 @@ def test_a_nan_spreads_along_its_own_row_alone(rng, m, n, k, alpha):
 
 
 @every_complex
-@pytest.mark.parametrize(("m", "n", "k"), [(128, 128, 128), (700, 3, 90), (5, 1500, 40)])
+@pytest.mark.parametrize(("m", "n", "k"), [(130, 140, 256), (700, 3, 90), (5, 1500, 40)])
 def test_matrices_cut_into_several_tiles(rng, dtype, m, n, k):
     a, b, c = (random(rng, core, dtype) for core in [(m, k), (k, n), (m, n)])
     assert_product(gemm_batched(a, b, beta=2, c=c), a, b, beta=2, c=c)
@@ -187,7 +200,7 @@ def test_matrices_cut_into_several_tiles(rng, dtype, m, n, k):
 @every_layout
 @pytest.mark.parametrize("trans", ["NN", "TC", "CN"])
 def test_products_that_go_to_blas(rng, layout, trans):
-    m, n, k = (3, 4, 1100) if EMULATED else (200, 210, 220)
+    m, n, k = (3, 4, 1100) if EMULATED else (257, 260, 270)
     a = stored(rng, (2,), m, k, trans[0], np.complex64)
     b = stored(rng, (), k, n, trans[1], sipblas.complex32)
     options = {"trans_a": trans[0], "trans_b": trans[1], "alpha": 0.5}

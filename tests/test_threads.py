@@ -111,9 +111,12 @@ def test_cgroup_quotas(tmp_path, membership, files, cpus):
 
 @needs_openmp
 @pytest.mark.parametrize(
-    ("variable", "workers", "threads"), [(None, None, 1), (None, -1, 1), ("3", None, 3), (None, 2, 2)]
+    ("variable", "workers", "threads"),
+    [(None, None, 1), (None, -1, 1), ("3", None, 3), (None, 2, 2)],
 )
-def test_a_quota_sets_the_default_and_an_explicit_setting_wins(tmp_path, variable, workers, threads):
+def test_a_quota_sets_the_default_and_an_explicit_setting_wins(
+    tmp_path, variable, workers, threads
+):
     mock_cgroups(tmp_path, "0::/", {"cpu.max": "100000 100000"})
     mocked = f"""
 import pathlib

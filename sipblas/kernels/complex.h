@@ -38,6 +38,8 @@ struct Sum {
         by_re = fma_part<0>(b, a, by_re);
         by_im = fma_part<1>(b, a, by_im);
     }
+    // Each part of a number fills both lanes of its pair.
+    INLINE void add(Planar a, Vec b) { by_re = fma(b, a.re, by_re), by_im = fma(b, a.im, by_im); }
     INLINE Vec total() const { return by_re + flip_signs(swap_parts(by_im), real_signs()); }
 };
 

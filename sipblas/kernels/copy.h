@@ -72,9 +72,11 @@ INLINE void fill_short_rows(CopyPlan &plan) {
         for (; plan.middle.size >= PAIRS; plan.middle.size -= PAIRS) {
             const Vec numbers = flip_signs(From::load(plan.from), plan.signs);
             Vec v[N];
-            UNROLL for (int i = 0; i < N; i++) v[i] = numbers;
+            UNROLL
+            for (int i = 0; i < N; i++) v[i] = numbers;
             interleave<N, 2>(v);
-            UNROLL for (int i = 0; i < N; i++) To::store(plan.to + i * PAIRS * To::BYTES, v[i]);
+            UNROLL
+            for (int i = 0; i < N; i++) To::store(plan.to + i * PAIRS * To::BYTES, v[i]);
             plan.from += PAIRS * From::BYTES, plan.to += N * PAIRS * To::BYTES;
         }
     }
@@ -92,14 +94,16 @@ void fill_rows(CopyPlan plan) {
 }
 
 template <class To, class From>
-INLINE void transpose_block(char *to, Size to_stride, const char *from, Size from_stride,
-                            Size rows, Size cols, Vec signs) {
+INLINE void transpose_block(char *to, Size to_stride, const char *from, Size from_stride, Size rows,
+                            Size cols, Vec signs) {
     Vec v[PAIRS];
-    UNROLL for (int j = 0; j < PAIRS; j++) {
+    UNROLL
+    for (int j = 0; j < PAIRS; j++) {
         v[j] = j < cols ? From::load(from + j * from_stride, rows) : Vec{};
     }
     interleave<PAIRS, 2>(v);
-    UNROLL for (int i = 0; i < PAIRS; i++) {
+    UNROLL
+    for (int i = 0; i < PAIRS; i++) {
         if (i < rows) To::store(to + i * to_stride, flip_signs(v[i], signs), cols);
     }
 }
@@ -166,7 +170,7 @@ void copy_as(CopyPlan &plan) {
 
 void copy(const View *to, const View *from, const Size *size, bool conj) {
     auto axis = [&](int i) { return CopyAxis{size[i], to->stride[i], from->stride[i]}; };
-    CopyPlan plan = {to->data, from->data, axis(0), axis(1), axis(2), conj ? imag_signs() : Vec{}};
+    CopyPlan plan = {to->data, from->data, axis(0), axis(1), axis(2), conjugating(conj)};
     order(plan.outer, plan.middle);
     order(plan.middle, plan.inner);
     order(plan.outer, plan.middle);

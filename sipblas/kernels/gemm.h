@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemm_lanes.h"
+#include "gemm_rows.h"
 #include "gemm_tiles.h"
 
 namespace sipblas {
@@ -27,7 +28,7 @@ void multiply_in_groups(const Product &p, Scratch scratch) {
     const Matrices all_a = {p.a, p.count, p.m, p.k}, all_b = {p.b, p.count, p.k, p.n};
     const Matrices all_c = {p.c, p.count, p.m, p.n}, all_out = {p.out, p.count, p.m, p.n};
     const bool adds = !equals(p.beta, 0), scales = adds || !equals(p.alpha, 1);
-    const bool direct = !scales && Multiplier::can_write(all_out);
+    const bool direct = !scales && Multiplier::can_write(p, all_out);
     for (Size first = 0; first < p.count; first += group) {
         const Matrices a = all_a.slice(first, group), b = all_b.slice(first, group);
         const Matrices out = all_out.slice(first, group);
@@ -62,10 +63,13 @@ Size gemm_scratch(const Product *p) {
 }
 
 void gemm(const Product *product, char *scratch) {
-    if (lanes_are_faster(*product))
-        multiply_in_groups<LaneMultiplier>(*product, {scratch});
+    const Product &p = *product;
+    if (RowMultiplier::suits({p.a, p.count, p.m, p.k}, {p.b, p.count, p.k, p.n}))
+        multiply_in_groups<RowMultiplier>(p, {scratch});
+    else if (lanes_are_faster(p))
+        multiply_in_groups<LaneMultiplier>(p, {scratch});
     else
-        multiply_in_groups<TileMultiplier>(*product, {scratch});
+        multiply_in_groups<TileMultiplier>(p, {scratch});
 }
 
 }  // namespace

@@ -12,22 +12,26 @@ constexpr int PREFETCHES = ceil_div(sizeof(Planar), CACHE_LINE);  // for each el
 
 // K is k when that is short enough to keep a row of a in registers, else 0.
 template <int K>
-__attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Planar *out, Size groups, Size m, Size n,
-                    Size k, Lookahead ahead) {
+__attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Planar *out,
+                                              Size groups, Size m, Size n, Size k,
+                                              Lookahead ahead) {
     ahead.spread_over(groups * m * n * PREFETCHES);
     for (Size group = 0; group < groups; group++)
         for (Size i = 0; i < m; i++) {
             const Planar *row = a.data + group * a.group + i * a.row;
             Planar held[K + 1];
-            UNROLL for (int p = 0; p < K; p++) held[p] = row[p * a.col];
+            UNROLL
+            for (int p = 0; p < K; p++) held[p] = row[p * a.col];
             for (Size j = 0; j < n; j++) {
                 const Planar *col = b.data + group * b.group + j * b.col;
                 PlanarSum sum;
-                UNROLL for (int p = 0; p < K; p++) sum.add(held[p], col[p * b.row]);
+                UNROLL
+                for (int p = 0; p < K; p++) sum.add(held[p], col[p * b.row]);
                 if (K == 0)
                     for (Size p = 0; p < k; p++) sum.add(row[p * a.col], col[p * b.row]);
                 *out++ = sum.total();
-                UNROLL for (int step = 0; step < PREFETCHES; step++) ahead.step();
+                UNROLL
+                for (int step = 0; step < PREFETCHES; step++) ahead.step();
             }
         }
 }
@@ -40,7 +44,7 @@ struct LaneMultiplier {
         constexpr Size ELEMENTS = 2048;  // 16 KiB: half of the smallest L1 cache
         return LANES * max(ELEMENTS / LANES / (p.m * p.k + p.k * p.n + p.m * p.n), 1);
     }
-    static bool can_write(const Matrices &out) { return are_records(out); }
+    static bool can_write(const Product &, const Matrices &out) { return are_records(out); }
 
     LaneMultiplier(const Product &p, Size count, Scratch &scratch)
         : a_lanes(take_lanes(scratch, count, p.m * p.k)),
@@ -54,8 +58,8 @@ struct LaneMultiplier {
         Lanes right = load_lanes_in_any_order(b, b_lanes, staging, p.conj_b);
         repeat<MAX_UNROLLED_DEPTH + 1>([&](auto depth) {
             if (depth.VALUE == (p.k > MAX_UNROLLED_DEPTH ? 0 : p.k))
-                multiply_lanes<depth.VALUE>(left, right, out_lanes, ceil_div(out.count, LANES),
-                                            p.m, p.n, p.k, ahead);
+                multiply_lanes<depth.VALUE>(left, right, out_lanes, ceil_div(out.count, LANES), p.m,
+                                            p.n, p.k, ahead);
         });
         store_lanes(out, out_lanes);
     }

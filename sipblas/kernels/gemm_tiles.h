@@ -28,19 +28,24 @@ __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &column, 
             Size left = c.k;
             do {
                 Vec b_row[Vectors];
-                UNROLL for (int j = 0; j < Vectors; j++) b_row[j] = read<Vec>(b + j * sizeof(Vec));
-                UNROLL for (int i = 0; i < Rows; i++) {
+                UNROLL
+                for (int j = 0; j < Vectors; j++) b_row[j] = read<Vec>(b + j * sizeof(Vec));
+                UNROLL
+                for (int i = 0; i < Rows; i++) {
                     Factor factor = load_factor(a + i * c.a.stride[1]);
-                    UNROLL for (int j = 0; j < Vectors; j++) sums[i][j].add(factor, b_row[j]);
+                    UNROLL
+                    for (int j = 0; j < Vectors; j++) sums[i][j].add(factor, b_row[j]);
                 }
                 a += c.a.stride[2], b += c.b.stride[1];
                 ahead.step();
             } while (--left);
 
             char *out = c.out.data + matrix * c.out.stride[0] + row * c.out.stride[1];
-            UNROLL for (int i = 0; i < Rows; i++, out += c.out.stride[1]) {
+            UNROLL
+            for (int i = 0; i < Rows; i++, out += c.out.stride[1]) {
                 constexpr int LAST = Vectors - 1;
-                UNROLL for (int j = 0; j < LAST; j++) {
+                UNROLL
+                for (int j = 0; j < LAST; j++) {
                     write(out + j * sizeof(Vec), sums[i][j].total());
                 }
                 Complex64::store(out + LAST * sizeof(Vec), sums[i][LAST].total(), c.last_pairs);
@@ -80,7 +85,7 @@ struct TileMultiplier {
         constexpr Size ELEMENTS = 2400;  // 19 KiB: the L1 cache keeps a group whole
         return max(ELEMENTS / (p.m * p.k + p.k * p.n + p.m * p.n), 1);
     }
-    static bool can_write(const Matrices &out) {
+    static bool can_write(const Product &, const Matrices &out) {
         return out.format == COMPLEX64 && out.has_contiguous_rows();
     }
 
@@ -111,7 +116,12 @@ struct TileMultiplier {
         ahead.spread_over(out.count * across.pieces * down.pieces * p.k);
         for (Size piece = 0, col = 0; piece < across.pieces; piece++) {
             const int vectors = across.size + (piece < across.longer);
-            TileColumn column = {left, right, out, out.count, down.longer, p.k,
+            TileColumn column = {left,
+                                 right,
+                                 out,
+                                 out.count,
+                                 down.longer,
+                                 p.k,
                                  min(p.n - col - (vectors - 1) * PAIRS, PAIRS)};
             column.b.data += col * Complex64::BYTES;
             column.out.data += col * Complex64::BYTES;

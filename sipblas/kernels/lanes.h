@@ -42,9 +42,11 @@ void load_records(const Records from, Vec *to, Vec signs) {
         const char *next = from.data;
         for (Size group = 0; group < from.count / LANES; group++, to += N) {
             Vec v[N];
-            UNROLL for (int i = 0; i < N; i++, next += LANES * Part::BYTES) v[i] = Part::load(next);
+            UNROLL
+            for (int i = 0; i < N; i++, next += LANES * Part::BYTES) v[i] = Part::load(next);
             deinterleave<N>(v);
-            UNROLL for (int i = 0; i < N; i++) to[i] = conjugated(v[i], i);
+            UNROLL
+            for (int i = 0; i < N; i++) to[i] = conjugated(v[i], i);
         }
     });
     for (; first < from.count; first += LANES, to += from.fields) {
@@ -53,12 +55,14 @@ void load_records(const Records from, Vec *to, Vec signs) {
             const char *next = from.data + first * from.stride + field * Part::BYTES;
             const Size n = min(from.fields - field, LANES);
             Vec v[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) {
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
                 v[i] = Part::load(next, n);
                 next += i < last ? from.stride : 0;
             }
             interleave<LANES>(v);
-            UNROLL for (int i = 0; i < LANES; i++) to[field + i] = conjugated(v[i], i);
+            UNROLL
+            for (int i = 0; i < LANES; i++) to[field + i] = conjugated(v[i], i);
         }
     }
 }
@@ -71,9 +75,11 @@ void store_records(const Records to, const Vec *from) {
         char *next = to.data;
         for (Size group = 0; group < to.count / LANES; group++, from += N) {
             Vec v[N];
-            UNROLL for (int i = 0; i < N; i++) v[i] = from[i];
+            UNROLL
+            for (int i = 0; i < N; i++) v[i] = from[i];
             interleave<N>(v);
-            UNROLL for (int i = 0; i < N; i++, next += LANES * Part::BYTES) Part::store(next, v[i]);
+            UNROLL
+            for (int i = 0; i < N; i++, next += LANES * Part::BYTES) Part::store(next, v[i]);
         }
     });
     for (; first < to.count; first += LANES, from += to.fields) {
@@ -82,9 +88,11 @@ void store_records(const Records to, const Vec *from) {
             char *next = to.data + first * to.stride + field * Part::BYTES;
             const Size n = min(to.fields - field, LANES);
             Vec v[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) v[i] = from[field + i];
+            UNROLL
+            for (int i = 0; i < LANES; i++) v[i] = from[field + i];
             interleave<LANES>(v);
-            UNROLL for (int i = 0; i < LANES; i++) {
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
                 if (i < records) Part::store(next + i * to.stride, v[i], n);
             }
         }

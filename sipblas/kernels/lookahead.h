@@ -16,16 +16,18 @@ struct Lookahead {
 
     // Follows `present` in memory, if its matrices are adjacent.
     INLINE void follow(int stream, const Matrices &present) {
-        const Size matrix = present.rows * present.cols * element_bytes(present.format);
+        const Size matrix = present.matrix_bytes();
         bytes[stream] = present.stride[0] == matrix ? present.count * matrix : 0;
         next[stream] = uintptr_t(present.data) + bytes[stream];
     }
     INLINE void spread_over(Size steps) {
         const float share = 1.0f / steps;
-        UNROLL for (int i = 0; i < STREAMS; i++) bytes[i] = Size(bytes[i] * share + 0.9f);
+        UNROLL
+        for (int i = 0; i < STREAMS; i++) bytes[i] = Size(bytes[i] * share + 0.9f);
     }
     INLINE void step() {
-        UNROLL for (int i = 0; i < STREAMS; i++) {
+        UNROLL
+        for (int i = 0; i < STREAMS; i++) {
             prefetch(reinterpret_cast<const void *>(next[i]));
             next[i] += bytes[i];
         }

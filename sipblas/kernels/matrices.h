@@ -16,6 +16,10 @@ struct Matrices : View {
         return has_contiguous_rows() && (rows == 1 || stride[1] == cols * element_bytes(format));
     }
     INLINE bool is_column_major() const { return transposed().is_row_major(); }
+    INLINE Size matrix_bytes() const { return rows * cols * element_bytes(format); }
+    INLINE bool is_dense() const {
+        return is_row_major() && (count == 1 || stride[0] == matrix_bytes());
+    }
     INLINE bool is_shared() const { return stride[0] == 0; }
 
     INLINE Matrices transposed() const {

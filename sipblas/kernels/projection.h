@@ -8,14 +8,6 @@ namespace {
 
 constexpr float LAYER_NORM_EPSILON = 1e-5f;
 
-// Calls body(start, count) for each vector of a row.
-template <class Body>
-INLINE void for_each_vector(Size n, Body body) {
-    Size i = 0;
-    for (; i + LANES <= n; i += LANES) body(i, LANES);
-    if (i < n) body(i, n - i);
-}
-
 INLINE Vec first_lanes_of(Vec v, Size count) { return count == LANES ? v : load_floats(&v, count); }
 
 // Writes factor * (x - mean), and returns the variance of that.
@@ -64,12 +56,14 @@ void write_projection(const float *from, Size pitch, Size sequences, Size channe
                 const Vec offset = load_floats(bias + c, width);
                 const Vec weight = mask ? load_floats(mask + s, count) : splat(1);
                 Vec v[LANES];
-                UNROLL for (int i = 0; i < LANES; i++) {
-                    v[i] = i < count ? load_floats(from + (s + i) * pitch + c, width) + offset
-                                     : Vec{};
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
+                    v[i] =
+                        i < count ? load_floats(from + (s + i) * pitch + c, width) + offset : Vec{};
                 }
                 interleave<LANES>(v);
-                UNROLL for (int i = 0; i < LANES; i++) {
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
                     if (i < width)
                         Part::store(to.data + (c + i) * to.stride + s * Part::BYTES,
                                     weight == 0 ? Vec{} : v[i] * weight, count);

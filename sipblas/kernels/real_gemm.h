@@ -63,7 +63,8 @@ using Bfloat16Engine = FmaEngine;
 // Loads one block of N rows, from `first` on, and interleaves them in units of SPAN words.
 template <class Engine, class Part, int N>
 INLINE void load_interleaved(Vec *v, Rows from, Size first, Size rows, Size start, Size k) {
-    UNROLL for (int i = 0; i < N; i++) {
+    UNROLL
+    for (int i = 0; i < N; i++) {
         v[i] = first + i < rows ? Engine::template load_block<Part>(
                                       from.data + (first + i) * from.stride, start, k)
                                 : Vec{};
@@ -92,7 +93,8 @@ void pack_right(Rows from, Size rows, Size k, Panels to) {
             for (Size start = 0; start < k; start += Engine::DEPTH, next += N * WIDTH) {
                 Vec v[N];
                 load_interleaved<Engine, decltype(part), N>(v, from, column * N, rows, start, k);
-                UNROLL for (int i = 0; i < N; i++) next[i * WIDTH + column % WIDTH] = v[i];
+                UNROLL
+                for (int i = 0; i < N; i++) next[i * WIDTH + column % WIDTH] = v[i];
             }
         }
     });
@@ -104,12 +106,16 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
     constexpr int ROWS = Engine::ROWS, VECTORS = Engine::VECTORS;
     Vec sums[ROWS][VECTORS] = {};
     do {
-        UNROLL for (int quad = 0; quad < LANES; quad += 4) {
+        UNROLL
+        for (int quad = 0; quad < LANES; quad += 4) {
             Quad factors[ROWS];
-            UNROLL for (int i = 0; i < ROWS; i++) factors[i] = load_quad(left + i * LANES + quad);
+            UNROLL
+            for (int i = 0; i < ROWS; i++) factors[i] = load_quad(left + i * LANES + quad);
             repeat<4>([&](auto lane) __attribute__((always_inline)) {
-                UNROLL for (int i = 0; i < ROWS; i++) {
-                    UNROLL for (int j = 0; j < VECTORS; j++) {
+                UNROLL
+                for (int i = 0; i < ROWS; i++) {
+                    UNROLL
+                    for (int j = 0; j < VECTORS; j++) {
                         sums[i][j] =
                             Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
                     }
@@ -120,8 +126,10 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
         left += ROWS * LANES;
     } while (--blocks);
 
-    UNROLL for (int i = 0; i < ROWS; i++, out += pitch) {
-        UNROLL for (int j = 0; j < VECTORS; j++) {
+    UNROLL
+    for (int i = 0; i < ROWS; i++, out += pitch) {
+        UNROLL
+        for (int j = 0; j < VECTORS; j++) {
             write(out + j * LANES, add ? read<Vec>(out + j * LANES) + sums[i][j] : sums[i][j]);
         }
     }

@@ -14,13 +14,16 @@ double spin_with(Size rounds) {
     const float zeros[4] = {opaque, opaque, opaque, opaque};
     const Quad factors = load_quad(zeros);
     Vec sums[CHAINS];
-    UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = splat(opaque);
+    UNROLL
+    for (int i = 0; i < CHAINS; i++) sums[i] = splat(opaque);
     for (Size round = 0; round < rounds; round++) {
-        UNROLL for (int i = 0; i < CHAINS; i++) {
+        UNROLL
+        for (int i = 0; i < CHAINS; i++) {
             sums[i] = Engine::template step<0>(sums[i], factors, sums[i]);
         }
     }
-    UNROLL for (int i = 0; i < CHAINS; i++) opaque = sum_lanes(sums[i])[0];
+    UNROLL
+    for (int i = 0; i < CHAINS; i++) opaque = sum_lanes(sums[i])[0];
     return 2.0 * rounds * CHAINS * Engine::DEPTH * Engine::SPAN;
 }
 

@@ -50,4 +50,4 @@ def may_round_factors(source: DType, result: DType) -> bool:
 
 def as_float32(array: Array) -> Array:
     """Contiguous and aligned."""
-    return np.require(array, FLOAT32, "CA")
+    return np.require(array, FLOAT32, ["C", "A"])

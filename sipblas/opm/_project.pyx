@@ -113,7 +113,8 @@ cdef void project_patch(const void *shared, Size index, char *scratch) noexcept 
         for i in range(job.target_count):
             target = &job.targets[i]
             channels = target.rows
-            channels.data += residue * target.residue_stride + patch.first_sequence * target.itemsize
+            channels.data += residue * target.residue_stride
+            channels.data += patch.first_sequence * target.itemsize
             kernels.write_projection(
                 sums + target.first_channel, patch.residues * job.sum_pitch, patch.sequences,
                 job.c_i, job.bias + target.first_channel,

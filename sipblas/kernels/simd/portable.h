@@ -13,7 +13,8 @@ template <class Vector, class Lane>
 INLINE Vector load_first(const void *from, Size n) {
     if (n == LANES) return read<Vector>(from);
     Vector v = {};
-    UNROLL for (int i = 0; i < LANES - 1; i++) {
+    UNROLL
+    for (int i = 0; i < LANES - 1; i++) {
         if (i < n) v[i] = read<Lane>(static_cast<const char *>(from) + i * sizeof(Lane));
     }
     return v;
@@ -22,7 +23,8 @@ INLINE Vector load_first(const void *from, Size n) {
 template <class Vector, class Lane>
 INLINE void store_first(void *to, Vector v, Size n) {
     if (n == LANES) return write(to, v);
-    UNROLL for (int i = 0; i < LANES - 1; i++) {
+    UNROLL
+    for (int i = 0; i < LANES - 1; i++) {
         if (i < n) write<Lane>(static_cast<char *>(to) + i * sizeof(Lane), v[i]);
     }
 }

@@ -132,6 +132,7 @@ INLINE Vec splat(float x) { return x - Vec{}; }
 INLINE Vec flip_signs(Vec v, Vec signs) { return Vec(Words(v) ^ Words(signs)); }
 INLINE Vec real_signs() { return zip_low(splat(-0.0f), Vec{}); }
 INLINE Vec imag_signs() { return zip_low(Vec{}, splat(-0.0f)); }
+INLINE Vec conjugating(bool conj) { return conj ? imag_signs() : Vec{}; }
 
 // The sum of all lanes, in every lane.
 template <int Distance = LANES / 2>
@@ -145,26 +146,40 @@ INLINE Vec sum_lanes(Vec v) {
 // A field is Width lanes wide. With N * Width == LANES this is a transposition.
 template <int N, int Width = 1>
 INLINE void interleave(Vec *v) {
-    UNROLL for (int stage = 1; stage < N; stage *= 2) {
+    UNROLL
+    for (int stage = 1; stage < N; stage *= 2) {
         Vec next[N];
-        UNROLL for (int i = 0; i < N / 2; i++) {
+        UNROLL
+        for (int i = 0; i < N / 2; i++) {
             next[2 * i] = zip_low<Width>(v[i], v[i + N / 2]);
             next[2 * i + 1] = zip_high<Width>(v[i], v[i + N / 2]);
         }
-        UNROLL for (int i = 0; i < N; i++) v[i] = next[i];
+        UNROLL
+        for (int i = 0; i < N; i++) v[i] = next[i];
     }
 }
 
 template <int N>
 INLINE void deinterleave(Vec *v) {
-    UNROLL for (int stage = 1; stage < N; stage *= 2) {
+    UNROLL
+    for (int stage = 1; stage < N; stage *= 2) {
         Vec next[N];
-        UNROLL for (int i = 0; i < N / 2; i++) {
+        UNROLL
+        for (int i = 0; i < N / 2; i++) {
             next[i] = evens(v[2 * i], v[2 * i + 1]);
             next[i + N / 2] = odds(v[2 * i], v[2 * i + 1]);
         }
-        UNROLL for (int i = 0; i < N; i++) v[i] = next[i];
+        UNROLL
+        for (int i = 0; i < N; i++) v[i] = next[i];
     }
+}
+
+// Calls body(start, count) for each vector of n elements, of which Step fill one.
+template <int Step = LANES, class Body>
+INLINE void for_each_vector(Size n, Body body) {
+    Size i = 0;
+    for (; i + Step <= n; i += Step) body(i, Step);
+    if (i < n) body(i, n - i);
 }
 
 INLINE void prefetch(const void *address) { __builtin_prefetch(address, 0, 2); }

@@ -1,0 +1,57 @@
+# Each target makes the virtual environment and the build that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+export PYTHONPATH := $(CURDIR)
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo test test-tiers test-serial bench lint build peers clean
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: build $(VENV)/test.group
+	$(BIN)/python -m pytest $(ARGS)
+
+test-tiers: build
+	set -e; for tier in $$($(BIN)/python -c \
+		'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'); do \
+		echo "Tier $$tier"; SIPBLAS_TIER=$$tier $(MAKE) --no-print-directory test; \
+	done
+
+# The thread tests, on a build by a compiler that has no OpenMP.
+test-serial: $(VENV)/build.group $(VENV)/test.group
+	CC=tools/without-openmp CXX=tools/without-openmp $(BIN)/python setup.py --quiet \
+		build --build-base build/serial --build-lib build/serial/lib
+	cd build/serial/lib && PYTHONPATH=. $(abspath $(BIN))/python -m sipblas | grep 'serial build'
+	PYTHONPATH=build/serial/lib $(BIN)/pytest --import-mode=append \
+		tests/test_threads.py tests/test_config.py
+
+bench: build peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: $(VENV)/build.group $(VENV)/lint.group
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/cython-lint $$(git ls-files '*.pyx' '*.pxd')
+	$(BIN)/clang-format --dry-run --Werror $$(git ls-files '*.h' '*.cpp')
+
+build: $(VENV)/build.group
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+peers: $(VENV)/peers.group
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+	find sipblas -name '*.so' -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) 'pip>=25.1'
+
+# One stamp for each dependency group of pyproject.toml.
+$(VENV)/%.group: pyproject.toml | $(BIN)/python
+	$(INSTALL) --group $*
+	touch $@
