@@ -3,10 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+TIERS := $(BIN)/python -c 'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'
+CPU_neon := cortex-a72
+CPU_neon_fcma := max,pauth=off,sve=off
+CPU_sve256 := max,pauth=off,sve256=on,sme=off
+CPU_sve512 := max,pauth=off,sve512=on,sme=off
 export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-tiers test-serial bench lint build peers clean
+.PHONY: demo test test-tiers test-serial test-arm arm-kernels bench lint build peers clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -15,8 +20,7 @@ test: build $(VENV)/test.group
 	$(BIN)/python -m pytest $(ARGS)
 
 test-tiers: build
-	set -e; for tier in $$($(BIN)/python -c \
-		'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'); do \
+	set -e; for tier in $$($(TIERS)); do \
 		echo "Tier $$tier"; SIPBLAS_TIER=$$tier $(MAKE) --no-print-directory test; \
 	done
 
@@ -27,6 +31,20 @@ test-serial: $(VENV)/build.group $(VENV)/test.group
 	cd build/serial/lib && PYTHONPATH=. $(abspath $(BIN))/python -m sipblas | grep 'serial build'
 	PYTHONPATH=build/serial/lib $(BIN)/pytest --import-mode=append \
 		tests/test_threads.py tests/test_config.py
+
+test-arm: build $(VENV)/test.group arm-kernels
+	$(BIN)/python -m pytest tools/test_tier_choice.py
+	$(MAKE) --jobs=$$(nproc) --output-sync $(addprefix test-arm-,sve512 sve256 neon_fcma neon)
+
+# Natively if this CPU has the tier, else on an emulated one.
+test-arm-%:
+	if $(TIERS) | grep -qw $*; then python=$(BIN)/python; \
+	else python="tools/arm-python $(CPU_$*)"; fi; \
+	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider $(ARGS)
+
+arm-kernels:
+	tools/arm-python cortex-a72 -c pass
+	$(BIN)/python tools/arm_kernels.py
 
 bench: build peers
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -15,6 +15,9 @@ from setuptools.modified import newer_group
 
 AVX2 = "-mavx2 -mfma -mf16c"
 AVX512 = f"{AVX2} -mbmi2 -mavx512f -mavx512dq -mavx512bw -mavx512vl"
+# gcc's first scheduling pass hoists loads until the tiles spill.
+IN_ORDER = "-fno-schedule-insns"
+SVE = f"-march=armv8.2-a+sve+bf16 {IN_ORDER}"
 
 # Architecture -> tier -> its header in kernels/simd and its flags. dispatch.cpp has the checks.
 TIERS = {
@@ -24,7 +27,14 @@ TIERS = {
         "avx512bf16": ("avx512.h", f"{AVX512} -mavx512bf16"),
     },
     "aarch64": {
-        "neon": ("neon.h", "-march=armv8-a"),
+        "neon": ("neon.h", f"-march=armv8-a {IN_ORDER}"),
+        # FCMLA comes with Armv8.3, but the Kunpeng 920 lacks its RCPC and pointer authentication.
+        "neon_fcma": (
+            "neon.h",
+            f"-march=armv8.3-a+norcpc -mtune=tsv110 -mbranch-protection=bti {IN_ORDER}",
+        ),
+        "sve256": ("sve.h", f"{SVE} -msve-vector-bits=256"),
+        "sve512": ("sve.h", f"{SVE} -msve-vector-bits=512"),
     },
 }
 

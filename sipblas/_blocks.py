@@ -70,4 +70,6 @@ def run_in_blocks(
 
 def _block_of(array: Array, index: tuple[slice, ...]) -> Array:
     cuts = (cut if array.shape[axis] > 1 else slice(None) for axis, cut in enumerate(index))
-    return array[tuple[Any, ...]((*cuts, ...))]
+    key: Any = (*cuts, ...)
+    block: Array = array[key]
+    return block

@@ -36,7 +36,7 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         Size count
 
     cppclass RealGemm:
-        Size left_rows, right_rows, block_depth, block_bytes
+        Size left_rows, right_rows, block_depth, block_bytes, pass_blocks
         void pack_left(Rows, Size rows, Size k, Panels) const
         void pack_right(Rows, Size rows, Size k, Panels) const
         void multiply(Panels, Panels, Size blocks, float *out, Size pitch, bint add) const

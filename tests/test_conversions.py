@@ -29,9 +29,11 @@ def assert_same_values(result, expected):
 def test_every_pattern_widens_exactly(part, whole):
     values = every_pattern(part)
     pairs = np.stack([values, np.zeros_like(values)], axis=-1).view(whole)[:, 0]
+    with np.errstate(invalid="ignore"):  # Arm flags a signalling NaN
+        exact = values.astype(np.float32)
     for x in (pairs, values):
         result = sipblas.mul(x, 1, dtype=np.complex64)
-        assert_same_values(real_parts(result, np.float32), values.astype(np.float32))
+        assert_same_values(real_parts(result, np.float32), exact)
     assert_same_values(real_parts(sipblas.mul(pairs, 1), part), values)
 
 

@@ -177,7 +177,7 @@ def test_no_operand_is_expanded_or_converted_whole(operator, dtype):
 
 @every_operator
 def test_offsets_beyond_32_bits(operator, rng, tmp_path):
-    sparse = np.memmap(tmp_path / "sparse", complex32, "w+", shape=(3, 2**31 + 8))
+    sparse = np.memmap(tmp_path / "sparse", complex32, "w+", shape=(3, 2**30 + 8))
     x, out = (sparse[:, start : start + 4].reshape(3, 2, 2) for start in (0, 4))
     x[...] = random(rng, x.shape, complex32)
     assert bits(operator(x, x, out=out)) == bits(operator(x.copy(), x.copy()))

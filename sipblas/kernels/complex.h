@@ -25,6 +25,39 @@ INLINE Vec fma_part(Vec a, Factor b, Vec c) {
 }
 #endif
 
+// In every pair of lanes: element P of the row of N numbers that the pair lies in.
+// Part picks one of its parts for both lanes, or is -1.
+template <int N, int P, int Part>
+constexpr int row_element_lane(int i) {
+    return i / (2 * N) * 2 * N + 2 * P + (Part < 0 ? i % 2 : Part);
+}
+
+#ifdef SIPBLAS_COMPLEX_FMA
+// Starting from -0 keeps the sign of a zero product.
+INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
+    return complex_fma(x, flip_signs(y, conjugating(conj)), splat(-0.0f));
+}
+
+struct Sum {
+    Vec sum = {};
+
+    INLINE void add(Factor a, Vec b) { sum = complex_fma(b, a, sum); }
+    template <int N, int P>
+    INLINE void add_row_element(Vec rows, Vec b) {
+        sum = complex_fma(b, shuffle<row_element_lane<N, P, -1>>(rows, rows), sum);
+    }
+    INLINE Vec total() const { return sum; }
+};
+
+struct PlanarSum {
+    Planar sum = {};
+
+    INLINE void add(Planar a, Planar b) {
+        sum = {fma(-b.im, a.im, fma(b.re, a.re, sum.re)), fma(b.im, a.re, fma(b.re, a.im, sum.im))};
+    }
+    INLINE Planar total() const { return sum; }
+};
+#else
 INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
     Vec crossed = flip_signs(swap_parts(x) * imag_parts(y), conj ? imag_signs() : real_signs());
     return fma(x, real_parts(y), crossed);
@@ -38,8 +71,11 @@ struct Sum {
         by_re = fma_part<0>(b, a, by_re);
         by_im = fma_part<1>(b, a, by_im);
     }
-    // Each part of a number fills both lanes of its pair.
-    INLINE void add(Planar a, Vec b) { by_re = fma(b, a.re, by_re), by_im = fma(b, a.im, by_im); }
+    template <int N, int P>
+    INLINE void add_row_element(Vec rows, Vec b) {
+        by_re = fma(b, shuffle<row_element_lane<N, P, 0>>(rows, rows), by_re);
+        by_im = fma(b, shuffle<row_element_lane<N, P, 1>>(rows, rows), by_im);
+    }
     INLINE Vec total() const { return by_re + flip_signs(swap_parts(by_im), real_signs()); }
 };
 
@@ -52,6 +88,7 @@ struct PlanarSum {
     }
     INLINE Planar total() const { return {by_re.re - by_im.im, by_re.im + by_im.re}; }
 };
+#endif
 
 INLINE bool equals(Scalar s, float real) { return s.re == real && s.im == 0; }
 

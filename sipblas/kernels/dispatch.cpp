@@ -25,6 +25,17 @@ int runnable_tiers(Tier *tiers) {
     if (__builtin_cpu_supports("avx512bf16")) tiers[count++] = {"avx512bf16", &avx512bf16};
 #elif defined(__aarch64__)
     tiers[count++] = {"neon", &neon};
+#ifdef __linux__
+    // Older system headers lack the names of these bits.
+    constexpr unsigned long FCMA = 1 << 14, SVE = 1 << 22, SVE_BF16 = 1 << 12;
+    const unsigned long features = getauxval(AT_HWCAP);
+    if (features & FCMA) tiers[count++] = {"neon_fcma", &neon_fcma};
+    if ((features & SVE) && (getauxval(AT_HWCAP2) & SVE_BF16)) {
+        const int vector_bytes = prctl(PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK;
+        if (vector_bytes == 32) tiers[count++] = {"sve256", &sve256};
+        if (vector_bytes == 64) tiers[count++] = {"sve512", &sve512};
+    }
+#endif
 #endif
     return count;
 }

@@ -59,7 +59,7 @@ INLINE bool lanes_are_faster(const Product &p) {
 // at most three times, and the last term covers the padding of the buffers.
 Size gemm_scratch(const Product *p) {
     const Size elements = p->m * p->k + p->k * p->n + p->m * p->n;
-    return 3 * max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES + 8192;
+    return 3 * max(max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES, L1_BYTES) + 8192;
 }
 
 void gemm(const Product *product, char *scratch) {

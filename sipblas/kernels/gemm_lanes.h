@@ -41,7 +41,7 @@ struct LaneMultiplier {
     char *staging;
 
     static Size group_size(const Product &p) {
-        constexpr Size ELEMENTS = 2048;  // 16 KiB: half of the smallest L1 cache
+        constexpr Size ELEMENTS = L1_BYTES / 2 / Complex64::BYTES;
         return LANES * max(ELEMENTS / LANES / (p.m * p.k + p.k * p.n + p.m * p.n), 1);
     }
     static bool can_write(const Product &, const Matrices &out) { return are_records(out); }

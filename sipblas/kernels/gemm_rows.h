@@ -11,11 +11,6 @@ namespace {
 // Longer rows cost more in shuffles than tiles cost in staging.
 constexpr int LONGEST_ROW = min(PAIRS, 4);
 
-// In every lane: part Part of element P of the row that the lane lies in.
-template <int N, int P, int Part>
-constexpr int row_element_lane(int i) {
-    return i / (2 * N) * 2 * N + 2 * P + Part;
-}
 // In every row: row P of the matrix that the lane lies in.
 template <int N, int P>
 constexpr int matrix_row_lane(int i) {
@@ -30,9 +25,7 @@ template <int N>
 INLINE Vec multiply_rows(Vec a, const Vec *b_rows) {
     Sum sum;
     repeat<N>([&](auto p) __attribute__((always_inline)) {
-        sum.add({shuffle<row_element_lane<N, p.VALUE, 0>>(a, a),
-                 shuffle<row_element_lane<N, p.VALUE, 1>>(a, a)},
-                b_rows[p.VALUE]);
+        sum.add_row_element<N, p.VALUE>(a, b_rows[p.VALUE]);
     });
     return sum.total();
 }

@@ -7,7 +7,9 @@
 namespace sipblas {
 namespace {
 
-constexpr int tile_rows(int vectors) { return min(COMPLEX_SUMS / vectors, 8); }
+constexpr int tile_rows(int vectors) {
+    return min(COMPLEX_ACCUMULATORS * sizeof(Vec) / sizeof(Sum) / vectors, 8);
+}
 
 // One column of equal tiles in each of `count` complex64 matrices. Rows of b and out are
 // contiguous; b is read in whole vectors, and the last vector of out has `last_pairs` numbers.
@@ -82,7 +84,8 @@ struct TileMultiplier {
     Cut across, down;
 
     static Size group_size(const Product &p) {
-        constexpr Size ELEMENTS = 2400;  // 19 KiB: the L1 cache keeps a group whole
+        constexpr Size ELEMENTS =
+            L1_BYTES * 6 / 10 / Complex64::BYTES;  // the L1 cache keeps a group whole
         return max(ELEMENTS / (p.m * p.k + p.k * p.n + p.m * p.n), 1);
     }
     static bool can_write(const Product &, const Matrices &out) {

@@ -56,6 +56,15 @@ struct Bfloat16Engine : Bfloat16Words {
         return bfloat16_dot_lane<Lane>(right, left, sum);
     }
 };
+#elif defined(SIPBLAS_BFLOAT16_MMLA)
+struct Bfloat16Engine : Bfloat16Words {
+    static constexpr int ROWS = 2 * REAL_ROWS, VECTORS = REAL_VECTORS / 2, SPAN = 2;
+
+    template <int>
+    static INLINE Vec step(Vec right, Quad left, Vec sum) {
+        return bfloat16_mmla(left, right, sum);
+    }
+};
 #else
 using Bfloat16Engine = FmaEngine;
 #endif
@@ -103,34 +112,43 @@ void pack_right(Rows from, Size rows, Size k, Panels to) {
 template <class Engine>
 __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *right, Size blocks,
                                                   float *out, Size pitch, bool add) {
-    constexpr int ROWS = Engine::ROWS, VECTORS = Engine::VECTORS;
-    Vec sums[ROWS][VECTORS] = {};
+    constexpr int SPAN = Engine::SPAN, HEIGHT = Engine::ROWS / SPAN, WIDTH = Engine::VECTORS * SPAN;
+    // Whichever operand is held for a whole step takes registers; the other passes through.
+    constexpr bool HOLDS_LEFT = sizeof(Quad) >= 4 * sizeof(float);
+    // Floats of a row that one turn of the loop takes. With more, gcc spills SVE's tiles.
+    constexpr size_t TURN = HOLDS_LEFT ? 4 : SPAN * LANES;
+    size_t remaining = blocks * SPAN * LANES;
+    Vec sums[HEIGHT][WIDTH] = {};
     do {
         UNROLL
-        for (int quad = 0; quad < LANES; quad += 4) {
-            Quad factors[ROWS];
+        for (size_t quad = 0; quad < TURN; quad += 4) {
+            Quad factors[HEIGHT];
             UNROLL
-            for (int i = 0; i < ROWS; i++) factors[i] = load_quad(left + i * LANES + quad);
-            repeat<4>([&](auto lane) __attribute__((always_inline)) {
+            for (int i = 0; i < HEIGHT; i++) factors[i] = load_quad(left + i * SPAN * LANES + quad);
+            repeat<4 / (SPAN * SPAN)>([&](auto lane) __attribute__((always_inline)) {
                 UNROLL
-                for (int i = 0; i < ROWS; i++) {
-                    UNROLL
-                    for (int j = 0; j < VECTORS; j++) {
-                        sums[i][j] =
-                            Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
-                    }
+                for (int n = 0; n < HEIGHT * WIDTH; n++) {
+                    const int i = HOLDS_LEFT ? n % HEIGHT : n / WIDTH;
+                    const int j = HOLDS_LEFT ? n / HEIGHT : n % WIDTH;
+                    sums[i][j] =
+                        Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
                 }
-                right += VECTORS;
+                right += WIDTH;
             });
         }
-        left += ROWS * LANES;
-    } while (--blocks);
+        remaining -= TURN;
+        const bool ends_block = TURN == SPAN * LANES || remaining % (SPAN * LANES) == 0;
+        left += TURN + ends_block * (HEIGHT - 1) * SPAN * LANES;
+    } while (remaining);
 
     UNROLL
-    for (int i = 0; i < ROWS; i++, out += pitch) {
+    for (int i = 0; i < Engine::ROWS; i++, out += pitch) {
         UNROLL
-        for (int j = 0; j < VECTORS; j++) {
-            write(out + j * LANES, add ? read<Vec>(out + j * LANES) + sums[i][j] : sums[i][j]);
+        for (int j = 0; j < Engine::VECTORS; j++) {
+            const Vec *from = &sums[i / SPAN][j * SPAN];
+            Vec v = from[0];
+            if constexpr (SPAN == 2) v = i % 2 ? odds<2>(v, from[1]) : evens<2>(v, from[1]);
+            write(out + j * LANES, add ? read<Vec>(out + j * LANES) + v : v);
         }
     }
 }
@@ -148,8 +166,15 @@ void multiply_panels(Panels left, Panels right, Size blocks, float *out, Size pi
 
 template <class Engine>
 constexpr RealGemm real_gemm() {
-    return {Engine::ROWS,      Engine::VECTORS * LANES, Engine::DEPTH,          sizeof(Vec),
-            pack_left<Engine>, pack_right<Engine>,      multiply_panels<Engine>};
+    constexpr Size RIGHT_ROWS = Engine::VECTORS * LANES;
+    return {Engine::ROWS,
+            RIGHT_ROWS,
+            Engine::DEPTH,
+            sizeof(Vec),
+            L1_BYTES / 2 / (RIGHT_ROWS * sizeof(Vec)),
+            pack_left<Engine>,
+            pack_right<Engine>,
+            multiply_panels<Engine>};
 }
 
 }  // namespace

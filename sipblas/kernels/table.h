@@ -59,6 +59,7 @@ struct RealGemm {
     Size left_rows, right_rows;  // in one panel
     Size block_depth;            // steps of k in one block
     Size block_bytes;            // of one row in one block
+    Size pass_blocks;            // that many blocks of a right panel fit the L1 cache
     void (*pack_left)(Rows from, Size rows, Size k, Panels to);
     void (*pack_right)(Rows from, Size rows, Size k, Panels to);
     // Writes, or adds to, whole tiles of `out`, whose rows are `pitch` floats apart.

@@ -2,10 +2,6 @@ cimport numpy as cnp
 
 from sipblas._kernels cimport Panels, RealGemm, Size, ceil_div
 
-cdef enum:
-    # Bytes of each row that one pass multiplies: a right panel's share fits the L1 cache.
-    PASS_BYTES = 512
-
 cdef struct Operand:
     const RealGemm *gemm
     Panels panels
@@ -48,7 +44,7 @@ cdef inline void multiply(const Operand *left, const Operand *right, float *out,
     """out = left @ right.T, in whole tiles."""
     cdef const RealGemm *gemm = left.gemm
     cdef Panels a = left.panels, b = right.panels
-    cdef Size done = 0, step = PASS_BYTES // gemm.block_bytes
+    cdef Size done = 0, step = gemm.pass_blocks
     while done < left.blocks:
         gemm.multiply(a, b, min(step, left.blocks - done), out, pitch, done > 0)
         a.data += step * left.height * gemm.block_bytes

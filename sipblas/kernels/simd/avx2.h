@@ -11,7 +11,8 @@ using Vec = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
 using Shorts = __m128i;
 
-constexpr int COMPLEX_SUMS = 6, COMPLEX_VECTORS = 2;
+constexpr Size L1_BYTES = 32 << 10;
+constexpr int COMPLEX_ACCUMULATORS = 12, COMPLEX_VECTORS = 2;
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 2;
 
 INLINE __m256i first_lanes(Size n) {

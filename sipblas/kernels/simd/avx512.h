@@ -11,7 +11,8 @@ using Vec = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
 using Shorts = __m256i;
 
-constexpr int COMPLEX_SUMS = 12, COMPLEX_VECTORS = 4;
+constexpr Size L1_BYTES = 32 << 10;
+constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
 constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;
 
 INLINE __mmask16 first_lanes(Size n) { return _bzhi_u32(0xffff, n); }

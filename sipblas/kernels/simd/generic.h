@@ -6,7 +6,8 @@
 namespace sipblas {
 namespace {
 
-constexpr int COMPLEX_SUMS = 4, COMPLEX_VECTORS = 2;
+constexpr Size L1_BYTES = 32 << 10;
+constexpr int COMPLEX_ACCUMULATORS = 8, COMPLEX_VECTORS = 2;
 constexpr int REAL_ROWS = 4, REAL_VECTORS = 2;
 
 INLINE Words extend(Shorts v) { return __builtin_convertvector(v, Words); }

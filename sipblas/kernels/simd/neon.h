@@ -1,4 +1,4 @@
-// AArch64: 32 registers of 4 floats.
+// AArch64, optionally with FCMLA: 32 registers of 4 floats.
 #pragma once
 
 #include <arm_neon.h>
@@ -8,7 +8,8 @@
 namespace sipblas {
 namespace {
 
-constexpr int COMPLEX_SUMS = 12, COMPLEX_VECTORS = 4;
+constexpr Size L1_BYTES = 64 << 10;
+constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;
 
 INLINE Words extend(Shorts v) { return vmovl_u16(v); }
@@ -30,12 +31,25 @@ INLINE Vec fma_lane(Vec a, Quad b, Vec c) {
 #define SIPBLAS_FACTOR_IN_REGISTER
 using Factor = float32x2_t;
 
-INLINE Factor load_factor(const void *from) { return read<Factor>(from); }
+INLINE Factor load_factor(const void *from) {
+    Factor factor = read<Factor>(from);
+    asm("" : "+w"(factor));  // or gcc loads each part by itself
+    return factor;
+}
 
+#ifdef __ARM_FEATURE_COMPLEX
+#define SIPBLAS_COMPLEX_FMA
+
+INLINE Vec complex_fma(Vec a, Vec b, Vec c) { return vcmlaq_rot90_f32(vcmlaq_f32(c, a, b), a, b); }
+INLINE Vec complex_fma(Vec a, Factor b, Vec c) {
+    return vcmlaq_rot90_lane_f32(vcmlaq_lane_f32(c, a, b, 0), a, b, 0);
+}
+#else
 template <int Part>
 INLINE Vec fma_part(Vec a, Factor b, Vec c) {
     return vfmaq_lane_f32(c, a, b, Part);
 }
+#endif
 
 }  // namespace
 }  // namespace sipblas

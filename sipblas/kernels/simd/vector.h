@@ -8,7 +8,9 @@
 //   from_half, to_half          between float16 bits and floats, rounding to nearest even
 //   fma, splat_pair             a * b + c; one complex number in every pair of lanes
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
-//   *_SUMS, *_VECTORS, *_ROWS   tile sizes that fit its registers
+//   COMPLEX_*, REAL_*, L1_BYTES tile sizes that fit its registers, and the cache to plan for
+//
+// It may add complex_fma, bfloat16_dot_lane or bfloat16_mmla, and say so with a macro.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
 // Everything has internal linkage, so that the linker cannot mix code from two tiers.
@@ -73,26 +75,37 @@ constexpr int PAIRS = LANES / 2;  // complex numbers in a vector
 constexpr Size CACHE_LINE = 64;
 
 // Lane i of the result is lane Pick(i) of a followed by b.
-template <int (*Pick)(int), int... Lane>
-INLINE Vec shuffle(Vec a, Vec b) {
-    if constexpr (sizeof...(Lane) < LANES) {
+template <int (*Pick)(int), int... Lane, class Vector>
+INLINE Vector shuffle(Vector a, Vector b) {
+    if constexpr (sizeof...(Lane) < sizeof(a) / sizeof(a[0])) {
         return shuffle<Pick, Lane..., sizeof...(Lane)>(a, b);
     } else {
 #ifdef __clang__
         return __builtin_shufflevector(a, b, Pick(Lane)...);
 #else
-        return __builtin_shuffle(a, b, Words{uint32_t(Pick(Lane))...});
+        return __builtin_shuffle(a, b, decltype(a < b){Pick(Lane)...});
 #endif
     }
 }
 
-template <int Width, int Start>
-constexpr int zip_lane(int i) {
-    return Start + i / (2 * Width) * Width + i % Width + i / Width % 2 * LANES;
+// Moves whole pairs if Width is 2. Only in this form does gcc find SVE's instructions for that.
+template <int Width, int (*Pick)(int)>
+INLINE Vec shuffle_groups(Vec a, Vec b) {
+    using Pairs = double __attribute__((vector_size(sizeof(Vec))));
+    static_assert(Width <= 2);
+    if constexpr (Width == 2)
+        return Vec(shuffle<Pick>(Pairs(a), Pairs(b)));
+    else
+        return shuffle<Pick>(a, b);
 }
-template <int Width, int Odd>
+
+template <int Groups, int Start>
+constexpr int zip_lane(int i) {
+    return Start + i / 2 + i % 2 * Groups;
+}
+template <int Odd>
 constexpr int unzip_lane(int i) {
-    return (i / Width * 2 + Odd) * Width + i % Width;
+    return 2 * i + Odd;
 }
 template <int Distance>
 constexpr int partner_lane(int i) {
@@ -107,19 +120,19 @@ constexpr int first_pair_lane(int i) { return i % 2; }
 // These four move groups of Width lanes.
 template <int Width = 1>
 INLINE Vec zip_low(Vec a, Vec b) {
-    return shuffle<zip_lane<Width, 0>>(a, b);
+    return shuffle_groups<Width, zip_lane<LANES / Width, 0>>(a, b);
 }
 template <int Width = 1>
 INLINE Vec zip_high(Vec a, Vec b) {
-    return shuffle<zip_lane<Width, LANES / 2>>(a, b);
+    return shuffle_groups<Width, zip_lane<LANES / Width, PAIRS / Width>>(a, b);
 }
 template <int Width = 1>
 INLINE Vec evens(Vec a, Vec b) {
-    return shuffle<unzip_lane<Width, 0>>(a, b);
+    return shuffle_groups<Width, unzip_lane<0>>(a, b);
 }
 template <int Width = 1>
 INLINE Vec odds(Vec a, Vec b) {
-    return shuffle<unzip_lane<Width, 1>>(a, b);
+    return shuffle_groups<Width, unzip_lane<1>>(a, b);
 }
 
 INLINE Vec swap_parts(Vec v) { return shuffle<partner_lane<1>>(v, v); }

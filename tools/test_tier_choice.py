@@ -1,0 +1,44 @@
+"""The tiers that emulated CPUs get. Part of `make test-arm`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ARM_PYTHON = Path(__file__).with_name("arm-python")
+CODE = """
+import numpy as np, sipblas
+config = sipblas.show_config("dicts")
+ones = np.ones((40, 9, 9), sipblas.complex32)
+assert (sipblas.gemm_batched(ones, ones) == 9).all()
+print(config["tier"], *config["tiers"])
+"""
+
+
+def run(cpu: str, forced: str = "") -> subprocess.CompletedProcess[str]:
+    environment = {**os.environ, "SIPBLAS_TIER": forced}
+    command = [ARM_PYTHON, cpu, "-c", CODE]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "tiers"),
+    [
+        pytest.param("cortex-a72", [], id="Armv8.0"),
+        pytest.param("neoverse-n1", [], id="no FCMA"),
+        pytest.param("max,sve=off", ["neon_fcma"], id="no SVE"),
+        pytest.param("a64fx", ["neon_fcma"], id="SVE without BF16"),
+        pytest.param("max,sve128=on,sme=off", ["neon_fcma"], id="128 bits"),
+        pytest.param("max,sve256=on,sme=off", ["neon_fcma", "sve256"], id="256 bits"),
+        pytest.param("max,sve512=on,sme=off", ["neon_fcma", "sve512"], id="512 bits"),
+        pytest.param("max,sve-default-vector-length=128,sme=off", ["neon_fcma"], id="1024 bits"),
+    ],
+)
+def test_a_cpu_gets_the_best_tier_that_it_can_run(cpu: str, tiers: list[str]) -> None:
+    done, runnable = run(cpu), ["generic", "neon", *tiers]
+    assert done.stdout.split() == [runnable[-1], *runnable], done.stderr
+
+
+def test_forcing_another_vector_length_is_an_error() -> None:
+    assert "ImportError: SIPBLAS_TIER is 'sve512'" in run("max,sve256=on,sme=off", "sve512").stderr
