@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import sipblas
-from benchmarks import elementwise, opm, products
+from benchmarks import elementwise, layer, memory, opm, products
 from benchmarks.harness import THREADS, Case, bandwidth, limit, peak_flops, race
 
 COLUMNS = {"case": 46, "sipblas": 9, "peers": 36, "ratio": 7, "target": 12, "limit": 14, "MiB": 6}
@@ -72,12 +72,14 @@ def main() -> None:
     )
     print_row(*COLUMNS)
     print_row(*("-" * width for width in COLUMNS.values()))
-    cases = [case for module in (elementwise, products, opm) for case in module.cases()]
+    cases = [case for module in (elementwise, products, opm, layer) for case in module.cases()]
     ratios = {case.name: run(case) for case in cases if re.search(pattern, case.name)}
     if sweep := [ratio for name, ratio in ratios.items() if name.startswith("sweep")]:
         print(
             f"\nGeometric mean of the sweep: {statistics.geometric_mean(sweep):.2f}x (target 3x)."
         )
+    if re.search(pattern, "peak memory"):
+        memory.report()
 
 
 if __name__ == "__main__":

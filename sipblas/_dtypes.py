@@ -59,6 +59,11 @@ def promote(*dtypes: DType) -> DType:
     return _MADE_COMPLEX.get(common) or np.result_type(COMPLEX64, common)
 
 
+def promote_real(*dtypes: DType) -> DType:
+    """The type of the parts of promote(*dtypes)."""
+    return np.dtype(ml_dtypes.finfo(promote(*dtypes)).dtype)
+
+
 def names(dtypes: frozenset[DType]) -> str:
     return ", ".join(sorted(map(str, dtypes)))
 

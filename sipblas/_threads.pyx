@@ -3,6 +3,7 @@
 import operator
 import os
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cython.parallel cimport prange, threadid
 
@@ -25,6 +26,13 @@ cdef enum:
     MAX_THREADS = 1024
     # Threads share no cache line, even of 128 bytes, and each first touches its own pages.
     SCRATCH_ALIGNMENT = 4096
+    # A tenth of a second or so.
+    CYCLES_BETWEEN_SIGNALS = 300_000_000
+
+cdef struct Batch:
+    Task task
+    const void *job
+    Size first
 
 HAS_OPENMP = SIPBLAS_HAS_OPENMP
 cdef int quota = cpu_quota() or MAX_THREADS
@@ -96,4 +104,23 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
             for index in prange(count, num_threads=threads, schedule="static"):
                 task(job, index, scratch + threadid() * pitch)
     PyMem_RawFree(memory)
+    return 0
+
+
+cdef void run_in_batch(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Batch *batch = <const Batch *>shared
+    batch.task(batch.job, batch.first + index, scratch)
+
+
+cdef int run_long_tasks(Task task, const void *job, Size count, object workers, Size scratch_bytes,
+                        double cycles) except -1:
+    """run_tasks for work of `cycles` in all, pausing now and then to let Ctrl-C through."""
+    cdef int threads = thread_count(workers, cycles)
+    cdef Size step = threads * <Size>(1 + count * (CYCLES_BETWEEN_SIGNALS / max(cycles, 1.0)))
+    cdef Batch batch = Batch(task, job, 0)
+    while batch.first < count:
+        run_tasks(run_in_batch, &batch, min(step, count - batch.first), threads, scratch_bytes,
+                  uneven=True)
+        batch.first += step
+        PyErr_CheckSignals()
     return 0

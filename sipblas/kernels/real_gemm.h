@@ -30,9 +30,15 @@ struct Bfloat16Words {
 
     template <class Part>
     static INLINE Vec load_block(const char *row, Size start, Size k) {
+        if (is_same<Part, Bfloat16> && start + DEPTH <= k)
+            return read<Vec>(row + start * Part::BYTES);
         Vec low = load_clipped<Part>(row, start, k);
         Vec high = load_clipped<Part>(row, start + LANES, k);
+#ifdef SIPBLAS_BFLOAT16_DOT
+        return bfloat16_factors(low, high);
+#else
         return Vec(bfloat16_bits(evens(low, high)) | bfloat16_bits(odds(low, high)) << 16);
+#endif
     }
 };
 

@@ -85,6 +85,9 @@ struct Kernels {
     // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. mask may be null.
     void (*write_projection)(const float *from, Size pitch, Size sequences, Size channels,
                              const float *bias, const float *mask, Rows to);
+    // to[z] = scale * sums[z] + bias_scale * bias[z]. `to` may be `sums`.
+    void (*write_pair)(const float *sums, float scale, const float *bias, float bias_scale,
+                       Size channels, char *to, int format);
 
     // Runs rounds of independent multiply-adds and returns the floating-point operations done.
     double (*spin)(Size rounds, bool bfloat16);

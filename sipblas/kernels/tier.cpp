@@ -1,7 +1,7 @@
 // Compiled once for each tier, with SIPBLAS_TIER naming the table that it defines.
 #include "gemm.h"
+#include "layer.h"
 #include "mul.h"
-#include "projection.h"
 #include "real_gemm.h"
 #include "spin.h"
 
@@ -18,6 +18,7 @@ extern constexpr Kernels SIPBLAS_TIER = {
     real_gemm<Bfloat16Engine>(),
     read_activations,
     write_projection,
+    write_pair,
     spin,
 };
 

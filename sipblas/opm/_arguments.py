@@ -16,6 +16,13 @@ def check_weights(weights: object) -> None:
         raise TypeError(f"weights must be a sipblas.opm.Weights, got {type(weights).__name__}")
 
 
+def output_channels(weights: Weights) -> int:
+    check_weights(weights)
+    if weights.c_z is None:
+        raise ValueError("weights must have an outer_w for this function, got outer_w=None")
+    return weights.c_z
+
+
 def activations(name: str, value: Any, weights: Weights, axes: str) -> Array:
     """The activations, with the two axes named and then c_m; "..." first allows more."""
     check_weights(weights)
@@ -38,9 +45,9 @@ def offset(name: str, value: Any) -> int:
     return number
 
 
-def real_result(shape: Shape, source: Array, first: Any, dtype: Any, out: Any = None) -> Result:
-    """A result of the type of `source`, which is the argument `first` as an array."""
-    return Result(shape, out, dtype, _dtypes.native(source.dtype), REAL_TYPES, first)
+def real_result(shape: Shape, source: DType, first: Any, dtype: Any, out: Any = None) -> Result:
+    """A result of type `source` by default, and a tensor if the argument `first` is one."""
+    return Result(shape, out, dtype, _dtypes.native(source), REAL_TYPES, first)
 
 
 def may_round_factors(source: DType, result: DType) -> bool:
@@ -50,4 +57,5 @@ def may_round_factors(source: DType, result: DType) -> bool:
 
 def as_float32(array: Array) -> Array:
     """Contiguous and aligned."""
-    return np.require(array, FLOAT32, ["C", "A"])
+    with np.errstate(all="ignore"):
+        return np.require(array, FLOAT32, ["C", "A"])

@@ -12,7 +12,7 @@ cdef struct Operand:
 
 cdef class Packed:
     cdef Operand operand
-    cdef cnp.ndarray memory
+    cdef readonly cnp.ndarray matrix
 
 
 cdef inline Operand lay_out(const RealGemm *gemm, Size rows, Size k, bint right) noexcept nogil:
@@ -37,6 +37,18 @@ cdef inline Operand row_range(const Operand *whole, Size first, Size rows) noexc
     part.panels.data += first // part.height * part.panels.stride
     part.panels.count = ceil_div(part.rows, part.height)
     return part
+
+
+cdef inline Operand covering(const Operand *whole, Size first, Size rows) noexcept nogil:
+    """The panels that hold these rows, which then start at row first % height."""
+    return row_range(whole, first - first % whole.height, rows + first % whole.height)
+
+
+cdef inline Panels from_step(const Operand *operand, Size k) noexcept nogil:
+    """The panels from step k of the sum on, which starts a block."""
+    cdef Panels panels = operand.panels
+    panels.data += k // operand.gemm.block_depth * operand.height * operand.gemm.block_bytes
+    return panels
 
 
 cdef inline void multiply(const Operand *left, const Operand *right, float *out,

@@ -9,7 +9,7 @@ from sipblas._blocks import BLOCK_ELEMENTS, blocks
 from sipblas._dtypes import FLOAT32, REAL_TYPES, Array
 from sipblas._operands import as_real_array
 from sipblas._threads import resolve_workers
-from sipblas.opm import _arguments, _panels, _project
+from sipblas.opm import _arguments, _masks, _panels, _prepared, _project
 from sipblas.opm._weights import Weights
 
 
@@ -82,7 +82,8 @@ def projections(
             f"residues from res_offset={first}, got {mask.shape}"
         )
     results = [
-        _arguments.real_result((n_res, weights.c_i, n_seq), array, act, dtype) for _ in range(2)
+        _arguments.real_result((n_res, weights.c_i, n_seq), array.dtype, act, dtype)
+        for _ in range(2)
     ]
     targets = [result.array for result in results]
     norm = _project_shard(array, mask.T, first, weights, weights.layer_norm, targets, workers)
@@ -131,7 +132,7 @@ def calc_left_and_right_mul(
             f"{n_res} residues from mask_bias={mask_bias}, got {mask.shape}"
         )
     shapes = 2 * [(weights.c_i, n_res, n_seq)] + 2 * [(n_res, weights.c_i, n_seq)]
-    results = [_arguments.real_result(shape, array, input_act, dtype) for shape in shapes]
+    results = [_arguments.real_result(shape, array.dtype, input_act, dtype) for shape in shapes]
     targets = [r.array for r in results[2:]] + [r.array.swapaxes(0, 1) for r in results[:2]]
     norm = _project_shard(array.swapaxes(0, 1), mask, first, weights, False, targets, workers)
     return LeftAndRightMul._make([*(result.finish() for result in results), _like(input_act, norm)])
@@ -155,18 +156,10 @@ def _project_shard(
     n_seq, n_res, _ = act.shape
     mask = _arguments.as_float32(mask)
     own_mask = mask[first : first + n_res]
-    packed = weights._projection(
-        normalize, _arguments.may_round_factors(act.dtype, targets[0].dtype)
-    )
+    bfloat16 = _arguments.may_round_factors(act.dtype, targets[0].dtype)
+    packed = _prepared.projection(weights, normalize, bfloat16)
     project(act, np.arange(n_seq), np.arange(n_res), own_mask, packed, normalize, targets, workers)
-    return normaliser(own_mask, mask, workers)
-
-
-def normaliser(left_mask: Array, right_mask: Array, workers: int | None) -> Array:
-    """left_mask @ right_mask.T by the kernel: BLAS's idle threads would spin against ours."""
-    left = _panels.Packed.of(left_mask, right=False, bfloat16=False, workers=workers)
-    right = _panels.Packed.of(right_mask, right=True, bfloat16=False, workers=workers)
-    return _panels.product(left, right, workers)
+    return _masks.normaliser(own_mask, mask, workers)
 
 
 def project(

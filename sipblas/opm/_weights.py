@@ -1,5 +1,6 @@
 """The layer's parameters, checked once and packed once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from sipblas._dtypes import FLOAT32, Array
 from sipblas._operands import as_real_array
-from sipblas.opm._panels import Packed
+from sipblas.opm import _checkpoints
 
 _VARIANTS = ("alphafold", "boltz")
 _PICKLE_FORMAT = 1
@@ -92,8 +93,42 @@ class Weights:
             norm_scale=_frozen("norm_scale", norm_scale, (c_m,)),
             norm_offset=_frozen("norm_offset", norm_offset, (c_m,)),
             variant=variant,
-            _cache={},
         )
+
+    @classmethod
+    def from_alphafold(
+        cls,
+        params: Mapping[str, Any],
+        prefix: str = "outer_product_mean",
+        *,
+        block: int | None = None,
+    ) -> "Weights":
+        """Read the parameters of AlphaFold 2 or 3.
+
+        Parameters
+        ----------
+        params : mapping
+            Haiku's nested dict, or the flat keys of an ``.npz`` file.
+        prefix : str, optional
+            The module's path, or as much of its end as picks one module, such as
+            ``"evoformer_iteration/outer_product_mean"``.
+        block : int, optional
+            Which layer, if several are stacked on the first axis.
+        """
+        return cls(**_checkpoints.alphafold_arguments(params, prefix, block))
+
+    @classmethod
+    def from_torch(cls, state_dict: Mapping[str, Any], prefix: str = "") -> "Weights":
+        """Read the parameters of OpenFold, Protenix, FastFold or Boltz.
+
+        Parameters
+        ----------
+        state_dict : mapping
+            Of tensors or arrays. Boltz's names select its variant.
+        prefix : str, optional
+            The module's path in the model, such as ``"msa_module.layers.0.outer_product_mean"``.
+        """
+        return cls(**_checkpoints.torch_arguments(state_dict, prefix))
 
     @property
     def c_m(self) -> int:
@@ -128,22 +163,6 @@ class Weights:
         if version > _PICKLE_FORMAT:
             raise ValueError(f"these Weights are in format {version}, from a later sipblas")
         Weights.__init__(self, **arguments)
-
-    def _projection(self, normalize: bool, bfloat16: bool) -> tuple[Packed, Array]:
-        """Both projections as one packed matrix and bias, with the layer norm's folded in."""
-        cache: dict[object, tuple[Packed, Array]] = vars(self)["_cache"]
-        key = "projection", normalize, bfloat16
-        if key not in cache:
-            matrix = np.concatenate([self.left_w, self.right_w], dtype=np.float64)
-            biases = [np.zeros(self.c_i) if b is None else b for b in (self.left_b, self.right_b)]
-            bias = np.concatenate(biases, dtype=np.float64)
-            if normalize and self.norm_offset is not None:
-                bias += (matrix * self.norm_offset).sum(axis=1)
-            if normalize and self.norm_scale is not None:
-                matrix *= self.norm_scale
-            matrix = np.ascontiguousarray(matrix, FLOAT32)
-            cache[key] = Packed.of(matrix, right=True, bfloat16=bfloat16), bias.astype(FLOAT32)
-        return cache[key]
 
 
 def _frozen(name: str, value: Any, shape: tuple[int, ...]) -> Array | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sipblas.opm import Weights
-from tests.support import random
+from tests.support import random, relative_error
 
 TOLERANCE = {"float32": 1e-5, "float16": 1e-2, "bfloat16": 1e-2}
 
@@ -31,3 +31,35 @@ def project(act, mask, weights, normalize=True):
         x = x * given_or(weights.norm_scale, 1) + given_or(weights.norm_offset, 0)
     sides = (weights.left_w, weights.left_b), (weights.right_w, weights.right_b)
     return [(mask * (x @ w.T.astype(float) + given_or(b, 0))).transpose(1, 2, 0) for w, b in sides]
+
+
+def contract(left, right, norm, weights):
+    left, right, norm = (np.asarray(array).astype(float) for array in (left, right, norm))
+    outer = np.tensordot(left, right, (2, 2))
+    total = np.tensordot(outer, weights.outer_w.astype(float), ((1, 3), (1, 2)))
+    bias, norm = given_or(weights.outer_b, 0), norm[..., None]
+    if weights.variant == "boltz":
+        return total / np.maximum(norm, 1) + bias
+    return (total + bias) / (norm + 1e-3)
+
+
+def layer(act, mask, weights):
+    mask = np.ones(act.shape[:2]) if mask is None else np.asarray(mask).astype(float)
+    return contract(*project(act, mask, weights), mask.T @ mask, weights)
+
+
+def ragged_mask(rng, n_seq, n_res):
+    """With gaps, and with wholly masked sequences and residues in the middle and at the end."""
+    mask = rng.random((n_seq, n_res)) < 0.8
+    mask[0] = True
+    mask[2::5] = mask[:, 3::4] = False
+    return mask
+
+
+def assert_layer(result, exact, mask):
+    """Pairs with no sequence in common can be 1000 times larger, so they are judged apart."""
+    shared = np.asarray(mask).astype(float)
+    shared = (shared.T @ shared)[: len(exact)] != 0
+    assert result.shape == exact.shape
+    for pairs in (shared, ~shared):
+        assert relative_error(result[pairs], exact[pairs]) <= TOLERANCE[result.dtype.name]

@@ -55,6 +55,9 @@ INLINE Vec splat_pair(const void *from) { return Vec(_mm512_set1_pd(read<double>
 namespace sipblas {
 namespace {
 
+// Flushes subnormals, as the dot product would anyway.
+INLINE Vec bfloat16_factors(Vec low, Vec high) { return Vec(_mm512_cvtne2ps_pbh(high, low)); }
+
 // Each lane of a and b holds two bfloat16; c gains both products.
 template <int Lane>
 INLINE Vec bfloat16_dot_lane(Vec a, Quad b, Vec c) {

@@ -10,7 +10,8 @@
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*, L1_BYTES tile sizes that fit its registers, and the cache to plan for
 //
-// It may add complex_fma, bfloat16_dot_lane or bfloat16_mmla, and say so with a macro.
+// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, or bfloat16_mmla, and say so
+// with a macro.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
 // Everything has internal linkage, so that the linker cannot mix code from two tiers.
@@ -48,6 +49,11 @@ constexpr Size min(Size a, Size b) { return a < b ? a : b; }
 constexpr Size max(Size a, Size b) { return a > b ? a : b; }
 constexpr Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
 constexpr Size round_up(Size a, Size b) { return ceil_div(a, b) * b; }
+
+template <class A, class B>
+constexpr bool is_same = false;
+template <class A>
+constexpr bool is_same<A, A> = true;
 
 template <int N>
 struct Constant {

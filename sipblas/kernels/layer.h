@@ -1,4 +1,4 @@
-// The steps on either side of a projection's matrix product.
+// The steps of the outer product mean that lie between its matrix products.
 #pragma once
 
 #include "formats.h"
@@ -69,6 +69,18 @@ void write_projection(const float *from, Size pitch, Size sequences, Size channe
                                     weight == 0 ? Vec{} : v[i] * weight, count);
                 }
             });
+    });
+}
+
+void write_pair(const float *sums, float scale, const float *bias, float bias_scale, Size channels,
+                char *to, int format) {
+    with_part(format, [=](auto part) {
+        using Part = decltype(part);
+        for_each_vector(channels, [=](Size z, Size count) __attribute__((always_inline)) {
+            const Vec offset = load_floats(bias + z, count) * bias_scale;
+            const Vec v = fma(load_floats(sums + z, count), splat(scale), offset);
+            Part::store(to + z * Part::BYTES, v, count);
+        });
     });
 }
 

@@ -1,0 +1,40 @@
+"""Peak resident memory of the outer product mean, each contender in a process of its own."""
+
+import multiprocessing
+import re
+from functools import partial
+from pathlib import Path
+
+from benchmarks import layer
+from sipblas import opm
+
+N_SEQ, C_M, CHUNK = 128, 256, 16
+CONTENDERS = ("sipblas", "torch", "jax")
+
+
+def resident_mib(field: str) -> float:
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def growth(contender: str, n_res: int) -> float:
+    arguments = layer.inputs((N_SEQ, n_res, C_M), layer.FLOAT32, N_SEQ)
+    peer = {"torch": layer.torch_layer, "jax": layer.alphafold_layer}.get(contender)
+    call = peer(*arguments, CHUNK) if peer else partial(opm.outer_product_mean, *arguments)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident_mib("VmRSS")
+    call()
+    return resident_mib("VmHWM") - before
+
+
+def report() -> None:
+    print(
+        f"\nMiB at the peak of the float32 layer, beyond its input and result; {N_SEQ} sequences, "
+        f"peers in chunks of {CHUNK} residues.\n\n"
+        f"| residues | two projections | {' | '.join(CONTENDERS)} |\n|---|---|---|---|---|"
+    )
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for n_res in (256, 1024):
+            result = 4 * n_res * n_res * layer.C_Z / 2**20
+            sizes = [8 * N_SEQ * n_res * layer.C_I / 2**20]
+            sizes += [pool.apply(growth, (name, n_res)) - result for name in CONTENDERS]
+            print(f"| {n_res} | {' | '.join(f'{size:.0f}' for size in sizes)} |", flush=True)
