@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TIERS := $(BIN)/python -c 'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'
+PARALLEL := $(MAKE) --jobs=$$(nproc) --output-sync --no-print-directory
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -11,7 +12,7 @@ CPU_sve512 := max,pauth=off,sve512=on,sme=off
 export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-tiers test-serial test-arm arm-kernels bench lint build peers clean
+.PHONY: demo test test-tiers test-serial test-arm arm-kernels examples bench lint build peers clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -19,10 +20,9 @@ demo: build
 test: build $(VENV)/test.group
 	$(BIN)/python -m pytest $(ARGS)
 
-test-tiers: build
-	set -e; for tier in $$($(TIERS)); do \
-		echo "Tier $$tier"; SIPBLAS_TIER=$$tier $(MAKE) --no-print-directory test; \
-	done
+# The tiers of this CPU that `make test` does not use.
+test-tiers: build $(VENV)/test.group
+	$(PARALLEL) $$($(TIERS) | sed -E 's/\S+$$//; s/\S+/test-tier-&/g')
 
 # The thread tests, on a build by a compiler that has no OpenMP.
 test-serial: $(VENV)/build.group $(VENV)/test.group
@@ -34,17 +34,21 @@ test-serial: $(VENV)/build.group $(VENV)/test.group
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
-	$(MAKE) --jobs=$$(nproc) --output-sync $(addprefix test-arm-,sve512 sve256 neon_fcma neon)
+	$(PARALLEL) $(addprefix test-tier-,sve512 sve256 neon_fcma neon)
 
 # Natively if this CPU has the tier, else on an emulated one.
-test-arm-%:
+test-tier-%:
 	if $(TIERS) | grep -qw $*; then python=$(BIN)/python; \
 	else python="tools/arm-python $(CPU_$*)"; fi; \
-	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider $(ARGS)
+	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -m "not once" $(ARGS)
 
 arm-kernels:
 	tools/arm-python cortex-a72 -c pass
 	$(BIN)/python tools/arm_kernels.py
+
+examples: build peers
+	$(BIN)/python examples/boltz_module.py
+	mpiexec -n 3 $(BIN)/python examples/mpi_layer.py
 
 bench: build peers
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -59,7 +63,7 @@ lint: $(VENV)/build.group $(VENV)/lint.group
 build: $(VENV)/build.group
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
-peers: $(VENV)/peers.group
+peers: $(VENV)/peers.group $(VENV)/models.group
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
@@ -71,5 +75,5 @@ $(BIN)/python:
 
 # One stamp for each dependency group of pyproject.toml.
 $(VENV)/%.group: pyproject.toml | $(BIN)/python
-	$(INSTALL) --group $*
+	$(INSTALL) --group $* $(if $(filter models,$*),--no-deps)
 	touch $@

@@ -61,7 +61,8 @@ def promote(*dtypes: DType) -> DType:
 
 def promote_real(*dtypes: DType) -> DType:
     """The type of the parts of promote(*dtypes)."""
-    return np.dtype(ml_dtypes.finfo(promote(*dtypes)).dtype)
+    parts = {whole: part for part, whole in _MADE_COMPLEX.items()}
+    return parts.get(promote(*dtypes), np.dtype(np.float64))
 
 
 def names(dtypes: frozenset[DType]) -> str:

@@ -122,8 +122,6 @@ every_side = pytest.mark.parametrize("side", ["start", "end"])
 
 def run_python(code, check=True, **environment):
     """Run code in a new interpreter; a variable set to None is removed."""
-    if EMULATED and sipblas.show_config("dicts")["tier"] != "neon":
-        pytest.skip("an emulated interpreter starts slowly; the run on the neon tier covers this")
     environment = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
     done = subprocess.run(
         [*(EMULATED or [sys.executable]), "-c", textwrap.dedent(code)],

@@ -12,6 +12,7 @@ from tests.support import run_python
 CONFIG = sipblas.show_config(mode="dicts")
 
 
+@pytest.mark.once
 def test_the_best_tier_is_used_unless_one_is_forced():
     assert CONFIG["tier"] == (os.environ.get("SIPBLAS_TIER") or CONFIG["tiers"][-1])
     code = "import sipblas; print(sipblas.show_config('dicts')['tier'])"
@@ -26,6 +27,7 @@ def test_the_tiers_match_what_numpy_finds_in_the_cpu():
     assert has["SVE"] or not {"sve256", "sve512"} & set(CONFIG["tiers"])
 
 
+@pytest.mark.once
 def test_a_tier_that_the_cpu_lacks_is_an_error_at_import():
     foreign = "neon" if platform.machine() == "x86_64" else "avx2"
     done = run_python("import sipblas", check=False, SIPBLAS_TIER=foreign)
@@ -33,6 +35,7 @@ def test_a_tier_that_the_cpu_lacks_is_an_error_at_import():
     assert ", ".join(CONFIG["tiers"]) in done.stderr
 
 
+@pytest.mark.once
 def test_the_module_prints_the_report():
     report = run_python("import runpy; runpy.run_module('sipblas')").stdout
     assert f"tier:      {CONFIG['tier']}\n" in report

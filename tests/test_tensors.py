@@ -6,6 +6,7 @@ from tests.support import bits, random, relative_error, run_python, wide
 from tests.test_operands import every_operator
 
 
+@pytest.mark.once
 def test_pytorch_is_not_imported():
     code = "import sys, sipblas; sipblas.mul([1], [2]); print('torch' in sys.modules)"
     assert run_python(code).stdout == "False\n"

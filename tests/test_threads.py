@@ -43,6 +43,7 @@ def test_calls_from_several_threads(rng, operator):
     assert results == [bits(operator(x, x, workers=1)) for x in batches]
 
 
+@pytest.mark.once
 @needs_openmp
 @pytest.mark.parametrize(
     "call",
@@ -58,10 +59,12 @@ def test_one_matrix_or_one_row_feeds_many_threads(call):
     assert threads_started(call) == 23
 
 
+@pytest.mark.once
 def test_small_work_stays_on_the_calling_thread():
     assert threads_started("started(sipblas.gemm_batched, (12, 4, 4), (4, 4), workers=8)") == 0
 
 
+@pytest.mark.once
 @needs_openmp
 @pytest.mark.parametrize(
     ("setup", "variable", "threads"),
@@ -109,6 +112,7 @@ def test_cgroup_quotas(tmp_path, membership, files, cpus):
     assert cpu_quota(tmp_path) == cpus
 
 
+@pytest.mark.once
 @needs_openmp
 @pytest.mark.parametrize(
     ("variable", "workers", "threads"),
@@ -132,6 +136,7 @@ pathlib.Path.read_text = mocked
     assert int(done.stdout) == threads - 1
 
 
+@pytest.mark.once
 def test_a_forked_child_computes_and_so_does_its_parent():
     run_python("""
         import os, signal, numpy as np, sipblas

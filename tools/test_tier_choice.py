@@ -27,12 +27,14 @@ def run(cpu: str, forced: str = "") -> subprocess.CompletedProcess[str]:
     [
         pytest.param("cortex-a72", [], id="Armv8.0"),
         pytest.param("neoverse-n1", [], id="no FCMA"),
-        pytest.param("max,sve=off", ["neon_fcma"], id="no SVE"),
+        pytest.param("max,pauth=off,sve=off", ["neon_fcma"], id="no SVE"),
         pytest.param("a64fx", ["neon_fcma"], id="SVE without BF16"),
-        pytest.param("max,sve128=on,sme=off", ["neon_fcma"], id="128 bits"),
-        pytest.param("max,sve256=on,sme=off", ["neon_fcma", "sve256"], id="256 bits"),
-        pytest.param("max,sve512=on,sme=off", ["neon_fcma", "sve512"], id="512 bits"),
-        pytest.param("max,sve-default-vector-length=128,sme=off", ["neon_fcma"], id="1024 bits"),
+        pytest.param("max,pauth=off,sve128=on,sme=off", ["neon_fcma"], id="128 bits"),
+        pytest.param("max,pauth=off,sve256=on,sme=off", ["neon_fcma", "sve256"], id="256 bits"),
+        pytest.param("max,pauth=off,sve512=on,sme=off", ["neon_fcma", "sve512"], id="512 bits"),
+        pytest.param(
+            "max,pauth=off,sve-default-vector-length=128,sme=off", ["neon_fcma"], id="1024 bits"
+        ),
     ],
 )
 def test_a_cpu_gets_the_best_tier_that_it_can_run(cpu: str, tiers: list[str]) -> None:
@@ -41,4 +43,7 @@ def test_a_cpu_gets_the_best_tier_that_it_can_run(cpu: str, tiers: list[str]) ->
 
 
 def test_forcing_another_vector_length_is_an_error() -> None:
-    assert "ImportError: SIPBLAS_TIER is 'sve512'" in run("max,sve256=on,sme=off", "sve512").stderr
+    assert (
+        "ImportError: SIPBLAS_TIER is 'sve512'"
+        in run("max,pauth=off,sve256=on,sme=off", "sve512").stderr
+    )

@@ -125,10 +125,22 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
     constexpr size_t TURN = HOLDS_LEFT ? 4 : SPAN * LANES;
     size_t remaining = blocks * SPAN * LANES;
     Vec sums[HEIGHT][WIDTH] = {};
+    UNROLL
+    for (int i = 0; i < Engine::ROWS; i++) {
+        UNROLL
+        for (int j = 0; j < Engine::VECTORS * LANES; j += 16)
+            __builtin_prefetch(out + i * pitch + j);
+    }
     do {
         UNROLL
         for (size_t quad = 0; quad < TURN; quad += 4) {
             Quad factors[HEIGHT];
+            // A block's rows are all needed at once, which outruns the hardware prefetcher.
+            if constexpr (!HOLDS_LEFT) {
+                UNROLL
+                for (size_t i = quad * HEIGHT / 16; i < (quad + 4) * HEIGHT / 16; i++)
+                    __builtin_prefetch(left + 2 * HEIGHT * LANES + 16 * i);
+            }
             UNROLL
             for (int i = 0; i < HEIGHT; i++) factors[i] = load_quad(left + i * SPAN * LANES + quad);
             repeat<4 / (SPAN * SPAN)>([&](auto lane) __attribute__((always_inline)) {

@@ -209,7 +209,7 @@ def contract(
     norm = result.protect(norm)
 
     # Masked positions have left their mark as zeros. Integers are the fast way to find them.
-    used = [(side.view(np.uint16) if side.itemsize == 2 else side).any(axis=1) for side in sides]
+    used: list[Any] = [(s.view(np.uint16) if s.itemsize == 2 else s).any(axis=1) for s in sides]
     sequences = np.flatnonzero(used[0].any(axis=0) | used[1].any(axis=0))
     rows, cols = (np.flatnonzero(used[i].any(axis=1) | norm.any(axis=1 - i)) for i in range(2))
     if sequences.size == 0:

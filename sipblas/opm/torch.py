@@ -65,8 +65,8 @@ def accelerate(model: _Model) -> _Model:
                 )
     for _, module, family in found:
         if not isinstance(module, _Accelerated):
-            module.__class__ = _subclass(type(module), family)
-    return model  # type: ignore[no-any-return]
+            module.__class__ = _subclass(module.__class__, family)
+    return model
 
 
 class _Accelerated:
@@ -96,7 +96,7 @@ class _Accelerated:
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         """A pickle holds the module in its own class, and accelerates it again on loading."""
-        plain = object.__new__(type(self).__bases__[1])
+        plain: Any = object.__new__(type(self).__bases__[1])
         vars(plain).update({key: value for key, value in vars(self).items() if key != "_sipblas"})
         return accelerate, (plain,)
 

@@ -11,7 +11,6 @@ from sipblas.opm._contraction import Contraction
 from tests.opm import reference
 from tests.opm.reference import assert_layer, ragged_mask, random_weights
 from tests.support import (
-    EMULATED,
     REAL,
     bits,
     every_layout,
@@ -176,7 +175,7 @@ def test_path_follows_the_operation_count(rng):
     assert choices == [True, True, True, False, False]
 
 
-@pytest.mark.skipif(bool(EMULATED), reason="a pause comes every tenth of a native second")
+@pytest.mark.once
 def test_ctrl_c_stops_the_loop_between_reports(rng):
     # A slab of this holds several pauses for signals.
     n_res, c_i = 96, 256

@@ -7,6 +7,7 @@ from sipblas import opm
 from tests.opm.reference import assert_layer, ragged_mask
 from tests.support import REAL, random
 
+pytestmark = pytest.mark.once
 every_depth = pytest.mark.parametrize("n_seq", [1, 8, 100, 5120])
 N_RES, C_M, C_I, C_Z = 14, 64, 32, 128
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not find_spec("mpi4py"), reason="needs mpi4py")
+pytestmark = [pytest.mark.once, pytest.mark.skipif(not find_spec("mpi4py"), reason="needs mpi4py")]
 
 
 @pytest.mark.parametrize(
