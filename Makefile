@@ -47,6 +47,7 @@ arm-kernels:
 	$(BIN)/python tools/arm_kernels.py
 
 examples: build peers
+	$(BIN)/python examples/uplink.py build/uplink.png
 	$(BIN)/python examples/boltz_module.py
 	mpiexec -n 3 $(BIN)/python examples/mpi_layer.py
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 import sipblas
-from benchmarks import elementwise, layer, memory, opm, products
+from benchmarks import elementwise, layer, memory, opm, products, solvers, streams
 from benchmarks.harness import THREADS, Case, bandwidth, limit, peak_flops, race
 
-COLUMNS = {"case": 46, "sipblas": 9, "peers": 36, "ratio": 7, "target": 12, "limit": 14, "MiB": 6}
+COLUMNS = {"case": 46, "sipblas": 9, "peers": 36, "ratio": 7, "target": 18, "limit": 14, "MiB": 6}
 
 
 def duration(seconds: float) -> str:
@@ -48,7 +48,7 @@ def run(case: Case) -> float:
         duration(ours),
         ", ".join(f"{name} {duration(seconds)}" for name, seconds in sorted(peers.items())),
         f"{ratio:.2f}x",
-        f"{case.target:.2g}x{' missed' * (ratio < case.target)}" if case.target else "",
+        case.verdict(ratio, least / ours),
         f"{least / ours:.0%} of {bound}" if least else "",
         f"{allocated / 2**20:.1f}",
     )
@@ -72,7 +72,8 @@ def main() -> None:
     )
     print_row(*COLUMNS)
     print_row(*("-" * width for width in COLUMNS.values()))
-    cases = [case for module in (elementwise, products, opm, layer) for case in module.cases()]
+    modules = elementwise, streams, products, solvers, opm, layer
+    cases = [case for module in modules for case in module.cases()]
     ratios = {case.name: run(case) for case in cases if re.search(pattern, case.name)}
     if sweep := [ratio for name, ratio in ratios.items() if name.startswith("sweep")]:
         print(

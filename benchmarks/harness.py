@@ -40,6 +40,14 @@ class Case:
     name: str
     target: float | None
     build: Callable[[], Contest]
+    # The share of the machine's limit that meets the target as well.
+    share: float | None = None
+
+    def verdict(self, ratio: float, share: float) -> str:
+        goals = [(f"{self.target:.2g}x", ratio >= self.target)] if self.target else []
+        goals += [(f"{self.share:.0%}", share >= self.share)] if self.share else []
+        missed = goals and not any(met for _, met in goals)
+        return " or ".join(goal for goal, _ in goals) + " missed" * bool(missed)
 
 
 def timed_round(call: Call) -> float:

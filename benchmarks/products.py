@@ -80,6 +80,22 @@ def gemm(
     )
 
 
+def gemv(n: int, dtype: np.dtype, trans: str = "N") -> Contest:
+    a, x, out = random((BATCH, n, n), dtype), random((BATCH, n), dtype), random((BATCH, n), dtype)
+    contest = Contest(
+        lambda: sipblas.gemv_batched(a, x, trans=trans, out=out),
+        peers(a, x[..., None], out[..., None], trans + "N"),
+        lambda result: relative_error(
+            sample(result), np.matvec(sample(a).mT.conj() if trans == "C" else sample(a), sample(x))
+        ),
+        TOLERANCE[str(dtype)],
+        traffic=a.nbytes + x.nbytes + out.nbytes,
+    )
+    if dtype == COMPLEX64 and trans == "N":
+        contest.peers["numpy: matvec"] = lambda: np.matvec(a, x, out=out)
+    return contest
+
+
 def scaling() -> Contest:
     contest = gemm(26208, 32, 32, 32, COMPLEX32)
     a, b, out = (random((BATCH, 32, 32), COMPLEX32) for _ in range(3))
@@ -111,6 +127,9 @@ def cases() -> Iterator[Case]:
             yield Case(
                 f"sweep complex64 n={n}, shared {shared}", 1.5, partial(square, "NN", shared)
             )
+    for dtype in (COMPLEX32, COMPLEX64):
+        for n, trans in [(4, "N"), (8, "N"), (13, "N"), (16, "N"), (32, "N"), (32, "C")]:
+            yield Case(f"gemv {dtype} n={n} {trans}", 1.5, partial(gemv, n, dtype, trans), 0.9)
     for n in (64, 128, 192, 256, 512, 1024, 2048):
         batch = max(2**28 // n**3, 1)
         yield Case(f"large complex64 n={n}", 1, partial(gemm, batch, n, n, n, COMPLEX64))

@@ -1,9 +1,10 @@
 cimport numpy as cnp
 
-from sipblas._kernels cimport Size
+from sipblas._kernels cimport Size, View
 
 
 cdef int format_of(cnp.ndarray array) except -2
+cdef int source_format_of(cnp.ndarray array, bint pairs) except -1
 cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype)
 
 
@@ -11,3 +12,13 @@ cdef inline Size stride_from_end(cnp.ndarray array, int axis) noexcept:
     """The stride of axis -1, -2 and so on; 0 where the array is broadcast."""
     axis += array.ndim
     return 0 if axis < 0 or array.shape[axis] == 1 else array.strides[axis]
+
+
+cdef inline View matrix_view(cnp.ndarray array):
+    """The last two axes; the stride of the batch is left to the caller."""
+    cdef View view
+    view.data, view.format = array.data, format_of(array)
+    view.stride[0] = 0
+    view.stride[1] = stride_from_end(array, -2)
+    view.stride[2] = stride_from_end(array, -1)
+    return view

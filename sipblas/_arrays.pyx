@@ -4,7 +4,9 @@ import numpy as np
 
 cimport numpy as cnp
 
-from sipblas._kernels cimport BCOMPLEX32, BFLOAT16, COMPLEX32, COMPLEX64, FLOAT16, FLOAT32, Size
+from sipblas._kernels cimport (BCOMPLEX32, BFLOAT16, COMPLEX32, COMPLEX64, FLOAT16, FLOAT32,
+                               IQ_INT8, IQ_INT16, IQ_UINT8, SWAPPED_BCOMPLEX32, SWAPPED_COMPLEX32,
+                               SWAPPED_COMPLEX64, SWAPPED_IQ_INT16, Size)
 
 from sipblas import _dtypes
 
@@ -23,6 +25,29 @@ cdef dict formats = {
     _dtypes.FLOAT16: FLOAT16,
     _dtypes.BFLOAT16: BFLOAT16,
 }
+
+# What `scale` reads: whole numbers by their type, and pairs by the type of one part.
+cdef dict source_formats = {
+    **formats,
+    _dtypes.COMPLEX64.newbyteorder(): SWAPPED_COMPLEX64,
+    _dtypes.COMPLEX32.newbyteorder(): SWAPPED_COMPLEX32,
+    _dtypes.BCOMPLEX32.newbyteorder(): SWAPPED_BCOMPLEX32,
+}
+cdef dict pair_formats = {
+    np.dtype(np.int8): IQ_INT8,
+    np.dtype(np.uint8): IQ_UINT8,
+    np.dtype(np.int16): IQ_INT16,
+    np.dtype(np.int16).newbyteorder(): SWAPPED_IQ_INT16,
+    _dtypes.FLOAT16: COMPLEX32,
+    _dtypes.FLOAT16.newbyteorder(): SWAPPED_COMPLEX32,
+    _dtypes.FLOAT32: COMPLEX64,
+    _dtypes.FLOAT32.newbyteorder(): SWAPPED_COMPLEX64,
+}
+SOURCE_TYPES, PAIR_TYPES = frozenset(source_formats), frozenset(pair_formats)
+
+
+cdef int source_format_of(cnp.ndarray array, bint pairs) except -1:
+    return (pair_formats if pairs else source_formats)[array.descr]
 
 
 cdef int format_of(cnp.ndarray array) except -2:

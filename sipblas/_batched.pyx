@@ -1,13 +1,13 @@
-"""The loops over batches of small matrices."""
+"""The loop over batches of small products."""
 
 cimport numpy as cnp
 
-from sipblas._arrays cimport format_of, stride_from_end
-from sipblas._kernels cimport Product, Scalar, Size, View, ceil_div
+from sipblas._arrays cimport matrix_view
+from sipblas._kernels cimport Product, Scalar, Size
 from sipblas._threads cimport run_tasks, thread_count
 from sipblas._tiers cimport kernels
-from sipblas._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
-                            start_walk)
+from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
+                            cut, locate, share_out, start_walk)
 
 cnp.import_array()
 
@@ -20,21 +20,10 @@ cdef enum:
 cdef enum:
     # Elements in one operand of a tile: as complex64 they fill part of an L2 cache.
     TILE_ELEMENTS = 16384
-    # With this many tasks a thread, the last one to finish is not much later than the first.
-    TASKS_PER_THREAD = 16
 
 cdef struct ProductJob:
     Walk walk
     Product product
-
-
-cdef View matrix_view(cnp.ndarray array):
-    cdef View view
-    view.data, view.format = array.data, format_of(array)
-    view.stride[0] = 0
-    view.stride[1] = stride_from_end(array, -2)
-    view.stride[2] = stride_from_end(array, -1)
-    return view
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -101,10 +90,3 @@ def gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double co
         share_out(&job.walk, cols, 2 * threads, 32)
     p.m, p.n = rows.tile, cols.tile
     run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads, kernels.gemm_scratch(p))
-
-
-cdef void share_out(Walk *walk, Axis *axis, Size tasks, Size multiple) noexcept:
-    """Cut an axis finer, until the walk has about `tasks` tiles."""
-    cdef Size pieces = ceil_div(tasks, count_tiles(walk))
-    if pieces > 1:
-        cut(axis, axis.role, ceil_div(axis.tile, pieces), multiple)

@@ -46,8 +46,9 @@ def run_in_blocks(
     core_ndim: int,
     accepted: Container[DType],
     fallback: DType,
+    elements: int = BLOCK_ELEMENTS,
 ) -> None:
-    """Call compute(*inputs, out) on blocks of the leading axes, in types that it accepts.
+    """Call compute(*inputs, out) on blocks of the leading axes, in C order and in types it accepts.
 
     Arrays of other types, `out` among them, pass through a block of type `fallback`.
     """
@@ -56,7 +57,7 @@ def run_in_blocks(
     inputs = [unbroadcast(array, core_ndim) for array in inputs]
     # The kernels overflow to infinity without a warning, and so does this.
     with np.errstate(all="ignore"):
-        for index in blocks(out.shape[: out.ndim - core_ndim], BLOCK_ELEMENTS // core_size):
+        for index in blocks(out.shape[: out.ndim - core_ndim], elements // core_size):
             parts = [_block_of(array, index) for array in inputs]
             parts = [part if part.dtype in accepted else part.astype(fallback) for part in parts]
             target = _block_of(out, index)

@@ -3,8 +3,8 @@
 cimport numpy as cnp
 from libc.stdlib cimport labs
 
-from sipblas._arrays cimport empty, format_of
-from sipblas._kernels cimport COMPLEX64, FLOAT32, Run, Size, View
+from sipblas._arrays cimport empty, format_of, source_format_of
+from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_complex, is_real
 from sipblas._threads cimport run_tasks, thread_count
 from sipblas._tiers cimport kernels
 from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
@@ -27,14 +27,27 @@ cdef enum:
     # Up to here the GIL costs more to release and regain than the product takes.
     TINY = 512
 
+cdef enum Operation:
+    MUL, SCALE, AXPY
+
 cdef struct Job:
+    Operation operation
+    Scalar alpha
     Walk walk
     View views[OPERANDS]
     Size itemsize[OPERANDS]
     bint conj, stream
 
 
-cdef void multiply_rows(const void *shared, Size index, char *scratch) noexcept nogil:
+cdef inline void operate(const Job *job, const Run *runs, Size n, bint stream) noexcept nogil:
+    if job.operation == MUL:
+        kernels.mul(&runs[X], &runs[Y], &runs[OUT], n, job.conj, stream)
+    else:
+        kernels.axpy(job.alpha, &runs[X], &runs[Y] if job.operation == AXPY else NULL, &runs[OUT],
+                     n, stream)
+
+
+cdef void operate_on_rows(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
@@ -42,7 +55,7 @@ cdef void multiply_rows(const void *shared, Size index, char *scratch) noexcept 
     for i in range(OPERANDS):
         runs[i] = Run(tile.data[i], job.views[i].format, job.views[i].stride[2] == 0)
     for _row in range(tile.size[1]):
-        kernels.mul(&runs[X], &runs[Y], &runs[OUT], tile.size[2], job.conj, job.stream)
+        operate(job, runs, tile.size[2], job.stream)
         for i in range(OPERANDS):
             runs[i].data += job.views[i].stride[1]
 
@@ -57,7 +70,7 @@ cdef bint steps_by(const View *view, const Size *size, Size step) noexcept nogil
     return True
 
 
-cdef void multiply_staged(const void *shared, Size index, char *scratch) noexcept nogil:
+cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
@@ -71,7 +84,7 @@ cdef void multiply_staged(const void *shared, Size index, char *scratch) noexcep
         view = job.views[i]
         view.data = tile.data[i]
         runs[i] = Run(view.data, view.format, steps_by(&view, tile.size, 0))
-        if view.format < FLOAT32 and (
+        if (i == Y and job.operation == SCALE) or not is_real(view.format) and (
             runs[i].repeats or steps_by(&view, tile.size, job.itemsize[i])
         ):
             continue
@@ -79,8 +92,7 @@ cdef void multiply_staged(const void *shared, Size index, char *scratch) noexcep
         runs[i] = Run(staged.data, COMPLEX64, False)
         if i != OUT:
             kernels.copy(&staged, &view, tile.size, False)
-    kernels.mul(&runs[X], &runs[Y], &runs[OUT],
-                tile.size[0] * tile.size[1] * tile.size[2], job.conj, False)
+    operate(job, runs, tile.size[0] * tile.size[1] * tile.size[2], False)
     if runs[OUT].data == scratch:
         kernels.copy(&view, &staged, tile.size, False)
 
@@ -109,27 +121,28 @@ cdef Axis *crossing_axis(Walk *walk, const Axis *inner) noexcept:
 cdef bint has_direct_rows(const Job *job, const Axis *inner) noexcept:
     cdef int i
     for i in range(OPERANDS):
-        if job.views[i].format >= FLOAT32 or inner.stride[i] not in (0, job.itemsize[i]):
+        if is_real(job.views[i].format) or inner.stride[i] not in (0, job.itemsize[i]):
             return False
     return inner.size >= SHORTEST_DIRECT_ROW or job.walk.ndim == 1
 
 
-def mul(cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint conj, workers):
-    """Fill a non-empty `out`. The inputs broadcast to it, and are it or do not overlap it."""
-    cdef Job job
+cdef void start(Job *job, Operation operation, tuple arrays) except *:
     cdef cnp.ndarray array
-    cdef int i, role
-    cdef tuple arrays = (out, x, y)
+    cdef int i
+    job.operation = operation
     start_walk(&job.walk, arrays, 0)
     for i in range(OPERANDS):
         array = arrays[i]
         job.views[i].format, job.itemsize[i] = format_of(array), cnp.PyArray_ITEMSIZE(array)
-    job.conj = conj
-    job.stream = cnp.PyArray_NBYTES(out) >= STREAM_BYTES
 
+
+cdef void run(Job *job, cnp.ndarray out, workers) except *:
+    cdef int i, role
+    # A result that is also an input is in the cache already.
+    job.stream = cnp.PyArray_NBYTES(out) >= STREAM_BYTES and job.walk.data[X] != out.data
     cdef Axis *axes[3]
     axes[2] = &job.walk.axes[job.walk.ndim - 1]
-    cdef bint direct = has_direct_rows(&job, axes[2])
+    cdef bint direct = has_direct_rows(job, axes[2])
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
     cut(axes[2], 2, room // (min(axes[1].size, 32) if axes[1] else 1) // 16 * 16, 16)
@@ -144,9 +157,35 @@ def mul(cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint conj, workers):
 
     cdef int threads = thread_count(workers, cnp.PyArray_SIZE(out) * (1.0 if direct else 2.0))
     if direct:
-        run_tasks(multiply_rows, &job, count_tiles(&job.walk), threads, 0)
+        run_tasks(operate_on_rows, job, count_tiles(&job.walk), threads, 0)
     else:
-        run_tasks(multiply_staged, &job, count_tiles(&job.walk), threads, OPERANDS * STAGING_BYTES)
+        run_tasks(operate_on_staged, job, count_tiles(&job.walk), threads, OPERANDS * STAGING_BYTES)
+
+
+def mul(cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint conj, workers):
+    """Fill a non-empty `out`. The inputs broadcast to it, and are it or do not overlap it."""
+    cdef Job job
+    start(&job, MUL, (out, x, y))
+    job.conj = conj
+    run(&job, out, workers)
+
+
+def scale(double complex alpha, cnp.ndarray x, cnp.ndarray out, workers, bint pairs=False):
+    """out = alpha * x, as in mul. With `pairs`, x is real parts with the imaginary ones after."""
+    cdef Job job
+    start(&job, SCALE, (out, x, out))
+    job.alpha = Scalar(alpha.real, alpha.imag)
+    job.views[X].format = source_format_of(x, pairs)
+    job.itemsize[X] *= 1 + pairs
+    run(&job, out, workers)
+
+
+def axpy(double complex alpha, cnp.ndarray x, cnp.ndarray y):
+    """y += alpha * x, as in mul."""
+    cdef Job job
+    start(&job, AXPY, (y, x, y))
+    job.alpha = Scalar(alpha.real, alpha.imag)
+    run(&job, y, None)
 
 
 cdef bint is_plain_like(object candidate, cnp.ndarray model) noexcept:
@@ -168,7 +207,7 @@ def mul_if_plain(x, y, out, bint conj):
     cdef cnp.ndarray left = x, right = y
     cdef int format = format_of(left)
     cdef Size size = cnp.PyArray_SIZE(left)
-    if not (0 <= format < FLOAT32 and size):
+    if not (format >= 0 and is_complex(format) and size):
         return None
     if out is None:
         out = empty(x.shape, left.descr)

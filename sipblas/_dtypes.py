@@ -1,7 +1,7 @@
 """The element types, and which one a result gets."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +10,12 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+
+
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+
 
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sipblas import _core
+from sipblas import _core, _shapes
 from sipblas._blocks import run_in_blocks, run_kernel
 from sipblas._dtypes import COMPLEX128, Array, DType
-from sipblas._operands import Operands, Result, broadcast, require_ndim
+from sipblas._operands import Operands, Result
 from sipblas._threads import resolve_workers
 
 
@@ -52,7 +52,7 @@ def mul(
             return product
     operands = Operands(x=x, y=y)
     x, y = operands.arrays
-    result = operands.result(broadcast("the shapes", x=x.shape, y=y.shape), out, dtype)
+    result = operands.result(_shapes.mul(x, y), out, dtype)
     return _multiply(x, y, bool(conj), result, operands.precision(result), workers)
 
 
@@ -83,15 +83,7 @@ def colwise_mul(
     """
     operands = Operands(mat=mat, vec=vec)
     mat, vec = operands.arrays
-    require_ndim("mat", mat, "m, n")
-    require_ndim("vec", vec, "m")
-    if vec.shape[-1] != mat.shape[-2]:
-        raise ValueError(
-            f"vec must have one element for each of the {mat.shape[-2]} rows of mat, "
-            f"got shape {vec.shape}"
-        )
-    batch = broadcast("the batch axes", mat=mat.shape[:-2], vec=vec.shape[:-1])
-    result = operands.result(batch + mat.shape[-2:], out, dtype)
+    result = operands.result(_shapes.colwise_mul(mat, vec), out, dtype)
     return _multiply(mat, vec[..., None], False, result, operands.precision(result), workers)
 
 

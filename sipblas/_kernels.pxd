@@ -1,10 +1,18 @@
 # Declarations of kernels/table.h, where they are documented.
 
+from libcpp cimport bool as cpp_bool
+
+
 cdef extern from "kernels/table.h" namespace "sipblas" nogil:
     ctypedef Py_ssize_t Size
 
     enum Format:
-        COMPLEX64, COMPLEX32, BCOMPLEX32, FLOAT32, FLOAT16, BFLOAT16
+        COMPLEX64, COMPLEX32, BCOMPLEX32, FLOAT32, FLOAT16, BFLOAT16,
+        IQ_INT8, IQ_UINT8, IQ_INT16,
+        SWAPPED_IQ_INT16, SWAPPED_COMPLEX64, SWAPPED_COMPLEX32, SWAPPED_BCOMPLEX32
+
+    bint is_complex(int format)
+    bint is_real(int format)
 
     struct View:
         char *data
@@ -24,6 +32,18 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         Size count, m, n, k
         Scalar alpha, beta
         bint conj_a, conj_b
+
+    enum Method:
+        PIVOTING, RIDGE
+
+    const Size MAX_LANE_SIDE
+    const float SINGLE_CANCELLATION
+
+    struct Systems:
+        View a, b, reg, out
+        cpp_bool *doubted
+        Size doubted_stride, count, m, n, k
+        int method
 
     struct Rows:
         char *data
@@ -45,6 +65,10 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         Size lanes
         void copy(const View *to, const View *source, const Size *size, bint conj) const
         void mul(const Run *x, const Run *y, const Run *out, Size n, bint conj, bint stream) const
+        void axpy(Scalar, const Run *x, const Run *y, const Run *out, Size n, bint stream) const
+        void dot(const Run *x, const Run *y, Size n, float *sums) const
+        Size solve_scratch(const Systems *) const
+        void solve(const Systems *, char *scratch) const
         Size gemm_scratch(const Product *) const
         void gemm(const Product *, char *scratch) const
         RealGemm float32_gemm, bfloat16_gemm

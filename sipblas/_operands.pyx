@@ -59,10 +59,10 @@ def as_scalar(str name, value):
     return complex(array.astype(COMPLEX128))
 
 
-def require_ndim(str name, cnp.ndarray array, str axes):
+def require_ndim(str name, array, str axes):
     """Check that the array has at least the trailing axes listed, as in "m, n"."""
     if array.ndim <= axes.count(","):
-        raise ValueError(f"{name} must have shape (..., {axes}), got {np.shape(array)}")
+        raise ValueError(f"{name} must have shape (..., {axes}), got {array.shape}")
 
 
 def broadcast(str what, **shapes):

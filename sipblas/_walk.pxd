@@ -9,10 +9,12 @@ from sipblas._arrays cimport stride_from_end
 from sipblas._kernels cimport Size, ceil_div
 
 cdef enum:
-    MAX_OPERANDS = 4
+    MAX_OPERANDS = 5
     MAX_AXES = 64 + 3
     ROLES = 3
     NO_ROLE = ROLES
+    # With this many tasks a thread, the last one to finish is not much later than the first.
+    TASKS_PER_THREAD = 16
 
 cdef struct Axis:
     Size size, tile
@@ -132,3 +134,10 @@ cdef inline Tile locate(const Walk *walk, Size index) noexcept nogil:
         for operand in range(MAX_OPERANDS):
             tile.data[operand] += start * axis.stride[operand]
     return tile
+
+
+cdef inline void share_out(Walk *walk, Axis *axis, Size tasks, Size multiple) noexcept:
+    """Cut an axis finer, until the walk has about `tasks` tiles."""
+    cdef Size pieces = ceil_div(tasks, count_tiles(walk))
+    if pieces > 1:
+        cut(axis, axis.role, ceil_div(axis.tile, pieces), multiple)

@@ -47,7 +47,9 @@ def test_an_unknown_mode():
         sipblas.show_config("json")
 
 
-@pytest.mark.parametrize("module", [sipblas, sipblas.opm], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "module", [sipblas, sipblas.blas, sipblas.opm], ids=lambda module: module.__name__
+)
 def test_docstring_examples(module):
     runner = doctest.DocTestRunner()
     for name in module.__all__:

@@ -1,61 +1,151 @@
-"""The kernels' widening and narrowing, against NumPy's and ml_dtypes'."""
-
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-import sipblas
-
-halves = pytest.mark.parametrize(
-    ("part", "whole"), [(np.float16, sipblas.complex32), (sipblas.bfloat16, sipblas.bcomplex32)]
+from sipblas import bcomplex32, cast, complex32, from_iq
+from tests.support import (
+    COMPLEX,
+    SINGLE,
+    assert_rounded,
+    bits,
+    every_complex,
+    every_layout,
+    every_side,
+    generators,
+    guarded,
+    layouts,
+    operand_types,
+    random,
+    wide,
 )
 
-
-def every_pattern(part):
-    return np.arange(65536, dtype=np.uint16).view(part)
-
-
-def real_parts(numbers, part):
-    return numbers.view(part)[::2]
+SAMPLE_TYPES = ["i1", "u1", "<i2", ">i2", "<f2", ">f2", "<f4", ">f4"]
+every_sample_type = pytest.mark.parametrize("source", SAMPLE_TYPES)
+result_types = st.sampled_from([*COMPLEX, np.dtype(complex)])
 
 
-def assert_same_values(result, expected):
-    with np.errstate(invalid="ignore"):
-        numbers = ~np.isnan(expected)
-        np.testing.assert_array_equal(np.isnan(result), ~numbers)
-    assert result[numbers].tobytes() == expected[numbers].tobytes()
+def all_samples(source):
+    """Every finite value of up to 16 bits."""
+    source = np.dtype(source)
+    native = source.newbyteorder("=")
+    values = np.arange(2**16).astype(f"u{min(source.itemsize, 2)}")
+    values = values.view(np.float16).astype(native) if source.kind == "f" else values.view(native)
+    return values[np.isfinite(values)].astype(source)
 
 
-@halves
-def test_every_pattern_widens_exactly(part, whole):
-    values = every_pattern(part)
-    pairs = np.stack([values, np.zeros_like(values)], axis=-1).view(whole)[:, 0]
-    with np.errstate(invalid="ignore"):  # Arm flags a signalling NaN
-        exact = values.astype(np.float32)
-    for x in (pairs, values):
-        result = sipblas.mul(x, 1, dtype=np.complex64)
-        assert_same_values(real_parts(result, np.float32), exact)
-    assert_same_values(real_parts(sipblas.mul(pairs, 1), part), values)
+def sigmf(samples):
+    values = samples.astype(float) - 128 * (samples.dtype.kind == "u")
+    values /= 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
+    return np.ascontiguousarray(values).view(complex)
 
 
-@halves
-def test_every_tie_and_its_neighbours_round_to_nearest_even(part, whole):
-    # Every pattern of the upper 20 bits that can be a tie, and one step to either side of it.
-    upper = np.arange(1 << 20, dtype=np.uint32) << 12
-    values = np.concatenate([upper - 1, upper, upper + 1]).view(np.float32)
-    with np.errstate(all="ignore"):
-        expected = values.astype(part)
-    assert_same_values(real_parts(sipblas.mul(values, 1, dtype=whole), part), expected)
+@every_sample_type
+@pytest.mark.parametrize("dtype", [*COMPLEX, complex], ids=str)
+def test_every_sample_from_a_read_only_map(source, dtype, tmp_path):
+    samples = all_samples(source)
+    samples.tofile(tmp_path / "capture")
+    result = from_iq(np.memmap(tmp_path / "capture", source, "r"), dtype)
+    assert type(result) is np.ndarray
+    assert bits(result) == bits(sigmf(samples).astype(dtype))
+
+
+@every_sample_type
+@every_layout
+def test_samples_in_any_layout(rng, source, layout):
+    samples = rng.choice(all_samples(source), (5, 70, 6))
+    out = layout(np.zeros((5, 70, 3), np.complex64))
+    assert from_iq(layout(samples), out=out) is out
+    assert np.array_equal(out, sigmf(samples))
+
+
+@every_sample_type
+@every_side
+def test_every_length_between_guard_pages(rng, source, side):
+    values = all_samples(source)
+    for n in [*range(1, 36), 99]:
+        samples, out = rng.choice(values, 2 * n), guarded(np.zeros(n, complex32), side)
+        assert bits(from_iq(guarded(samples, side), out=out)) == bits(
+            sigmf(samples).astype(complex32)
+        )
+
+
+def test_a_scale_replaces_the_default_but_not_the_centring():
+    assert wide(from_iq(np.array([129, 0], np.uint8), scale=2)) == 2 - 256j
+    assert from_iq(np.array([3, 4], np.int16), np.complex64, scale=1j) == -4 + 3j
+    assert from_iq(np.zeros((3, 0), np.int8)).shape == (3, 0)
+
+
+def test_samples_may_be_converted_in_place():
+    samples = np.arange(2000, dtype=np.int16)
+    assert bits(from_iq(samples.copy())) == bits(from_iq(samples, out=samples.view(complex32)))
 
 
 @pytest.mark.parametrize(
-    ("whole", "step"), [(sipblas.complex32, 2.0**-10), (sipblas.bcomplex32, 2.0**-7)]
+    ("samples", "options", "error", "message"),
+    [
+        ([1, 2], {}, TypeError, "dtype of samples must be one of .* got int64"),
+        (np.ones(2, np.complex64), {}, TypeError, "got complex64"),
+        (np.ones(3, np.int8), {}, ValueError, "even last axis"),
+        (np.int8(1), {}, ValueError, "samples must have shape"),
+        (np.ones(2, np.int8), {"dtype": np.float32}, TypeError, "dtype must be one of"),
+        (np.ones(2, np.int8), {"scale": [1, 2]}, ValueError, "scale must be a scalar"),
+    ],
 )
-def test_double_precision_is_rounded_once(whole, step):
-    just_past_a_tie = np.array([1 + step / 2 + 2.0**-40])
-    assert sipblas.mul(just_past_a_tie, 1, dtype=whole).astype(complex) == 1 + step
+def test_refused_samples(samples, options, error, message):
+    with pytest.raises(error, match=message):
+        from_iq(samples, **options)
 
 
-def test_subnormal_products_are_kept():
-    x = np.array([2.0**-70], np.complex64)
-    assert sipblas.mul(x, x).astype(complex) == 2.0**-140
-    assert sipblas.gemm_batched([x], [x]).astype(complex) == 2.0**-140
+@every_complex
+@pytest.mark.parametrize("source", [complex32, bcomplex32], ids=lambda t: t.__name__)
+@pytest.mark.parametrize("order", "<>")
+def test_every_half_pattern_is_cast_as_ml_dtypes_does(source, order, dtype):
+    x = np.arange(2**16, dtype=np.uint16).view(source)
+    with np.errstate(all="ignore"):
+        expected = x.astype(np.complex64).astype(dtype)
+        result = cast(x.astype(x.dtype.newbyteorder(order)), dtype)
+        np.testing.assert_array_equal(wide(result).view(float), wide(expected).view(float))
+
+
+def test_the_scale_comes_before_the_rounding_and_spares_infinities():
+    x = np.array([2.0**40, complex(np.inf, 2.0**30)], np.complex64)
+    assert wide(cast(x, complex32, scale=2.0**-30)).tolist() == [1024, complex(np.inf, 1)]
+
+
+@given(
+    generators,
+    st.lists(st.integers(0, 40), max_size=3),
+    operand_types,
+    result_types,
+    st.sampled_from([1, -0.375, 2 - 1j]),
+    layouts,
+    layouts,
+)
+def test_any_cast(rng, shape, source, dtype, scale, layout, out_layout):
+    x = random(rng, shape, source)
+    result = cast(layout(x), dtype, scale=scale, out=out_layout(np.zeros(shape, dtype)))
+    assert_rounded(result, scale * wide(x), 4 * SINGLE * abs(scale * wide(x)) * (scale != 1))
+    assert bits(result) == bits(cast(x, dtype, scale=scale, workers=3))
+
+
+@pytest.mark.once
+def test_streamed_results(rng):
+    samples = np.resize(all_samples(">i2"), 2**22 + 6)
+    out = np.zeros(2**21 + 4, np.complex64)[1:]
+    assert np.array_equal(from_iq(samples, out=out), sigmf(samples))
+
+
+@pytest.mark.parametrize("dtype", [complex32, bcomplex32], ids=lambda t: t.__name__)
+@every_layout
+def test_the_documented_way_to_save_round_trips(rng, dtype, layout, tmp_path):
+    x = layout(random(rng, (4, 3), dtype))
+    np.save(tmp_path / "x.npy", np.asarray(x, dtype)[..., None].view(np.uint16))
+    saved = np.load(tmp_path / "x.npy", mmap_mode="r")
+    assert bits(np.ascontiguousarray(saved).view(dtype)[..., 0]) == bits(x)
+
+
+def test_tensors(torch):
+    result = from_iq(torch.tensor([16384, -8192], dtype=torch.int16))
+    assert result.dtype == torch.complex32
+    assert cast(result, torch.complex64).tolist() == [0.5 - 0.25j]

@@ -178,15 +178,14 @@ void copy(const View *to, const View *from, const Size *size, bool conj) {
     merge(plan.middle, plan.inner);
     order(plan.outer, plan.middle);
 
-    with_part(to->format == COMPLEX64 ? from->format : to->format, [&](auto part) {
-        using Part = decltype(part);
-        if (to->format != COMPLEX64)
-            copy_as<Complex<Part>, Complex64>(plan);
-        else if (is_complex(from->format))
-            copy_as<Complex64, Complex<Part>>(plan);
-        else
-            copy_as<Complex64, RealAsComplex<Part>>(plan);
-    });
+    if (to->format != COMPLEX64)
+        with_part(to->format,
+                  [&](auto part) { copy_as<Complex<decltype(part)>, Complex64>(plan); });
+    else if (is_real(from->format))
+        with_part(from->format,
+                  [&](auto part) { copy_as<Complex64, RealAsComplex<decltype(part)>>(plan); });
+    else
+        with_source(from->format, [&](auto source) { copy_as<Complex64, decltype(source)>(plan); });
 }
 
 }  // namespace

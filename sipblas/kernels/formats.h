@@ -38,6 +38,49 @@ INLINE Shorts to_bfloat16(Vec v) { return truncate(bfloat16_bits(v)); }
 using Float16 = SixteenBits<from_half, to_half>;
 using Bfloat16 = SixteenBits<from_bfloat16, to_bfloat16>;
 
+template <class Vector>
+INLINE Vector swap_byte_pairs(Vector v) {
+    typedef uint16_t Pairs __attribute__((vector_size(sizeof(Vector))));
+    return Vector(Pairs(v) << 8 | Pairs(v) >> 8);
+}
+
+// The low Bits of each word, as a signed integer.
+template <int Bits>
+INLINE Vec from_integer(Words v) {
+    using Integers = decltype(Vec{} < Vec{});
+    return __builtin_convertvector(Integers(v << (32 - Bits)) >> (32 - Bits), Vec);
+}
+INLINE Vec from_int16(Shorts v) { return from_integer<16>(extend(v)); }
+
+// The rest of the formats are only read.
+template <Vec (*Widen)(Shorts), bool Swapped>
+struct SixteenBitPairs {
+    static constexpr Size BYTES = 4;
+    template <class... Count>
+    static INLINE Vec load(const void *from, Count... n) {
+        const Shorts v = load_shorts(from, 2 * n...);
+        return Widen(Swapped ? swap_byte_pairs(v) : v);
+    }
+};
+
+struct SwappedComplex64 {
+    static constexpr Size BYTES = 8;
+    template <class... Count>
+    static INLINE Vec load(const void *from, Count... n) {
+        const Words v = swap_byte_pairs(Words(Float32::load(from, 2 * n...)));
+        return Vec(v << 16 | v >> 16);
+    }
+};
+
+template <uint32_t Centre>
+struct BytePairs {
+    static constexpr Size BYTES = 2;
+    static INLINE Vec load(const void *from, Size n = PAIRS) {
+        const Words pairs = extend(load_shorts(from, n));
+        return from_integer<8>(Words(zip_low(Vec(pairs), Vec(pairs >> 8))) ^ Centre);
+    }
+};
+
 template <class PartType>
 struct Complex {
     using Part = PartType;
@@ -58,8 +101,6 @@ struct RealAsComplex {
 
 using Complex64 = Complex<Float32>;
 
-constexpr bool is_complex(int format) { return format < FLOAT32; }
-
 constexpr Size element_bytes(int format) {
     return (format == COMPLEX64 || format == FLOAT32 ? 4 : 2) * (is_complex(format) ? 2 : 1);
 }
@@ -76,6 +117,29 @@ INLINE void with_part(int format, Body body) {
             return body(Float16{});
         default:
             return body(Bfloat16{});
+    }
+}
+
+// Calls body with the type of any format that holds pairs.
+template <class Body>
+INLINE void with_source(int format, Body body) {
+    switch (format) {
+        case IQ_INT8:
+            return body(BytePairs<0>{});
+        case IQ_UINT8:
+            return body(BytePairs<128>{});
+        case IQ_INT16:
+            return body(SixteenBitPairs<from_int16, false>{});
+        case SWAPPED_IQ_INT16:
+            return body(SixteenBitPairs<from_int16, true>{});
+        case SWAPPED_COMPLEX64:
+            return body(SwappedComplex64{});
+        case SWAPPED_COMPLEX32:
+            return body(SixteenBitPairs<from_half, true>{});
+        case SWAPPED_BCOMPLEX32:
+            return body(SixteenBitPairs<from_bfloat16, true>{});
+        default:
+            return with_part(format, [&](auto part) { body(Complex<decltype(part)>{}); });
     }
 }
 

@@ -61,7 +61,7 @@ struct LaneMultiplier {
                 multiply_lanes<depth.VALUE>(left, right, out_lanes, ceil_div(out.count, LANES), p.m,
                                             p.n, p.k, ahead);
         });
-        store_lanes(out, out_lanes);
+        store_lanes(out, {out_lanes, p.m * p.n, p.n, 1}, nullptr);
     }
 };
 

@@ -11,12 +11,20 @@ namespace {
 struct Lanes {
     Planar *data;
     Size group, row, col;
+
+    INLINE Lanes operator[](Size index) const { return {data + index * group, group, row, col}; }
+    INLINE Planar &operator()(Size i, Size j) const { return data[i * row + j * col]; }
+    INLINE Lanes from(Size i, Size j) const { return {data + i * row + j * col, group, row, col}; }
+    INLINE Lanes transposed() const { return {data, group, col, row}; }
+    // The same, with a step that the compiler knows.
+    INLINE Lanes row_major() const { return {data, group, row, 1}; }
 };
 
-// A record is one matrix's real numbers, contiguous in memory.
+// A record is one matrix's real numbers, contiguous in memory, or one row's.
 struct Records {
     char *data;
     Size stride, count, fields;
+    Size group;  // vectors from one group's lanes to the next
 };
 
 // Adjacent records of a few fields share vectors, and need fewer shuffles than a transposition.
@@ -40,7 +48,7 @@ void load_records(const Records from, Vec *to, Vec signs) {
     Size first = with_short_records<Part>(from, [&](auto fields) {
         constexpr int N = fields.VALUE;
         const char *next = from.data;
-        for (Size group = 0; group < from.count / LANES; group++, to += N) {
+        for (Size group = 0; group < from.count / LANES; group++, to += from.group) {
             Vec v[N];
             UNROLL
             for (int i = 0; i < N; i++, next += LANES * Part::BYTES) v[i] = Part::load(next);
@@ -49,7 +57,7 @@ void load_records(const Records from, Vec *to, Vec signs) {
             for (int i = 0; i < N; i++) to[i] = conjugated(v[i], i);
         }
     });
-    for (; first < from.count; first += LANES, to += from.fields) {
+    for (; first < from.count; first += LANES, to += from.group) {
         const Size last = from.count - first - 1;
         for (Size field = 0; field < from.fields; field += LANES) {
             const char *next = from.data + first * from.stride + field * Part::BYTES;
@@ -73,7 +81,7 @@ void store_records(const Records to, const Vec *from) {
     Size first = with_short_records<Part>(to, [&](auto fields) {
         constexpr int N = fields.VALUE;
         char *next = to.data;
-        for (Size group = 0; group < to.count / LANES; group++, from += N) {
+        for (Size group = 0; group < to.count / LANES; group++, from += to.group) {
             Vec v[N];
             UNROLL
             for (int i = 0; i < N; i++) v[i] = from[i];
@@ -82,7 +90,7 @@ void store_records(const Records to, const Vec *from) {
             for (int i = 0; i < N; i++, next += LANES * Part::BYTES) Part::store(next, v[i]);
         }
     });
-    for (; first < to.count; first += LANES, from += to.fields) {
+    for (; first < to.count; first += LANES, from += to.group) {
         const Size records = to.count - first;
         for (Size field = 0; field < to.fields; field += LANES) {
             char *next = to.data + first * to.stride + field * Part::BYTES;
@@ -108,29 +116,41 @@ INLINE bool are_records(const Matrices &matrices) {
     return is_complex(matrices.format) && matrices.is_row_major();
 }
 
-// The result is row-major. `staging` has room for the matrices as complex64.
-Lanes load_lanes(Matrices from, Planar *to, char *staging, bool conj = false) {
+// Calls body(records, lanes) once, or for each row if the lanes have gaps. Their rows are then
+// whole vectors of fields, so that none overruns into another.
+template <class Body>
+INLINE void for_each_record(const Matrices &matrices, const Lanes &lanes, Body body) {
+    const Size rows = lanes.row == matrices.cols ? matrices.rows : 1;
+    for (Size row = 0; row < matrices.rows; row += rows)
+        body(Records{matrices.data + row * matrices.stride[1], matrices.stride[0], matrices.count,
+                     2 * rows * matrices.cols, 2 * lanes.group},
+             &lanes(row, 0).re);
+}
+
+// Lanes are row-major. `staging` has room for the matrices as complex64.
+void load_lanes(Matrices from, Lanes to, char *staging, bool conj = false) {
     if (!are_records(from)) from = stage(from, staging);
-    const Size elements = from.rows * from.cols;
-    const Records records = {from.data, from.stride[0], from.is_shared() ? 1 : from.count,
-                             2 * elements};
     with_part(from.format, [&](auto part) {
-        load_records<decltype(part)>(records, &to->re, splat(conj ? -0.0f : 0.0f));
+        for_each_record(from, to, [&](Records records, Vec *fields) {
+            load_records<decltype(part)>(records, fields, splat(conj ? -0.0f : 0.0f));
+        });
     });
-    return {to, from.is_shared() ? 0 : elements, from.cols, 1};
 }
 
-// Keeps the order that the matrices have in memory.
+// Keeps the order that the matrices have in memory, and loads a shared matrix once.
 INLINE Lanes load_lanes_in_any_order(const Matrices &from, Planar *to, char *staging, bool conj) {
-    if (from.is_row_major() || !from.is_column_major()) return load_lanes(from, to, staging, conj);
-    Lanes lanes = load_lanes(from.transposed(), to, staging, conj);
-    return {lanes.data, lanes.group, lanes.col, lanes.row};
+    const bool flips = !from.is_row_major() && from.is_column_major();
+    const Matrices source = flips ? from.transposed() : from;
+    const Lanes lanes = {to, from.is_shared() ? 0 : from.rows * from.cols, source.cols, 1};
+    load_lanes(from.is_shared() ? source.slice(0, 1) : source, lanes, staging, conj);
+    return flips ? lanes.transposed() : lanes;
 }
 
-// `from` is row-major, and are_records(to).
-void store_lanes(const Matrices &to, const Planar *from) {
-    const Records records = {to.data, to.stride[0], to.count, 2 * to.rows * to.cols};
-    with_part(to.format, [&](auto part) { store_records<decltype(part)>(records, &from->re); });
+void store_lanes(const Matrices &to, Lanes from, char *staging) {
+    const Matrices target = are_records(to) ? to : to.dense_at(staging);
+    with_part(target.format,
+              [&](auto part) { for_each_record(target, from, store_records<decltype(part)>); });
+    if (!are_records(to)) copy(to, target);
 }
 
 }  // namespace

@@ -11,7 +11,25 @@ namespace sipblas {
 using Size = ptrdiff_t;
 
 // A real format that is read as complex has an imaginary part of zero.
-enum Format { COMPLEX64, COMPLEX32, BCOMPLEX32, FLOAT32, FLOAT16, BFLOAT16 };
+// From IQ_INT8 on they are pairs that only `copy` and `axpy` read. IQ_UINT8 is centred on 128.
+enum Format {
+    COMPLEX64,
+    COMPLEX32,
+    BCOMPLEX32,
+    FLOAT32,
+    FLOAT16,
+    BFLOAT16,
+    IQ_INT8,
+    IQ_UINT8,
+    IQ_INT16,
+    SWAPPED_IQ_INT16,
+    SWAPPED_COMPLEX64,
+    SWAPPED_COMPLEX32,
+    SWAPPED_BCOMPLEX32
+};
+
+static constexpr bool is_complex(int format) { return format < FLOAT32; }
+static constexpr bool is_real(int format) { return FLOAT32 <= format && format <= BFLOAT16; }
 
 // Three axes of an array; for matrices they are batch, row and column.
 struct View {
@@ -38,6 +56,24 @@ struct Product {
     Size count, m, n, k;
     Scalar alpha, beta;
     bool conj_a, conj_b;
+};
+
+enum Method { PIVOTING, RIDGE };
+
+constexpr Size MAX_LANE_SIDE = 64;
+// A pivot that is this much smaller than the terms that made it is mostly rounding error.
+constexpr float SINGLE_CANCELLATION = 0x1p-17f;
+
+// `count` systems, in which a is m x n, b is m x k and out is n x k. Without b.data, b is the
+// identity and a is not wide. The shorter side of a is at most MAX_LANE_SIDE. reg is 1 x 1.
+// `doubted` is set where a result must be computed again in double precision: the matrix is
+// nearly singular, not finite, or at the edge of the range. out overlaps nothing.
+struct Systems {
+    View a, b, reg, out;
+    bool *doubted;
+    Size doubted_stride;
+    Size count, m, n, k;
+    int method;
 };
 
 // Rows of real numbers, each contiguous.
@@ -73,9 +109,15 @@ struct Kernels {
     void (*copy)(const View *to, const View *from, const Size *size, bool conj);
     // out may be x or y. `stream` writes past the caches.
     void (*mul)(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream);
+    // out = alpha * x + y. y is null, or has the format of out.
+    void (*axpy)(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream);
+    // The four sums of x.re * y.re, x.im * y.im, x.re * y.im and x.im * y.re. No run repeats.
+    void (*dot)(const Run *x, const Run *y, Size n, float *sums);
 
     Size (*gemm_scratch)(const Product *product);
     void (*gemm)(const Product *product, char *scratch);
+    Size (*solve_scratch)(const Systems *systems);
+    void (*solve)(const Systems *systems, char *scratch);
 
     RealGemm float32_gemm;
     // Rounds the factors to bfloat16 if the tier has such instructions; else float32_gemm again.

@@ -1,8 +1,9 @@
 // Compiled once for each tier, with SIPBLAS_TIER naming the table that it defines.
+#include "elementwise.h"
 #include "gemm.h"
 #include "layer.h"
-#include "mul.h"
 #include "real_gemm.h"
+#include "solve.h"
 #include "spin.h"
 
 namespace sipblas {
@@ -12,8 +13,12 @@ extern constexpr Kernels SIPBLAS_TIER = {
     LANES,
     copy,
     mul,
+    axpy,
+    dot,
     gemm_scratch,
     gemm,
+    solve_scratch,
+    solve,
     real_gemm<FmaEngine>(),
     real_gemm<Bfloat16Engine>(),
     read_activations,

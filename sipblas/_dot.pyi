@@ -1,0 +1,3 @@
+from sipblas._dtypes import Array
+
+def dot(x: Array, y: Array, conj_x: bool) -> complex: ...

@@ -1,0 +1,5 @@
+from sipblas._dtypes import Array
+
+SINGLE_TOLERANCE: float
+
+def solve(a: Array, b: Array, tolerance: float) -> Array: ...

@@ -1,0 +1,133 @@
+"""Solves a batch in single precision, and again in double wherever that is in doubt.
+
+Double precision holds the square of any float32, so it covers every scale, and it has the digits
+to tell a singular matrix from an ill-conditioned one.
+"""
+
+import math
+
+import numpy as np
+
+from sipblas import _systems
+from sipblas._arrays import kernels_read
+from sipblas._blocks import BLOCK_ELEMENTS, run_in_blocks
+from sipblas._dtypes import COMPLEX64, COMPLEX128, FLOAT32, KERNEL_TYPES, Array, DType, Shape
+from sipblas._operands import unbroadcast
+
+# Singular is a pivot this much smaller than the terms that made it, by the precision of the input.
+_TOLERANCE = {COMPLEX64: 2.0**-40, COMPLEX128: 2.0**-49}
+# Bounds the flags of a block, one byte for each matrix, and the copy of `reg`.
+_MOST_MATRICES = 1 << 18
+# Scales whose squares leave float32 room for the normal equations, as in the kernels.
+_MODERATE = 2.0**32
+
+
+class Solution:
+    def __init__(self, precision: DType, raises: bool, workers: int | None) -> None:
+        self._precision, self._raises, self._workers = precision, raises, workers
+        self._first_singular: Shape | None = None
+
+    def fill(self, a: Array, b: Array | None, reg: Array | None, out: Array) -> None:
+        """out = a^-1 b, or with `reg` the ridge regression. Without b it is the identity."""
+        if out.size == 0 or a.size == 0:
+            out[...] = 0
+            return
+        if b is None and a.shape[-2] < a.shape[-1]:
+            a, out = a.mT, out.mT
+        self._batch, self._done = out.shape[:-2], 0
+        single = self._precision is COMPLEX64
+        self._in_lanes = single and _systems.fits_lanes(*a.shape[-2:])
+        if single and reg is not None and reg.size <= _MOST_MATRICES:
+            with np.errstate(all="ignore"):
+                reg = reg.astype(FLOAT32)
+        inputs = [array for array in (a, b, reg) if array is not None]
+
+        def solve_block(*parts: Array) -> None:
+            last = None if reg is None else parts[-2]
+            self._solve_block(parts[0], None if b is None else parts[1], last, parts[-1])
+
+        elements = BLOCK_ELEMENTS
+        if self._in_lanes and kernels_read(out, *inputs):
+            if math.prod(self._batch) <= _MOST_MATRICES:
+                return solve_block(*inputs, out)
+            elements = _MOST_MATRICES * out.shape[-2] * out.shape[-1]
+        accepted = KERNEL_TYPES if self._in_lanes else {self._precision}
+        run_in_blocks(solve_block, inputs, out, 2, accepted, self._precision, elements)
+
+    def check(self) -> None:
+        if self._first_singular is not None:
+            index = self._first_singular
+            where = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+            raise np.linalg.LinAlgError(
+                f'the matrix{where} is singular or not finite; errors="nan" gives NaN for it'
+            )
+
+    def _solve_block(self, a: Array, b: Array | None, reg: Array | None, out: Array) -> None:
+        if self._first_singular is not None:
+            return
+        if self._in_lanes:
+            doubted = _systems.solve(a, b, reg, out, self._workers)
+        elif self._precision is COMPLEX64:
+            doubted = _single_by_lapack(a, b, reg, out)
+        else:
+            doubted = np.ones(out.shape[:-2], bool)
+        if doubted.any():
+            self._solve_in_double(a, b, reg, out[None], np.flatnonzero(doubted))
+        self._done += doubted.size
+
+    def _solve_in_double(
+        self, a: Array, b: Array | None, reg: Array | None, out: Array, chosen: Array
+    ) -> None:
+        batch = out.shape[:-2]
+        size = sum(x.shape[-2] * x.shape[-1] for x in (a, b, out) if x is not None)
+        step = max(BLOCK_ELEMENTS // 2 // size, 1)
+
+        def take(array: Array, index: tuple[Array, ...]) -> Array:
+            return np.broadcast_to(array, batch + array.shape[-2:])[index].astype(COMPLEX128)
+
+        for start in range(0, len(chosen), step):
+            index = np.unravel_index(chosen[start : start + step], batch)
+            rest = (None if array is None else take(array, index) for array in (b, reg))
+            with np.errstate(all="ignore"):
+                x, singular = _by_lapack(take(a, index), _TOLERANCE[self._precision], *rest)
+                x[singular] = complex(np.nan, np.nan)
+                out[index] = x
+            if self._raises and singular.any():
+                place = self._done + chosen[start + singular.argmax()]
+                self._first_singular = tuple(map(int, np.unravel_index(place, self._batch)))
+                return
+
+
+def _single_by_lapack(a: Array, b: Array | None, reg: Array | None, out: Array) -> Array:
+    """Fill `out`, and return which matrices of it are in doubt."""
+    from sipblas._lapack import SINGLE_TOLERANCE
+
+    out[...], doubted = _by_lapack(a, SINGLE_TOLERANCE, b, reg)
+    doubted |= ~np.isfinite(out).all((-2, -1))
+    for array in (a, b):
+        if array is not None:
+            size = abs(unbroadcast(array, 2)).max((-2, -1))
+            doubted |= (size != 0) & ~((size > 1 / _MODERATE) & (size < _MODERATE))
+    return doubted
+
+
+def _by_lapack(
+    a: Array, tolerance: float, b: Array | None = None, reg: Array | None = None
+) -> tuple[Array, Array]:
+    """The solutions in the type of a, and which matrices are singular."""
+    from sipblas import _lapack
+
+    wide, adjoint = a.shape[-2] < a.shape[-1], a
+    if reg is not None:
+        adjoint = a.conj().mT
+        gram = a @ adjoint if wide else adjoint @ a
+        a = gram + reg * np.eye(gram.shape[-1], dtype=a.dtype)
+        b = b if wide else adjoint if b is None else adjoint @ b
+    if b is None:
+        b = np.eye(a.shape[-1], dtype=a.dtype)
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    lu, x = (np.broadcast_to(y, batch + y.shape[-2:]).mT.copy() for y in (a, b))
+    singular = _lapack.solve(
+        lu.reshape(-1, *lu.shape[-2:]), x.reshape(-1, *x.shape[-2:]), tolerance
+    )
+    return adjoint @ x.mT if wide else x.mT, singular.reshape(batch)

@@ -1,0 +1,6 @@
+from sipblas._dtypes import Array
+
+def fits_lanes(m: int, n: int) -> bool: ...
+def solve(
+    a: Array, b: Array | None, reg: Array | None, out: Array, workers: int | None
+) -> Array: ...

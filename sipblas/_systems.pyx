@@ -1,0 +1,83 @@
+"""The loop over batches of small linear systems."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libcpp cimport bool as cpp_bool
+
+from sipblas._arrays cimport matrix_view
+from sipblas._kernels cimport MAX_LANE_SIDE, PIVOTING, RIDGE, Size, Systems
+from sipblas._threads cimport run_tasks, thread_count
+from sipblas._tiers cimport kernels
+from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
+                            cut, locate, share_out, start_walk)
+
+cnp.import_array()
+
+cdef enum:
+    OUT, A, B, REG, DOUBTED
+
+cdef enum:
+    BATCH, COLS
+
+cdef enum:
+    # In one operand of a system. The scratch of a thread then stays under 4 MiB.
+    MAX_ELEMENTS = 4096
+
+cdef struct Job:
+    Walk walk
+    Systems systems
+
+
+def fits_lanes(Size m, Size n):
+    return min(m, n) <= MAX_LANE_SIDE and m * n <= MAX_ELEMENTS
+
+
+cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile = locate(&job.walk, index)
+    cdef Systems s = job.systems
+    s.out.data, s.a.data, s.reg.data = tile.data[OUT], tile.data[A], tile.data[REG]
+    if s.b.data:
+        s.b.data = tile.data[B]
+    s.doubted = <cpp_bool *>tile.data[DOUBTED]
+    s.count, s.k = tile.size[BATCH], tile.size[COLS]
+    kernels.solve(&s, scratch)
+
+
+def solve(cnp.ndarray a, cnp.ndarray b, cnp.ndarray reg, cnp.ndarray out, workers):
+    """Fill a non-empty `out`, and return which matrices of it are in doubt.
+
+    Without b it is the identity. With reg, of shape (..., 1, 1), this is ridge regression.
+    """
+    cdef cnp.ndarray doubted = np.zeros((<object>out).shape[:-2] + (1, 1), bool)
+    cdef Job job
+    cdef Systems *s = &job.systems
+    s.method = PIVOTING if reg is None else RIDGE
+    cdef tuple arrays = (out, a, a if b is None else b, a if reg is None else reg, doubted)
+    s.out, s.a = matrix_view(out), matrix_view(a)
+    s.b, s.reg = matrix_view(arrays[B]), matrix_view(arrays[REG])
+    s.m, s.n, s.k = a.shape[a.ndim - 2], a.shape[a.ndim - 1], out.shape[out.ndim - 1]
+
+    start_walk(&job.walk, arrays, 2)
+    cdef Axis *batch = batch_axis(&job.walk, job.walk.ndim)
+    s.out.stride[0], s.a.stride[0] = batch.stride[OUT], batch.stride[A]
+    s.b.stride[0], s.reg.stride[0] = batch.stride[B], batch.stride[REG]
+    s.doubted_stride = batch.stride[DOUBTED]
+    cut(batch, BATCH, batch.size)
+
+    # Each tile of columns factors the matrix again, which costs less than it saves in cache.
+    cdef Axis *cols = add_axis(&job.walk)
+    cols.size = s.k
+    cols.stride[OUT], cols.stride[B] = s.out.stride[2], s.b.stride[2]
+    cut(cols, COLS, s.k if b is None else MAX_ELEMENTS // max(s.m, s.n))
+    if b is None:
+        s.b.data = NULL
+
+    cdef double work = 2.0 * s.m * s.n * (s.k + min(s.m, s.n)) / kernels.lanes + s.m * (s.n + s.k)
+    cdef int threads = thread_count(workers, cnp.PyArray_SIZE(doubted) * work)
+    if threads > 1:
+        share_out(&job.walk, batch, TASKS_PER_THREAD * threads, kernels.lanes)
+    s.k = cols.tile
+    run_tasks(solve_tile, &job, count_tiles(&job.walk), threads, kernels.solve_scratch(s))
+    return doubted[..., 0, 0]

@@ -1,0 +1,297 @@
+"""The calling convention of `scipy.linalg.blas`, for the routines that SciPy lacks.
+
+The prefix ``hc`` is complex32, ``c`` complex64 and ``z`` complex128. As in SciPy, arrays are
+converted to the routine's type. Sums are float32 or wider, and are rounded once.
+
+An array that a routine may overwrite is written in place whenever it has the routine's type and
+is writable, whatever its strides. Otherwise the result is a new array. Bad arguments raise
+`TypeError` or `ValueError`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sipblas import _core, _dot, _dtypes, _shapes, _tensors
+from sipblas._blas_arguments import Updated, as_matrix, converted, default_count, elements
+from sipblas._blocks import run_kernel
+from sipblas._conversions import cast
+from sipblas._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, Array, DType
+from sipblas._operands import as_array, as_scalar
+from sipblas._products import gemm_batched, gemv_batched
+
+__all__ = [
+    "cgemm_batched",
+    "cgemv_batched",
+    "get_blas_funcs",
+    "hcaxpy",
+    "hcdotc",
+    "hcdotu",
+    "hcgemm",
+    "hcgemm_batched",
+    "hcgemv",
+    "hcgemv_batched",
+    "hcnrm2",
+    "hcscal",
+    "zgemm_batched",
+    "zgemv_batched",
+]
+
+_Routine = Callable[..., Any]
+_PREFIXES = {COMPLEX32: "hc", COMPLEX64: "c", COMPLEX128: "z"}
+
+
+def _product(
+    product: _Routine,
+    dtype: DType,
+    factors: dict[str, Any],
+    name: str,
+    addend: Any,
+    beta: Any,
+    overwrite: Any,
+    shape_of: Callable[..., tuple[int, ...]],
+    **options: Any,
+) -> Any:
+    """product(*factors) + beta * addend. As in SciPy, a missing addend is zero."""
+    arrays = [converted(key, value, dtype) for key, value in factors.items()]
+    beta = as_scalar("beta", beta)
+    if addend is None:
+        result = product(*arrays, dtype=dtype, **options)
+        is_tensor = _tensors.is_tensor(factors["a"])
+        return _tensors.from_array(result) if is_tensor else result
+    updated = Updated(name, addend, dtype, overwrite, shape_of(*arrays))
+    product(*arrays, beta=beta, out=updated.array, **{name: updated.array}, **options)
+    return updated.finish()
+
+
+def _gemm_batched(dtype: DType) -> _Routine:
+    def routine(
+        alpha: complex,
+        a: Any,
+        b: Any,
+        beta: complex = 0,
+        c: Any = None,
+        trans_a: int = 0,
+        trans_b: int = 0,
+        overwrite_c: int = 0,
+    ) -> Any:
+        """``alpha * op(a) @ op(b) + beta * c``: `scipy.linalg.blas.cgemm` over leading axes."""
+
+        def shape_of(a: Array, b: Array) -> tuple[int, ...]:
+            transpose_a, _ = _shapes.operation("trans_a", trans_a)
+            return _shapes.gemm(a, b, transpose_a, _shapes.operation("trans_b", trans_b)[0])
+
+        options = {"alpha": alpha, "trans_a": trans_a, "trans_b": trans_b}
+        factors = {"a": a, "b": b}
+        return _product(
+            gemm_batched, dtype, factors, "c", c, beta, overwrite_c, shape_of, **options
+        )
+
+    routine.__name__ = routine.__qualname__ = f"{_PREFIXES[dtype]}gemm_batched"
+    return routine
+
+
+def _gemv_batched(dtype: DType) -> _Routine:
+    def routine(
+        alpha: complex,
+        a: Any,
+        x: Any,
+        beta: complex = 0,
+        y: Any = None,
+        trans: int = 0,
+        overwrite_y: int = 0,
+    ) -> Any:
+        """``alpha * op(a) @ x + beta * y``: `scipy.linalg.blas.cgemv` over leading axes."""
+
+        def shape_of(a: Array, x: Array) -> tuple[int, ...]:
+            return _shapes.gemv(a, x, _shapes.operation("trans", trans)[0])
+
+        options, factors = {"alpha": alpha, "trans": trans}, {"a": a, "x": x}
+        return _product(
+            gemv_batched, dtype, factors, "y", y, beta, overwrite_y, shape_of, **options
+        )
+
+    routine.__name__ = routine.__qualname__ = f"{_PREFIXES[dtype]}gemv_batched"
+    return routine
+
+
+hcgemm_batched, cgemm_batched, zgemm_batched = map(_gemm_batched, _PREFIXES)
+hcgemv_batched, cgemv_batched, zgemv_batched = map(_gemv_batched, _PREFIXES)
+
+
+def hcgemm(
+    alpha: complex,
+    a: Any,
+    b: Any,
+    beta: complex = 0,
+    c: Any = None,
+    trans_a: int = 0,
+    trans_b: int = 0,
+    overwrite_c: int = 0,
+) -> Any:
+    """``alpha * op(a) @ op(b) + beta * c``, as `scipy.linalg.blas.cgemm`."""
+    a, b, c = as_matrix("a", a), as_matrix("b", b), None if c is None else as_matrix("c", c)
+    return hcgemm_batched(alpha, a, b, beta, c, trans_a, trans_b, overwrite_c)
+
+
+def hcgemv(
+    alpha: complex,
+    a: Any,
+    x: Any,
+    beta: complex = 0,
+    y: Any = None,
+    offx: int = 0,
+    incx: int = 1,
+    offy: int = 0,
+    incy: int = 1,
+    trans: int = 0,
+    overwrite_y: int = 0,
+) -> Any:
+    """``alpha * op(a) @ x + beta * y``, as `scipy.linalg.blas.cgemv`."""
+    matrix = converted("a", as_matrix("a", a), COMPLEX32)
+    rows, cols = matrix.shape[:: -1 if _shapes.operation("trans", trans)[0] else 1]
+    x = elements("x", converted("x", x, COMPLEX32), cols, offx, incx)
+    if y is None:
+        y, overwrite_y = Updated.zeros("y", rows, offy, incy, like=a), True
+    updated = Updated("y", y, COMPLEX32, overwrite_y)
+    y = updated.elements(rows, offy, incy)
+    gemv_batched(matrix, x, alpha=alpha, beta=beta, y=y, trans=trans, out=y)
+    return updated.finish()
+
+
+def hcscal(a: complex, x: Any, n: int | None = None, offx: int = 0, incx: int = 1) -> Any:
+    """``x *= a``, as `scipy.linalg.blas.cscal`. As in BLAS, a negative `incx` scales nothing.
+
+    Examples
+    --------
+    >>> x = np.ones(4, sipblas.complex32)
+    >>> sipblas.blas.hcscal(2j, x, incx=2).astype(complex)
+    array([0.+2.j, 1.+0.j, 0.+2.j, 1.+0.j])
+    """
+    factor, updated = as_scalar("a", a), Updated("x", x, COMPLEX32, True)
+    part = updated.elements(default_count(n, updated.array, offx, incx), offx, incx)
+    if incx > 0:
+        cast(part, None, scale=factor, out=part)
+    return updated.finish()
+
+
+def hcaxpy(
+    x: Any,
+    y: Any,
+    n: int | None = None,
+    a: complex = 1,
+    offx: int = 0,
+    incx: int = 1,
+    offy: int = 0,
+    incy: int = 1,
+) -> Any:
+    """``y += a * x``, as `scipy.linalg.blas.caxpy`."""
+    factor, x = as_scalar("a", a), converted("x", x, COMPLEX32)
+    n = default_count(n, x, offx, incx)
+    x, updated = elements("x", x, n, offx, incx), Updated("y", y, COMPLEX32, True)
+    y = updated.elements(n, offy, incy)
+
+    def add(x: Array, y: Array, out: Array) -> None:
+        if out.ctypes.data != y.ctypes.data:
+            out[...] = y
+        _core.axpy(factor, x, out)
+
+    if n and factor:
+        run_kernel(add, (updated.protect(x, y), y), y, 0)
+    return updated.finish()
+
+
+def _dot_product(
+    x: Any, y: Any, n: int | None, offx: int, incx: int, offy: int, incy: int, conj: bool
+) -> complex:
+    x, y = converted("x", x, COMPLEX32), converted("y", y, COMPLEX32)
+    n = default_count(n, x, offx, incx)
+    return _dot.dot(elements("x", x, n, offx, incx), elements("y", y, n, offy, incy), conj)
+
+
+def hcdotu(
+    x: Any, y: Any, n: int | None = None, offx: int = 0, incx: int = 1, offy: int = 0, incy: int = 1
+) -> complex:
+    """The sum of ``x * y``, as `scipy.linalg.blas.cdotu`. It is not rounded to complex32."""
+    return _dot_product(x, y, n, offx, incx, offy, incy, False)
+
+
+def hcdotc(
+    x: Any, y: Any, n: int | None = None, offx: int = 0, incx: int = 1, offy: int = 0, incy: int = 1
+) -> complex:
+    """The sum of ``conj(x) * y``, as `scipy.linalg.blas.cdotc`. It is not rounded to complex32.
+
+    Examples
+    --------
+    >>> x = np.full(3000, 1j, sipblas.complex32)
+    >>> sipblas.blas.hcdotc(x, x)
+    (3000+0j)
+    """
+    return _dot_product(x, y, n, offx, incx, offy, incy, True)
+
+
+def hcnrm2(x: Any, n: int | None = None, offx: int = 0, incx: int = 1) -> float:
+    """The Euclidean norm, as `scipy.linalg.blas.scnrm2`."""
+    x = converted("x", x, COMPLEX32)
+    x = elements("x", x, default_count(n, x, offx, incx), offx, incx)
+    # The square of any float16 is a normal float32, so nothing needs scaling.
+    return math.sqrt(_dot.dot(x, x, True).real)
+
+
+def get_blas_funcs(
+    names: str | Sequence[str], arrays: Sequence[Any] = (), dtype: Any = None
+) -> Any:
+    """`scipy.linalg.blas.get_blas_funcs`, extended to complex32 and to the batched names.
+
+    Parameters
+    ----------
+    names : str or sequence of str
+        Without a prefix, such as ``"gemm"`` or ``"gemv_batched"``.
+    arrays : sequence of arrays, optional
+        Their common type picks the routine.
+    dtype : dtype, optional
+        Picks it if there are no arrays.
+
+    Returns
+    -------
+    callable or list of callable
+        This module's routine if it has one, else SciPy's. SciPy's are those of complex64 for a
+        half complex type.
+
+    Examples
+    --------
+    >>> sipblas.blas.get_blas_funcs("dot", dtype=sipblas.complex32).__name__
+    'hcdotc'
+    """
+    from scipy.linalg import blas
+
+    arrays = [as_array("each of arrays", array) for array in arrays]
+    dtypes = [array.dtype for array in arrays] or [np.dtype(_tensors.numpy_dtype(dtype))]
+    common = _dtypes.promote(*dtypes)
+    is_complex = not all(map(_dtypes.is_real, dtypes))
+
+    def find(name: str) -> Any:
+        own = f"{_PREFIXES.get(common, 'c' if common.itemsize < 8 else 'z')}{name}"
+        own += "c" * (name == "dot")
+        if own in __all__ and (is_complex or name.endswith("_batched")):
+            return globals()[own]
+        if is_complex and common.itemsize <= 8:
+            return blas.get_blas_funcs(name, dtype=COMPLEX64)
+        return (
+            blas.get_blas_funcs(name, dtype=common)
+            if is_complex
+            else blas.get_blas_funcs(name, arrays, dtype)
+        )
+
+    return find(names) if isinstance(names, str) else [find(name) for name in names]
+
+
+# The attributes that SciPy gives its routines.
+for _dtype, _prefix in _PREFIXES.items():
+    for _name in __all__:
+        if _name.startswith(_prefix):
+            vars(globals()[_name]).update(
+                typecode=_prefix, prefix=_prefix, dtype=_dtype, module_name="sipblas"
+            )

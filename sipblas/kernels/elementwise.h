@@ -1,0 +1,116 @@
+// Operations on runs of complex numbers.
+#pragma once
+
+#include "complex.h"
+#include "formats.h"
+
+namespace sipblas {
+namespace {
+
+template <class Type>
+struct RunReader {
+    const char *data;
+    bool repeats;
+    Vec repeated;
+
+    INLINE explicit RunReader(const Run &run)
+        : data(run.data), repeats(run.repeats), repeated(first_pair(Type::load(run.data, 1))) {}
+
+    template <class... Count>
+    INLINE Vec at(Size i, Count... n) const {
+        return repeats ? repeated : Type::load(data + i * Type::BYTES, n...);
+    }
+};
+
+// Stores compute(i) for each whole vector, and compute(i, count) for the ends.
+template <class Out, class Compute>
+INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {
+    auto partial = [&](Size i, Size count) {
+        if (count) Out::store(out + i * Out::BYTES, compute(i, count), count);
+    };
+
+    // A store across two cache lines costs double, and a streaming one must be aligned.
+    const Size to_boundary = -uintptr_t(out) % (PAIRS * Out::BYTES);
+    Size i = n < 8 * PAIRS ? 0 : to_boundary / Out::BYTES;
+    partial(0, i);
+    if (stream && i * Out::BYTES == to_boundary) {
+        for (; i + PAIRS <= n; i += PAIRS)
+            Out::Part::store_streaming(out + i * Out::BYTES, compute(i));
+        stream_fence();
+    }
+    for (; i + PAIRS <= n; i += PAIRS) Out::store(out + i * Out::BYTES, compute(i));
+    partial(i, n - i);
+}
+
+template <class X, class Y, class Out>
+void mul_as(const Run &x_run, const Run &y_run, char *out, Size n, bool conj, bool stream) {
+    const RunReader<X> x(x_run);
+    const RunReader<Y> y(y_run);
+    fill_run<Out>(out, n, stream,
+                  [&](auto... at) { return complex_mul(x.at(at...), y.at(at...), conj); });
+}
+
+void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream) {
+    with_part(x->format, [&](auto x_part) {
+        with_part(y->format, [&](auto y_part) {
+            with_part(out->format, [&](auto out_part) {
+                mul_as<Complex<decltype(x_part)>, Complex<decltype(y_part)>,
+                       Complex<decltype(out_part)>>(*x, *y, out->data, n, conj, stream);
+            });
+        });
+    });
+}
+
+template <class X, class Out>
+void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n, bool stream) {
+    const RunReader<X> x(x_run);
+    if (!y_run)
+        return fill_run<Out>(out, n, stream, [&](auto... at) { return scale(x.at(at...), alpha); });
+    const RunReader<Out> y(*y_run);
+    fill_run<Out>(out, n, false,
+                  [&](auto... at) { return scale(x.at(at...), alpha) + y.at(at...); });
+}
+
+void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream) {
+    with_source(x->format, [&](auto source) {
+        with_part(out->format, [&](auto out_part) {
+            axpy_as<decltype(source), Complex<decltype(out_part)>>(alpha, *x, y, out->data, n,
+                                                                   stream);
+        });
+    });
+}
+
+template <class X, class Y>
+void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
+    constexpr int CHAINS = 4;
+    const char *x = x_run.data, *y = y_run.data;
+    Vec straight[CHAINS] = {}, crossed[CHAINS] = {};
+    auto add = [&](int chain, Size i, auto... count) __attribute__((always_inline)) {
+        const Vec a = X::load(x + i * X::BYTES, count...), b = Y::load(y + i * Y::BYTES, count...);
+        straight[chain] = fma(a, b, straight[chain]);
+        crossed[chain] = fma(a, swap_parts(b), crossed[chain]);
+    };
+    Size i = 0;
+    for (; i + CHAINS * PAIRS <= n; i += CHAINS * PAIRS) {
+        UNROLL
+        for (int chain = 0; chain < CHAINS; chain++) add(chain, i + chain * PAIRS);
+    }
+    for (; i < n; i += PAIRS) add(0, i, min(n - i, PAIRS));
+
+    auto total = [](const Vec *v, float *to) {
+        const Vec all = (v[0] + v[1]) + (v[2] + v[3]);
+        to[0] = sum_lanes(evens(all, Vec{}))[0], to[1] = sum_lanes(odds(all, Vec{}))[0];
+    };
+    total(straight, sums), total(crossed, sums + 2);
+}
+
+void dot(const Run *x, const Run *y, Size n, float *sums) {
+    with_part(x->format, [&](auto x_part) {
+        with_part(y->format, [&](auto y_part) {
+            dot_as<Complex<decltype(x_part)>, Complex<decltype(y_part)>>(*x, *y, n, sums);
+        });
+    });
+}
+
+}  // namespace
+}  // namespace sipblas

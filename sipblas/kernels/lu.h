@@ -1,0 +1,113 @@
+// Triangular factors of one group of matrices in lanes, and substitution with them.
+//
+// Crout's order, two columns at a time, makes every step a product whose sums stay in registers.
+// L has a unit diagonal; the diagonal that is stored holds the reciprocals of U's.
+#pragma once
+
+#include "lane_algebra.h"
+
+namespace sipblas {
+namespace {
+
+// A pivot is trusted if its square neither overflows nor underflows, with room to spare.
+constexpr float SMALLEST_PIVOT = 0x1p-62f, LARGEST_PIVOT = 0x1p62f;
+
+INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
+    Vec best = magnitude(a(j, j));
+    Exchange with = {splat(j), 0};
+    for (Size i = j + 1; i < n; i++) {
+        const Vec size = magnitude(a(i, j));
+        const Mask larger = size > best;
+        best = larger ? size : best;
+        with.row = larger ? splat(i) : with.row;
+    }
+    // Of a few rows, some lane wants nearly every one.
+    if (n - j <= 4) return {with.row, ((uint64_t(1) << (n - j - 1)) - 1) << j << 1};
+    const Mask rows = __builtin_convertvector(with.row, Mask);
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) with.rows |= uint64_t(1) << rows[lane];
+    with.rows &= ~(uint64_t(1) << j);
+    return with;
+}
+
+// Whether pivot j is in range, and more than the rounding errors of the terms that made it.
+INLINE Mask is_trusted(Lanes lu, Size j) {
+    Vec terms = {};
+    for (Size p = 0; p < j; p++) terms = fma(magnitude(lu(j, p)), magnitude(lu(p, j)), terms);
+    const Vec size = magnitude(lu(j, j));
+    return (size > terms * SINGLE_CANCELLATION) & (size > SMALLEST_PIVOT) & (size < LARGEST_PIVOT);
+}
+
+// Rows i and i + 1, if there is one, of L^-1 b; the rows above them are done.
+INLINE void forward_rows(Lanes lu, Lanes b, Size i, Size n, Size cols) {
+    update<SUBTRACT>(b.from(i, 0), lu.from(i, 0), b, min(n - i, 2), cols, i);
+    if (i + 1 < n)
+        update_rows<SUBTRACT, 1, 1>(b.from(i + 1, 0), lu.from(i + 1, i), b.from(i, 0), cols, 1);
+}
+
+// Returns the lanes whose factors can be trusted. A Hermitian matrix is positive definite, needs
+// no pivoting, and is read from its lower triangle.
+template <bool Hermitian>
+INLINE Mask factor(Lanes a, Size n, Exchange *exchanges) {
+    Mask trusted = ~Mask{};
+    for (Size j = 0; j < n; j++) {
+        const Lanes t = a.transposed();
+        if (j % 2 == 0)
+            update<SUBTRACT>(t.from(j, j), t.from(j, 0), t.from(0, j), min(n - j, 2), n - j, j);
+        else
+            update_rows<SUBTRACT, 1, 1>(t.from(j, j), t.from(j, j - 1), t.from(j - 1, j), n - j, 1);
+
+        if constexpr (Hermitian) {
+            a(j, j) = Planar{a(j, j).re > 0 ? a(j, j).re : Vec{}, Vec{}};
+            for (Size i = j + 1; i < n; i++) a(j, i) = conjugate(a(i, j));
+        } else {
+            exchanges[j] = choose_pivot(a, j, n);
+            exchange_rows(a, n, j, exchanges[j]);
+        }
+        trusted &= is_trusted(a, j);
+        const Planar pivot = a(j, j);
+        const Vec scale = 1.0f / fma(pivot.re, pivot.re, pivot.im * pivot.im);
+        const Planar reciprocal = {pivot.re * scale, -pivot.im * scale};
+        a(j, j) = reciprocal;
+        for (Size i = j + 1; i < n; i++) a(i, j) = times(a(i, j), reciprocal);
+
+        if (!Hermitian && j % 2) forward_rows(a, a.from(0, j + 1), j - 1, n, n - j - 1);
+    }
+    return trusted;
+}
+
+// b = U^-1 b. Returns zero in the lanes where all of it is finite, and NaN in the others.
+INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols) {
+    Planar poison = {};
+    auto finish = [&](Size i, Size j, Planar sum) __attribute__((always_inline)) {
+        const Planar x = b(i, j) = times(sum, lu(i, i));
+        poison = Planar{fma(x.re, Vec{}, poison.re), fma(x.im, Vec{}, poison.im)};
+        return x;
+    };
+    if (n % 2)
+        for (Size j = 0; j < cols; j++) finish(n - 1, j, b(n - 1, j));
+    for (Size i = n - n % 2 - 2; i >= 0; i -= 2) {
+        update<SUBTRACT>(b.from(i, 0), lu.from(i, i + 2), b.from(i + 2, 0), 2, cols, n - i - 2);
+        for (Size j = 0; j < cols; j++)
+            finish(i, j,
+                   accumulate<SUBTRACT>(b(i, j), lu(i, i + 1), finish(i + 1, j, b(i + 1, j))));
+    }
+    return poison.re + poison.im;
+}
+
+// b = (L U)^-1 b, a strip of columns at a time so that it stays in the L1 cache. The zeros above
+// the diagonal of an `identity` are skipped. Returns the lanes where the result is finite.
+INLINE Mask substitute(Lanes lu, Lanes b, Size n, Size cols, bool identity) {
+    constexpr Size STRIP = 4;
+    Vec poison = {};
+    for (Size j = 0; j < cols; j += STRIP) {
+        const Size width = min(cols - j, STRIP), top = identity ? j : 0;
+        for (Size i = 0; i < n - top; i += 2)
+            forward_rows(lu.from(top, top), b.from(top, j), i, n - top, width);
+        poison += backward(lu, b.from(0, j), n, width);
+    }
+    return poison == 0;
+}
+
+}  // namespace
+}  // namespace sipblas
