@@ -36,7 +36,7 @@ class Solution:
             a, out = a.mT, out.mT
         self._batch, self._done = out.shape[:-2], 0
         single = self._precision is COMPLEX64
-        self._in_lanes = single and _systems.fits_lanes(*a.shape[-2:])
+        self._in_lanes = single and _systems.suits_lanes(math.prod(self._batch), *a.shape[-2:])
         if single and reg is not None and reg.size <= _MOST_MATRICES:
             with np.errstate(all="ignore"):
                 reg = reg.astype(FLOAT32)

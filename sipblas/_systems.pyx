@@ -23,14 +23,16 @@ cdef enum:
 cdef enum:
     # In one operand of a system. The scratch of a thread then stays under 4 MiB.
     MAX_ELEMENTS = 4096
+    # One matrix leaves the other lanes idle, and LAPACK overtakes it sooner.
+    MAX_LONE_SIDE = 40
 
 cdef struct Job:
     Walk walk
     Systems systems
 
 
-def fits_lanes(Size m, Size n):
-    return min(m, n) <= MAX_LANE_SIDE and m * n <= MAX_ELEMENTS
+def suits_lanes(Size count, Size m, Size n):
+    return min(m, n) <= (MAX_LANE_SIDE if count > 1 else MAX_LONE_SIDE) and m * n <= MAX_ELEMENTS
 
 
 cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nogil:

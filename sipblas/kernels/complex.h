@@ -11,6 +11,12 @@ namespace {
 
 struct Planar {
     Vec re, im;
+
+    Planar() = default;
+    INLINE Planar(Vec real, Vec imag) : re(real), im(imag) {}
+    // Spelt out, or gcc copies by half vectors through the stack and the next load stalls.
+    INLINE Planar(const Planar &z) : re(z.re), im(z.im) {}
+    INLINE Planar &operator=(const Planar &z) { return re = z.re, im = z.im, *this; }
 };
 
 #ifndef SIPBLAS_FACTOR_IN_REGISTER

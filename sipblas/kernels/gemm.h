@@ -4,6 +4,7 @@
 #include "gemm_lanes.h"
 #include "gemm_rows.h"
 #include "gemm_tiles.h"
+#include "gemm_vector.h"
 
 namespace sipblas {
 namespace {
@@ -64,8 +65,11 @@ Size gemm_scratch(const Product *p) {
 
 void gemm(const Product *product, char *scratch) {
     const Product &p = *product;
-    if (RowMultiplier::suits({p.a, p.count, p.m, p.k}, {p.b, p.count, p.k, p.n}))
+    const Matrices a = {p.a, p.count, p.m, p.k}, b = {p.b, p.count, p.k, p.n};
+    if (RowMultiplier::suits(a, b))
         multiply_in_groups<RowMultiplier>(p, {scratch});
+    else if (VectorMultiplier::suits(a, b))
+        multiply_in_groups<VectorMultiplier>(p, {scratch});
     else if (lanes_are_faster(p))
         multiply_in_groups<LaneMultiplier>(p, {scratch});
     else

@@ -8,14 +8,14 @@ namespace sipblas {
 namespace {
 
 constexpr int MAX_UNROLLED_DEPTH = 4;
-constexpr int PREFETCHES = ceil_div(sizeof(Planar), CACHE_LINE);  // for each element of out
 
 // K is k when that is short enough to keep a row of a in registers, else 0.
 template <int K>
 __attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Planar *out,
                                               Size groups, Size m, Size n, Size k,
                                               Lookahead ahead) {
-    ahead.spread_over(groups * m * n * PREFETCHES);
+    const Size prefetches = max(ceil_div(ahead.lines(), groups * m * n), 1);
+    ahead.spread_over(groups * m * n * prefetches);
     for (Size group = 0; group < groups; group++)
         for (Size i = 0; i < m; i++) {
             const Planar *row = a.data + group * a.group + i * a.row;
@@ -30,8 +30,7 @@ __attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Plan
                 if (K == 0)
                     for (Size p = 0; p < k; p++) sum.add(row[p * a.col], col[p * b.row]);
                 *out++ = sum.total();
-                UNROLL
-                for (int step = 0; step < PREFETCHES; step++) ahead.step();
+                for (Size step = 0; step < prefetches; step++) ahead.step();
             }
         }
 }

@@ -32,6 +32,30 @@ struct Lookahead {
             next[i] += bytes[i];
         }
     }
+    // Cache lines in the longest stream, before it is spread.
+    INLINE Size lines() const {
+        return ceil_div(max(max(bytes[0], bytes[1]), bytes[2]), CACHE_LINE);
+    }
+};
+
+// For work with no inner loop long enough to fetch a line in each turn: it fetches a burst of
+// lines after each piece of work, in proportion.
+struct PacedLookahead {
+    Lookahead ahead;
+    float lines_per_work, due = 0;
+
+    INLINE PacedLookahead(const Lookahead &streams, Size work)
+        : ahead(streams), lines_per_work(float(streams.lines()) / work) {
+        ahead.spread_over(max(streams.lines(), 1));
+    }
+    INLINE void advance(Size work) {
+        due += work * lines_per_work;
+        const Size lines = due;
+        due -= lines;
+        Lookahead local = ahead;
+        for (Size line = 0; line < lines; line++) local.step();
+        ahead = local;
+    }
 };
 
 }  // namespace

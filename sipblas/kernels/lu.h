@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lane_algebra.h"
+#include "lookahead.h"
 
 namespace sipblas {
 namespace {
@@ -48,9 +49,10 @@ INLINE void forward_rows(Lanes lu, Lanes b, Size i, Size n, Size cols) {
 // Returns the lanes whose factors can be trusted. A Hermitian matrix is positive definite, needs
 // no pivoting, and is read from its lower triangle.
 template <bool Hermitian>
-INLINE Mask factor(Lanes a, Size n, Exchange *exchanges) {
+INLINE Mask factor(Lanes a, Size n, Exchange *exchanges, PacedLookahead &ahead) {
     Mask trusted = ~Mask{};
     for (Size j = 0; j < n; j++) {
+        ahead.advance(n * n);
         const Lanes t = a.transposed();
         if (j % 2 == 0)
             update<SUBTRACT>(t.from(j, j), t.from(j, 0), t.from(0, j), min(n - j, 2), n - j, j);
@@ -97,13 +99,15 @@ INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols) {
 
 // b = (L U)^-1 b, a strip of columns at a time so that it stays in the L1 cache. The zeros above
 // the diagonal of an `identity` are skipped. Returns the lanes where the result is finite.
-INLINE Mask substitute(Lanes lu, Lanes b, Size n, Size cols, bool identity) {
+INLINE Mask substitute(Lanes lu, Lanes b, Size n, Size cols, bool identity, PacedLookahead &ahead) {
     constexpr Size STRIP = 4;
     Vec poison = {};
     for (Size j = 0; j < cols; j += STRIP) {
         const Size width = min(cols - j, STRIP), top = identity ? j : 0;
-        for (Size i = 0; i < n - top; i += 2)
-            forward_rows(lu.from(top, top), b.from(top, j), i, n - top, width);
+        for (Size i = 0; i < n; i += 2) {
+            ahead.advance(min(n - i, 2) * n * width);
+            if (i < n - top) forward_rows(lu.from(top, top), b.from(top, j), i, n - top, width);
+        }
         poison += backward(lu, b.from(0, j), n, width);
     }
     return poison == 0;

@@ -10,6 +10,7 @@ namespace {
 struct Group {
     Lanes a, b, reg, gram, out;
     Size m, n, k;
+    PacedLookahead &ahead;
 };
 
 // N is n when that is small enough to unroll every loop, else 0.
@@ -18,16 +19,16 @@ INLINE Mask solve_square(const Group &g, bool inverse) {
     const Size n = N ? N : g.n;
     const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1}, x = g.out.row_major();
     Exchange exchanges[N ? N : MAX_LANE_SIDE];
-    const Mask trusted = factor<false>(a, n, exchanges);
+    const Mask trusted = factor<false>(a, n, exchanges, g.ahead);
     if (!inverse) {
         for (Size j = 0; j < n; j++) exchange_rows(x, g.k, j, exchanges[j]);
-        return trusted & substitute(a, x, n, g.k, false);
+        return trusted & substitute(a, x, n, g.k, false, g.ahead);
     }
     for (Size i = 0; i < n; i++) {
         for (Size j = 0; j < n; j++) x(i, j) = Planar{};
         x(i, i).re = splat(1);
     }
-    const Mask finite = substitute(a, x, n, n, true);
+    const Mask finite = substitute(a, x, n, n, true, g.ahead);
     for (Size j = n - 1; j >= 0; j--) exchange_rows(x.transposed(), n, j, exchanges[j]);
     return trusted & finite;
 }
@@ -59,7 +60,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
         update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
                                   min(i + 2, side), depth);
     for (Size i = 0; i < side; i++) gram(i, i).re += g.reg.data->re;
-    trusted &= factor<true>(gram, side, nullptr);
+    trusted &= factor<true>(gram, side, nullptr, g.ahead);
 
     if (!has_b) {
         for (Size i = 0; i < side; i++)
@@ -67,7 +68,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
     } else if (!wide) {
         set_product<SET>(out, p, b, side, g.k, depth);
     }
-    trusted &= substitute(gram, wide ? b : out, side, g.k, false);
+    trusted &= substitute(gram, wide ? b : out, side, g.k, false, g.ahead);
     if (wide) set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m);
     return trusted;
 }
@@ -118,12 +119,17 @@ void solve(const Systems *systems, char *memory) {
             return Matrices{view, s.count, rows, cols}.slice(first, step);
         };
         const Matrices result = part(s.out, s.n, s.k);
-        load_lanes(part(s.a, s.m, s.n), a, staging, ridge && s.m >= s.n);
-        if (has_b) load_lanes(part(s.b, s.m, s.k), b, staging);
+        const Matrices left = part(s.a, s.m, s.n), right = has_b ? part(s.b, s.m, s.k) : result;
+        Lookahead streams;
+        streams.follow(0, left), streams.follow(1, right), streams.follow(2, result);
+        // Work as `factor` and `substitute` count it.
+        PacedLookahead ahead(streams, ceil_div(result.count, LANES) * side * side * (side + s.k));
+        load_lanes(left, a, staging, ridge && s.m >= s.n);
+        if (has_b) load_lanes(right, b, staging);
         if (ridge) load_lanes(part(s.reg, 1, 1), reg, staging);
         for (Size done = 0; done < result.count; done += LANES) {
             const Size i = done / LANES;
-            const Group group = {a[i], b[i], reg[i], gram, out[i], s.m, s.n, s.k};
+            const Group group = {a[i], b[i], reg[i], gram, out[i], s.m, s.n, s.k, ahead};
             const Mask trusted = solver(group, s.method, has_b);
             if (sum_lanes(trusted ? Vec{} : splat(1))[0] == 0) continue;
             for (Size lane = 0; lane < min(result.count - done, LANES); lane++)

@@ -43,6 +43,7 @@ INLINE void store_floats(void *to, Vec v, Size n) {
 INLINE Shorts load_shorts(const void *from) { return read<Shorts>(from); }
 
 INLINE Shorts load_shorts(const void *from, Size n) {
+    if (__builtin_constant_p(n) && n == 4) return _mm_cvtsi64_si128(read<int64_t>(from));
     __m128i mask = _mm256_castsi256_si128(first_lanes(n >> 1));
     Shorts pairs = _mm_maskload_epi32(static_cast<const int *>(from), mask);
     if (n % 2 == 0) return pairs;

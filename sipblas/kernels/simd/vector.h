@@ -201,7 +201,10 @@ INLINE void for_each_vector(Size n, Body body) {
     if (i < n) body(i, n - i);
 }
 
-INLINE void prefetch(const void *address) { __builtin_prefetch(address, 0, 2); }
+// By integers, because the address may lie past the end of an array.
+INLINE void prefetch(const void *address, Size offset = 0) {
+    __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(address) + offset), 0, 2);
+}
 
 }  // namespace
 }  // namespace sipblas
