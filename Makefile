@@ -12,7 +12,7 @@ CPU_sve512 := max,pauth=off,sve512=on,sme=off
 export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-tiers test-serial test-arm arm-kernels examples bench lint build peers clean
+.PHONY: demo test test-tiers test-serial test-arm test-npu arm-kernels examples bench lint build peers clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -35,6 +35,11 @@ test-serial: $(VENV)/build.group $(VENV)/test.group
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
 	$(PARALLEL) $(addprefix test-tier-,sve512 sve256 neon_fcma neon)
+
+# On a machine with an Ascend NPU, after both set_env.sh. `make test` runs these on a test double.
+test-npu: build $(VENV)/test.group
+	$(BIN)/python examples/ascend.py
+	$(BIN)/python -m pytest tests/acl/operators.py $(ARGS)
 
 # Natively if this CPU has the tier, else on an emulated one.
 test-tier-%:

@@ -44,7 +44,8 @@ KERNEL_FLAGS = (
     "-std=c++17 -O3 -g0 -Wall -fvisibility=hidden -ffp-contract=off -fno-math-errno "
     "-fno-tree-vectorize"
 )
-HEADERS = sorted(map(str, Path("sipblas").rglob("*.h")))
+KERNEL_HEADERS = sorted(map(str, Path("sipblas/kernels").rglob("*.h")))
+LOOP_HEADERS = sorted(map(str, Path("sipblas").rglob("_*.h")))
 
 
 class BuildExtensions(build_ext):
@@ -69,7 +70,7 @@ class BuildExtensions(build_ext):
     def compile_tier(self, tier: str, header: str, flags: str) -> str:
         sources, folder = ["sipblas/kernels/tier.cpp"], f"{self.build_temp}/{tier}"
         [compiled] = self.compiler.object_filenames(sources, output_dir=folder)
-        if self.force or newer_group([*sources, *HEADERS, "setup.py"], compiled):
+        if self.force or newer_group([*sources, *KERNEL_HEADERS, "setup.py"], compiled):
             self.compiler.compile(
                 sources,
                 output_dir=folder,
@@ -102,7 +103,8 @@ def extension(source: Path) -> Extension:
         include_dirs=["sipblas", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=["-std=c++17", "-O2", "-g0"],
-        depends=[header for header in HEADERS if header.endswith(("table.h", "_openmp.h"))],
+        libraries=["dl"] if name == "sipblas.acl._binding" else [],
+        depends=[*LOOP_HEADERS, "sipblas/kernels/table.h"],
     )
 
 

@@ -3,7 +3,7 @@
 from ml_dtypes import bcomplex32, bfloat16, complex32
 from numpy import complex64
 
-from sipblas import blas, opm
+from sipblas import acl, blas, opm
 from sipblas._config import show_config
 from sipblas._conversions import cast, from_iq
 from sipblas._elementwise import colwise_mul, mul
@@ -15,6 +15,7 @@ __version__ = "0.1.0"
 complex16 = complex32
 
 __all__ = [
+    "acl",
     "bcomplex32",
     "bfloat16",
     "blas",

@@ -17,6 +17,10 @@ class Shaped(Protocol):
     def shape(self) -> Shape: ...
 
 
+class OnDevice:
+    """An array whose memory the CPU cannot read."""
+
+
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)

@@ -24,6 +24,15 @@ cdef bint is_weak(value) noexcept:
     return type(value) in (int, float, complex, bool)
 
 
+cdef int refuse_device_array(str name, value) except -1:
+    if isinstance(value, _dtypes.OnDevice):
+        raise TypeError(
+            f"{name} must be on the CPU, got a DeviceArray: use the operators of sipblas.acl, "
+            "or copy it here with sipblas.acl.asnumpy"
+        )
+    return 0
+
+
 cpdef cnp.ndarray as_array(str name, value):
     """A numeric array that shares the argument's memory where it has any."""
     cdef cnp.ndarray array
@@ -34,6 +43,7 @@ cpdef cnp.ndarray as_array(str name, value):
     elif isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} must not be a masked array: its mask would be ignored")
     else:
+        refuse_device_array(name, value)
         try:
             array = np.asarray(value)
         except ValueError as error:
@@ -183,17 +193,23 @@ cdef bint is_same_view(cnp.ndarray a, cnp.ndarray b) noexcept:
             and cnp.PyArray_CompareLists(a.strides, b.strides, a.ndim))
 
 
-cdef cnp.ndarray checked_out(out, tuple shape, dtype, allowed):
-    if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out)):
-        raise TypeError(f"out must be an array or a tensor, got {type(out).__name__}")
-    array = as_array("out", out)
-    cdef object found = array.descr, actual_shape = (<object>array).shape
+cpdef int require_fit(tuple actual_shape, found, tuple shape, dtype, allowed) except -1:
+    """Check the shape and the type of `out` against the result's."""
     if found not in allowed:
         found = _dtypes.checked("the dtype of out", found, allowed)
     if dtype is not None and dtype != found:
         raise TypeError(f"out must have the dtype asked for, {dtype}, got {found}")
     if actual_shape != shape:
         raise ValueError(f"out must have the result's shape, {shape}, got {actual_shape}")
+    return 0
+
+
+cdef cnp.ndarray checked_out(out, tuple shape, dtype, allowed):
+    if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out)):
+        refuse_device_array("out", out)
+        raise TypeError(f"out must be an array or a tensor, got {type(out).__name__}")
+    array = as_array("out", out)
+    require_fit((<object>array).shape, array.descr, shape, dtype, allowed)
     if not cnp.PyArray_ISONESEGMENT(array) and overlaps_itself(array):
         raise ValueError(
             f"out must not overlap itself, got strides {(<object>array).strides} for {shape}"

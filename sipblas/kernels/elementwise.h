@@ -64,6 +64,11 @@ void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool str
 template <class X, class Out>
 void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n, bool stream) {
     const RunReader<X> x(x_run);
+    // A conversion does so little for each vector that it cannot afford the branches below.
+    if (!y_run && !x.repeats && alpha.im == 0)
+        return fill_run<Out>(out, n, stream, [from = x.data, by = alpha.re](Size i, auto... count) {
+            return X::load(from + i * X::BYTES, count...) * by;
+        });
     if (!y_run)
         return fill_run<Out>(out, n, stream, [&](auto... at) { return scale(x.at(at...), alpha); });
     const RunReader<Out> y(*y_run);

@@ -1,0 +1,168 @@
+"""Arrays in device memory, and the copies to and from them."""
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from sipblas import _arrays, _tensors
+from sipblas._dtypes import COMPLEX64, Array, DType, OnDevice, Shape, is_number, native
+from sipblas._operands import as_array
+from sipblas.acl import _binding
+from sipblas.acl._context import Context
+from sipblas.acl._errors import AclError
+from sipblas.acl._handles import Device, Local, current
+from sipblas.acl._pool import Lease
+from sipblas.acl._queue import pending
+
+
+class DeviceArray(Local, OnDevice):
+    """A C-contiguous array in an NPU's memory. `asarray`, `empty` and the operators make them.
+
+    Parameters
+    ----------
+    shape, dtype
+        As in `empty`.
+    """
+
+    _context: Context
+    _lease: Lease
+    _layout: Array
+
+    def __init__(self, shape: Any, dtype: Any = COMPLEX64) -> None:
+        context, queue = current()
+        dtype = _number_type(dtype)
+        # A stand-in with no memory, so that NumPy's own rules judge the shape.
+        self._layout = np.broadcast_to(np.zeros((), dtype), shape)
+        with context.entered():
+            self._context, self._lease = context, context.allocate(self.nbytes, queue)
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._layout.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements take."""
+        return self._layout.nbytes
+
+    @property
+    def device(self) -> Device:
+        """Where it is."""
+        return Device(self._context.index)
+
+    def reshape(self, *shape: Any) -> "DeviceArray":
+        """Return the same memory with another shape."""
+        view = object.__new__(DeviceArray)
+        view._context, view._lease = self._context, self._lease
+        view._layout = self._layout.reshape(*shape)
+        return view
+
+    def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise TypeError("a DeviceArray is in an NPU's memory: sipblas.acl.asnumpy copies it here")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self._context.index})"
+
+
+def _number_type(dtype: Any) -> DType:
+    found = native(np.dtype(_tensors.numpy_dtype(dtype)))
+    if not is_number(found):
+        raise TypeError(f"dtype must be a type of numbers, got {found}")
+    return found
+
+
+def empty(shape: Any, dtype: Any = COMPLEX64) -> DeviceArray:
+    """Allocate an array on the current device, without setting its values.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+    dtype : dtype, optional
+
+    Returns
+    -------
+    DeviceArray
+    """
+    return DeviceArray(shape, dtype)
+
+
+def asarray(x: Any, dtype: Any = None) -> DeviceArray:
+    """Copy an array to the current device, unless it is there. `x` may change once this returns.
+
+    Parameters
+    ----------
+    x : array_like or DeviceArray
+        In any layout. One that is on another device, or of another type, passes through the host.
+    dtype : dtype, optional
+        The type to convert to, on the host.
+
+    Returns
+    -------
+    DeviceArray
+    """
+    context = current()[0]
+    dtype = None if dtype is None else _number_type(dtype)
+    if isinstance(x, DeviceArray):
+        if x._context is context and (dtype is None or dtype == x.dtype):
+            return x
+        x = asnumpy(x)
+    host = as_array("x", x)
+    array = DeviceArray(host.shape, host.dtype if dtype is None else dtype)
+    with np.errstate(all="ignore"):
+        host = np.asarray(host, array.dtype, order="C")
+    if array.size:
+        block = array._lease.block
+        with context.entered():
+            # The copy waits for no stream, and the block's last owner may have work on one.
+            context.synchronize(pending(block.uses))
+            context.blocking(_binding.upload, block.address, host.ctypes.data, array.nbytes)
+    return array
+
+
+def asnumpy(d: Any) -> Array:
+    """Wait for the work that computes an array, and copy it to the host.
+
+    Parameters
+    ----------
+    d : DeviceArray or array_like
+        An array that is on the host already is returned as a NumPy array.
+
+    Returns
+    -------
+    ndarray
+
+    Raises
+    ------
+    AclError
+        If the device reported a fault while that work was queued.
+    """
+    if not isinstance(d, DeviceArray):
+        current()
+        return as_array("d", d)
+    context, block = d._context, d._lease.block
+    host = _arrays.empty(d.shape, d.dtype)
+    with context.entered():
+        context.synchronize(pending(block.sources))
+        if fault := block.fault:
+            message = f"this array was being computed then, so its values are lost. {fault.message}"
+            raise AclError(message.strip(), fault.call, fault.code)
+        if d.size:
+            context.blocking(_binding.download, host.ctypes.data, block.address, d.nbytes)
+    return host

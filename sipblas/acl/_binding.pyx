@@ -1,0 +1,324 @@
+"""The vendor's functions, with handles as integers and failures as AclError.
+
+Whatever can block runs without the GIL. Nothing is checked here, and little by the vendor.
+"""
+
+import os
+
+from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport uintptr_t as Handle
+from posix.dlfcn cimport RTLD_GLOBAL, RTLD_NOW, dlerror, dlopen
+
+from sipblas.acl cimport _vendor as v
+
+from sipblas.acl._errors import AclError, failure
+
+RUNTIME, TENSORS, SIP = v.RUNTIME, v.TENSORS, v.SIP
+SIP_LOG = "SiP gives its reasons in a log; ASCEND_SLOG_PRINT_TO_STDOUT=1 shows it"
+
+
+def open_library(path, library=None):
+    """Open a library, as the source of the functions of `library`. Raises OSError."""
+    cdef bytes encoded = os.fsencode(path)
+    cdef const char *name = encoded
+    cdef void *handle
+    # Global, as in a program that links them.
+    with nogil:
+        handle = dlopen(name, RTLD_NOW | RTLD_GLOBAL)
+    if not handle:
+        raise OSError(os.fsdecode(dlerror()))
+    if library is not None:
+        v.libraries[<int>library] = handle
+
+
+cdef str text(const char *string):
+    return string.decode("utf-8", "replace").strip() if string else ""
+
+
+cdef void *returned(const v.Outcome &outcome) except? NULL:
+    if outcome.ending == v.MISSING:
+        raise AclError("the installed library lacks this function", text(outcome.call))
+    if outcome.ending == v.THREW:
+        raise AclError(text(outcome.thrown) or "it threw an exception", text(outcome.call))
+    return <void *>outcome.value
+
+
+cdef int check(const v.Outcome &outcome) except -1:
+    if not returned(outcome):
+        return 0
+    message = text(<const char *>v.aclGetRecentErrMsg().value)
+    if outcome.library == v.SIP:
+        message = f"{message} {SIP_LOG}".lstrip()
+    raise failure(message, text(outcome.call), outcome.value)
+
+
+cdef int checked(v.Outcome outcome) except -1 nogil:
+    """check, for a call that was made without the GIL."""
+    if outcome.ending == v.RETURNED and outcome.value == 0:
+        return 0
+    with gil:
+        return check(outcome)
+
+
+def initialize():
+    with nogil:
+        checked(v.aclInit(NULL))
+
+
+def finalize(bint alone):
+    """Drop our reference. An older runtime can only end every use, so there we must be `alone`."""
+    cdef v.Outcome outcome
+    with nogil:
+        outcome = v.aclFinalizeReference(NULL)
+        if outcome.ending != v.MISSING:
+            checked(outcome)
+        elif alone:
+            checked(v.aclFinalize())
+
+
+def chip_name():
+    cdef v.Outcome outcome
+    with nogil:
+        outcome = v.aclrtGetSocName()
+    if not returned(outcome):
+        raise AclError("it gave no name", "aclrtGetSocName")
+    return text(<const char *>outcome.value)
+
+
+def device_count():
+    cdef uint32_t count = 0
+    with nogil:
+        checked(v.aclrtGetDeviceCount(&count))
+    return count
+
+
+def set_device(int index):
+    with nogil:
+        checked(v.aclrtSetDevice(index))
+
+
+def reset_device(int index):
+    with nogil:
+        checked(v.aclrtResetDevice(index))
+
+
+def create_context(int index):
+    cdef void *context = NULL
+    with nogil:
+        checked(v.aclrtCreateContext(&context, index))
+    return <Handle>context
+
+
+def destroy_context(Handle context):
+    with nogil:
+        checked(v.aclrtDestroyContext(<void *>context))
+
+
+def current_context():
+    cdef void *context = NULL
+    check(v.aclrtGetCurrentContext(&context))
+    return <Handle>context
+
+
+def set_context(Handle context):
+    check(v.aclrtSetCurrentContext(<void *>context))
+
+
+def create_stream():
+    cdef void *stream = NULL
+    with nogil:
+        checked(v.aclrtCreateStream(&stream))
+    return <Handle>stream
+
+
+def destroy_stream(Handle stream):
+    with nogil:
+        checked(v.aclrtDestroyStream(<void *>stream))
+
+
+def synchronize_stream(Handle stream):
+    with nogil:
+        checked(v.aclrtSynchronizeStream(<void *>stream))
+
+
+def create_event():
+    cdef void *event = NULL
+    with nogil:
+        checked(v.aclrtCreateEvent(&event))
+    return <Handle>event
+
+
+def destroy_event(Handle event):
+    with nogil:
+        checked(v.aclrtDestroyEvent(<void *>event))
+
+
+def record_event(Handle event, Handle stream):
+    with nogil:
+        checked(v.aclrtRecordEvent(<void *>event, <void *>stream))
+
+
+def synchronize_event(Handle event):
+    with nogil:
+        checked(v.aclrtSynchronizeEvent(<void *>event))
+
+
+def wait_for_event(Handle stream, Handle event):
+    with nogil:
+        checked(v.aclrtStreamWaitEvent(<void *>stream, <void *>event))
+
+
+def elapsed_milliseconds(Handle start, Handle end):
+    cdef float milliseconds = 0
+    with nogil:
+        checked(v.aclrtEventElapsedTime(&milliseconds, <void *>start, <void *>end))
+    return milliseconds
+
+
+def allocate(size_t size):
+    cdef void *address = NULL
+    with nogil:
+        checked(v.aclrtMalloc(&address, size, v.MEM_MALLOC_HUGE_FIRST))
+    return <Handle>address
+
+
+def free(Handle address):
+    with nogil:
+        checked(v.aclrtFree(<void *>address))
+
+
+def memory_info():
+    cdef size_t unused = 0, total = 0
+    with nogil:
+        checked(v.aclrtGetMemInfo(v.HBM_MEM, &unused, &total))
+    return unused, total
+
+
+def upload(Handle device, Handle host, size_t size):
+    with nogil:
+        checked(v.aclrtMemcpy(<void *>device, size, <void *>host, size, v.HOST_TO_DEVICE))
+
+
+def download(Handle host, Handle device, size_t size):
+    with nogil:
+        checked(v.aclrtMemcpy(<void *>host, size, <void *>device, size, v.DEVICE_TO_HOST))
+
+
+def queue_copy(Handle stream, Handle to, Handle source, size_t size):
+    with nogil:
+        checked(v.aclrtMemcpyAsync(<void *>to, size, <void *>source, size, v.DEVICE_TO_DEVICE,
+                                   <void *>stream))
+
+
+def queue_zeros(Handle stream, Handle to, size_t size):
+    with nogil:
+        checked(v.aclrtMemsetAsync(<void *>to, size, 0, size, <void *>stream))
+
+
+def create_plan(str operator, bint half, int trans, int64_t m):
+    """A handle with its one plan. Only a plan for "gemv" depends on `trans` and `m`."""
+    cdef bint gemm = operator == "gemm", gemv = operator == "gemv"
+    cdef void *plan = NULL
+    cdef v.Outcome outcome
+    with nogil:
+        checked(v.asdBlasCreate(&plan))
+        if gemm and half:
+            outcome = v.asdBlasMakeHCgemmBatchedPlan(plan)
+        elif gemm:
+            outcome = v.asdBlasMakeCgemmBatchedPlan(plan)
+        elif gemv and half:
+            outcome = v.asdBlasMakeHCgemvBatchedPlan(plan, trans, m)
+        elif gemv:
+            outcome = v.asdBlasMakeCgemvBatchedPlan(plan, trans, m)
+        else:
+            outcome = v.asdBlasMakeColwiseMulPlan(plan)
+        # SiP frees the handle before it throws.
+        if outcome.ending == v.MISSING or outcome.value:
+            v.asdBlasDestroy(plan)
+        checked(outcome)
+    return <Handle>plan
+
+
+def workspace_size(Handle plan):
+    cdef size_t size = 0
+    with nogil:
+        checked(v.asdBlasGetWorkspaceSize(<void *>plan, &size))
+    return size
+
+
+def attach_plan(Handle plan, Handle stream, Handle workspace):
+    with nogil:
+        checked(v.asdBlasSetStream(<void *>plan, <void *>stream))
+        checked(v.asdBlasSetWorkspace(<void *>plan, <void *>workspace))
+
+
+def destroy_plan(Handle plan):
+    with nogil:
+        # One generation of SiP frees the workspace with the plan; without one, both agree.
+        v.asdBlasSetWorkspace(<void *>plan, NULL)
+        checked(v.asdBlasDestroy(<void *>plan))
+
+
+cdef class Tensor:
+    """Describes contiguous numbers on the device. SiP reads it during the call, and not after."""
+
+    cdef void *handle
+
+    def __cinit__(self, Handle address, bint half, *shape):
+        cdef int64_t[3] sizes, strides
+        cdef int64_t step = 1
+        cdef int axis, ndim = len(shape)
+        for axis in reversed(range(ndim)):
+            sizes[axis], strides[axis] = shape[axis], step
+            step *= sizes[axis]
+        self.handle = returned(v.aclCreateTensor(
+            sizes, ndim, v.COMPLEX32 if half else v.COMPLEX64, strides, 0, v.FORMAT_ND, sizes, ndim,
+            <void *>address
+        ))
+        if not self.handle:
+            raise AclError(f"it refused the shape {shape}", "aclCreateTensor")
+
+    def __dealloc__(self):
+        if self.handle:
+            v.aclDestroyTensor(self.handle)
+
+
+def mul(Handle stream, bint half, int n, x, y, out):
+    # One axis: SiP has miscounted the elements of any other shape.
+    cdef Tensor tx = Tensor(x, half, n), ty = Tensor(y, half, n), tout = Tensor(out, half, n)
+    with nogil:
+        checked(v.asdMul(n, tx.handle, ty.handle, tout.handle, <void *>stream, NULL))
+
+
+def colwise_mul(Handle plan, int64_t n, int64_t m, mat, vec, out):
+    cdef Tensor tmat = Tensor(mat, False, m, n), tvec = Tensor(vec, False, m)
+    cdef Tensor tout = Tensor(out, False, m, n)
+    with nogil:
+        checked(v.asdBlasColwiseMul(<void *>plan, m, n, tmat.handle, tvec.handle, tout.handle))
+
+
+def gemm(Handle plan, bint half, int64_t m, int64_t n, int64_t k, int64_t batch, a, b, out):
+    cdef Tensor ta = Tensor(a, half, batch, m, k), tb = Tensor(b, half, batch, k, n)
+    cdef Tensor tout = Tensor(out, half, batch, m, n)
+    with nogil:
+        if half:
+            checked(v.asdBlasHCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.HALF_ONE,
+                                           ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n,
+                                           batch))
+        else:
+            checked(v.asdBlasCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.SINGLE_ONE,
+                                          ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n,
+                                          batch))
+
+
+def gemv(Handle plan, bint half, int trans, int64_t m, int64_t n, int64_t batch, a, x, out):
+    """a is m x n as stored."""
+    cdef Tensor ta = Tensor(a, half, batch, m, n), tx = Tensor(x, half, batch, m if trans else n)
+    cdef Tensor tout = Tensor(out, half, batch, n if trans else m)
+    with nogil:
+        if half:
+            checked(v.asdBlasHCgemvBatched(<void *>plan, trans, m, n, v.HALF_ONE, ta.handle, m,
+                                           tx.handle, 1, v.ZERO, tout.handle, 1, batch))
+        else:
+            checked(v.asdBlasCgemvBatched(<void *>plan, trans, m, n, v.SINGLE_ONE, ta.handle, m,
+                                          tx.handle, 1, v.ZERO, tout.handle, 1, batch))

@@ -1,0 +1,217 @@
+"""One device: it owns the vendor's objects there, and orders the work that shares memory."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+from sipblas.acl import _binding
+from sipblas.acl._errors import AclError, DeviceMemoryError
+from sipblas.acl._pool import Lease, Pool
+from sipblas.acl._queue import Block, Marker, PlanKey, Queue, pending
+
+# A device has 65536 events, and a queue lets go of its own only when it is synchronised.
+_MOST_MARKERS = 4096
+# More than the tables of any plan.
+_ROOM_FOR_A_PLAN = 2**21
+
+T = TypeVar("T")
+
+
+class Context:
+    """All methods but `entered` and `close` are called inside `entered`."""
+
+    def __init__(self, index: int) -> None:
+        self.index, self.chip = index, _binding.chip_name()
+        self.refusal: str | None = None
+        self.pool = Pool()
+        self.queues: list[Queue] = []
+        # Queues outlive their Stream objects, and so do the plans on them, which SiP would leak.
+        self.spare_queues: list[Queue] = []
+        self._workspaces: list[Lease] = []
+        self._events: set[int] = set()
+        self._retired_events: list[int] = []
+        # Guards all of the above. Threads in the vendor's blocking calls do not hold it.
+        self._state = threading.Condition()
+        self._blocked = 0
+        self._shared = self._handle = 0
+        with ExitStack() as undo, self._restoring_context():
+            _binding.set_device(index)
+            undo.callback(_binding.reset_device, index)
+            self._shared = _binding.current_context()
+            # In the shared context, another library's wait would take the report of our faults.
+            self._handle = _binding.create_context(index)
+            undo.callback(_binding.destroy_context, self._handle)
+            self.default_queue = self.take_queue()
+            undo.pop_all()
+
+    def _callers_context(self) -> int:
+        try:
+            context = _binding.current_context()
+        except AclError:
+            return 0
+        return 0 if context == self._handle else context
+
+    @contextmanager
+    def _restoring_context(self) -> Iterator[None]:
+        """Leaves the thread the context that it had, which may be torch_npu's, and never ours."""
+        before = self._callers_context()
+        try:
+            yield
+        finally:
+            # It fails if the caller's context is gone, which is no reason to lose a result.
+            with suppress(AclError):
+                _binding.set_context(before or self._shared)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        # Also before the lock, which a forked child may have inherited held.
+        self.require_running()
+        with self._state:
+            self.require_running()
+            with self._restoring_context():
+                _binding.set_context(self._handle)
+                self._destroy_retired_events()
+                yield
+
+    def require_running(self) -> None:
+        if self.refusal:
+            raise AclError(self.refusal)
+
+    def blocking(self, call: Callable[..., None], *arguments: int) -> None:
+        """Make a call that waits for the device, and let other threads in meanwhile."""
+        self._blocked += 1
+        self._state.release()
+        try:
+            call(*arguments)
+        finally:
+            self._state.acquire()
+            self._blocked -= 1
+            self._state.notify_all()
+
+    def take_queue(self) -> Queue:
+        if self.spare_queues:
+            return self.spare_queues.pop()
+        self.queues.append(Queue())
+        return self.queues[-1]
+
+    def allocate(self, size: int, queue: Queue) -> Lease:
+        return self._making_room(self.pool.take, size, queue)
+
+    def _making_room(self, allocate: Callable[..., T], *arguments: object) -> T:
+        try:
+            return allocate(*arguments)
+        except DeviceMemoryError:
+            self.trim()
+            return allocate(*arguments)
+
+    def trim(self) -> None:
+        self.synchronize(self.queues)
+        self.pool.trim()
+
+    def synchronize(self, queues: Iterable[Queue]) -> None:
+        for queue in list(queues):
+            ticket = queue.issued
+            self.wait(queue, _binding.synchronize_stream, queue.handle)
+            queue.finish(ticket)
+
+    def wait(self, queue: Queue, call: Callable[[int], None], handle: int) -> None:
+        """Make a call that waits for work on `queue`.
+
+        The runtime reports a fault once, to one thread, and not whose it was. So threads wait in
+        turn, and every result in doubt keeps the fault.
+        """
+        self._state.wait_for(lambda: not queue.is_awaited)
+        self.require_running()
+        queue.is_awaited = True
+        try:
+            self.blocking(call, handle)
+        except AclError as error:
+            for block in self.pool.blocks:
+                if pending(block.sources):
+                    block.fault = AclError(error.message, error.call, error.code)
+            raise
+        finally:
+            queue.is_awaited = False
+
+    def mark(self, queue: Queue) -> Marker:
+        marker = Marker(queue, _binding.create_event(), self._retired_events)
+        self._events.add(marker.handle)
+        queue.hold(marker)
+        _binding.record_event(marker.handle, queue.handle)
+        return marker
+
+    def limit_markers(self) -> None:
+        if sum(len(queue.markers) for queue in self.queues) >= _MOST_MARKERS:
+            self.synchronize(queue for queue in self.queues if queue.markers)
+            self._destroy_retired_events()
+
+    def plan(self, queue: Queue, key: PlanKey) -> int:
+        if key not in queue.plans:
+            # When its own allocation fails, SiP may still give a plan, which never works.
+            self._making_room(self.pool.require_room, _ROOM_FOR_A_PLAN)
+            plan = _binding.create_plan(*key)
+            try:
+                # A pooled block would be missed by the next pass of the caller's loop.
+                workspace = self._making_room(self.pool.take_new, _binding.workspace_size(plan))
+                _binding.attach_plan(plan, queue.handle, workspace.block.address)
+            except BaseException:
+                _binding.destroy_plan(plan)
+                raise
+            # Another thread may have made one while this one waited for memory.
+            if queue.plans.setdefault(key, plan) == plan:
+                self._workspaces.append(workspace)
+            else:
+                _binding.destroy_plan(plan)
+        return queue.plans[key]
+
+    def _order(self, queue: Queue, reads: Sequence[Block], written: Block) -> None:
+        """Make `queue` wait for the other queues' work that the next piece conflicts with."""
+        conflicts = {*pending(written.uses)}.union(*(pending(block.write) for block in reads))
+        for other in conflicts - {queue}:
+            queue.wait_for(self.mark(other))
+        ticket = queue.next_ticket()
+        for block in (*reads, written):
+            block.uses[queue] = ticket
+        # Whatever follows this piece follows those too.
+        written.uses, written.write = {queue: ticket}, {queue: ticket}
+
+    @contextmanager
+    def queueing(self, queue: Queue, reads: Sequence[Block], written: Block) -> Iterator[None]:
+        """Surrounds the calls that queue one piece of work. They must not block."""
+        self._order(queue, reads, written)
+        sources = dict(written.write)
+        for block in reads:
+            for other in pending(block.sources):
+                sources[other] = max(sources.get(other, 0), block.sources[other])
+        # If the calls fail part of the way, some of the old values remain.
+        written.sources = {**written.sources, **sources}
+        yield
+        written.sources = sources
+        written.fault = next((block.fault for block in reads if block.fault), None)
+
+    def _destroy_retired_events(self) -> None:
+        while self._retired_events:
+            event = self._retired_events.pop()
+            _binding.destroy_event(event)
+            self._events.remove(event)
+
+    def close(self) -> None:
+        """Release everything, each thing after the work and the objects that need it."""
+        with self._state:
+            self._state.wait_for(lambda: self._blocked == 0)
+            streams = [queue.handle for queue in self.queues]
+            for release, handles in [
+                (_binding.set_context, [self._handle]),
+                (_binding.synchronize_stream, streams),
+                (_binding.destroy_plan, [p for queue in self.queues for p in queue.plans.values()]),
+                (_binding.destroy_event, list(self._events)),
+                (_binding.free, [block.address for block in self.pool.blocks]),
+                (_binding.destroy_stream, streams),
+                (_binding.destroy_context, [self._handle]),
+                (_binding.set_context, [self._callers_context() or self._shared]),
+                (_binding.reset_device, [self.index]),
+            ]:
+                for handle in handles:
+                    with suppress(AclError):
+                        release(handle)

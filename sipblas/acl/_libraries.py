@@ -1,0 +1,54 @@
+"""Finds the vendor's libraries: by the loader's own search, then where set_env.sh says they are."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from sipblas.acl import _binding
+from sipblas.acl._errors import AclError
+
+_CANN = "ASCEND_HOME_PATH", "lib64"
+_SIP = "ASDSIP_HOME_PATH", "lib"
+_ADVICE = (
+    "sipblas.acl needs an Ascend NPU with CANN 9 and its signal-processing library, SiP. "
+    "Install them, and before Python starts source both scripts, by default\n"
+    "  source /usr/local/Ascend/cann/set_env.sh\n"
+    "  source /usr/local/Ascend/nnal/asdsip/set_env.sh    # or /usr/local/Ascend/asdsip/set_env.sh"
+)
+
+
+def load() -> None:
+    _open(
+        _binding.RUNTIME,
+        _within(_CANN, "libacl_rt.so", "libascendcl.so"),
+        "libacl_rt.so",
+        "libascendcl.so",
+    )
+    _open(_binding.TENSORS, _within(_CANN, "libnnopbase.so"), "libnnopbase.so")
+    try:
+        _open(_binding.SIP, [], "libasdsip.so")
+    except AclError:
+        # SiP has no run path, so it finds only those of its dependencies that are open already.
+        for path in _within(_CANN, "libascendcl.so", "libopapi.so") + _within(
+            _SIP, "libmki.so", "libasdsip_host.so", "libasdsip_core.so"
+        ):
+            with suppress(OSError):
+                _binding.open_library(path)
+        _open(_binding.SIP, _within(_SIP, "libasdsip.so"), "libasdsip.so")
+
+
+def _within(place: tuple[str, str], *names: str) -> list[Path]:
+    variable, folder = place
+    root = os.environ.get(variable)
+    return [Path(root, folder, name) for name in names] if root else []
+
+
+def _open(library: int, paths: list[Path], *names: str) -> None:
+    reasons = []
+    candidates: list[str | Path] = [*names, *paths]
+    for candidate in candidates:
+        try:
+            return _binding.open_library(candidate, library)
+        except OSError as error:
+            reasons.append(f"  {error}\n")
+    raise AclError(f"{names[0]} cannot be loaded:\n{''.join(reasons)}{_ADVICE}")

@@ -1,0 +1,67 @@
+"""A stream of the vendor's, with a count of its work and the plans that run on it."""
+
+from sipblas.acl import _binding
+from sipblas.acl._errors import AclError
+
+# Operator, whether it is complex32, and for GEMV the transposition and the rows.
+PlanKey = tuple[str, bool, int, int]
+
+
+class Marker:
+    """One recording of an event. The vendor's plain events are not to be recorded twice."""
+
+    def __init__(self, queue: "Queue", handle: int, retired: list[int]) -> None:
+        self.queue, self.handle, self._retired = queue, handle, retired
+
+    def __del__(self) -> None:
+        self._retired.append(self.handle)
+
+
+class Queue:
+    """Each piece of work takes the next ticket. Those up to `finished` are known to be over."""
+
+    def __init__(self) -> None:
+        self.handle = _binding.create_stream()
+        self.issued = self.finished = 0
+        self.is_awaited = False
+        self.plans: dict[PlanKey, int] = {}
+        # Kept alive until the work that records or awaits them is over.
+        self.markers: list[tuple[int, Marker]] = []
+
+    def next_ticket(self) -> int:
+        self.issued += 1
+        return self.issued
+
+    def hold(self, marker: Marker) -> None:
+        self.markers.append((self.next_ticket(), marker))
+
+    def wait_for(self, marker: Marker) -> None:
+        self.hold(marker)
+        _binding.wait_for_event(self.handle, marker.handle)
+
+    def finish(self, ticket: int) -> None:
+        self.finished = max(self.finished, ticket)
+        self.markers = [held for held in self.markers if held[0] > self.finished]
+
+
+# For some work: the last ticket that it holds on each queue.
+Tickets = dict[Queue, int]
+
+
+def pending(tickets: Tickets) -> list[Queue]:
+    return [queue for queue, ticket in tickets.items() if ticket > queue.finished]
+
+
+class Block:
+    """Device memory, and the queued work that touches it."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self.address, self.size = address, size
+        self.uses: Tickets = {}
+        self.write: Tickets = {}
+        # All the work that its values depend on, and the failure of that work.
+        self.sources: Tickets = {}
+        self.fault: AclError | None = None
+
+    def forget_values(self) -> None:
+        self.sources, self.fault = {}, None

@@ -1,0 +1,87 @@
+"""The vendor's runtime in this process: started on first use, and shut down in order at exit."""
+
+import atexit
+import os
+import sys
+import threading
+from contextlib import suppress
+
+from sipblas.acl import _binding, _libraries
+from sipblas.acl._context import Context
+from sipblas.acl._errors import REPEAT_INITIALIZE, AclError
+
+_FORKED = (
+    "the Ascend runtime cannot be used in a child that was forked after it started: "
+    'use the "spawn" or "forkserver" start method of multiprocessing'
+)
+
+
+class Runtime:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._started = self._first_user = False
+        self._contexts: dict[int, Context] = {}
+        # Why nothing works any more.
+        self._refusal: str | None = None
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def device_count(self) -> int:
+        """At least 1, or an AclError that says why not."""
+        with self._lock:
+            self._start()
+            count = _binding.device_count()
+        if count == 0:
+            raise AclError(
+                "the Ascend runtime sees no device: check npu-smi info and "
+                "ASCEND_RT_VISIBLE_DEVICES"
+            )
+        return count
+
+    def context(self, index: int) -> Context:
+        if self._refusal or index not in self._contexts:
+            count = self.device_count()
+            if not 0 <= index < count:
+                raise ValueError(f"index must be a device from 0 to {count - 1}, got {index}")
+            with self._lock:
+                if index not in self._contexts:
+                    self._contexts[index] = Context(index)
+        return self._contexts[index]
+
+    def _start(self) -> None:
+        if self._refusal:
+            raise AclError(self._refusal)
+        if self._started:
+            return
+        _libraries.load()
+        try:
+            _binding.initialize()
+            self._first_user = True
+        except AclError as error:
+            if error.code != REPEAT_INITIALIZE:
+                raise
+        self._started = True
+        atexit.register(self._shut_down)
+
+    def _refuse(self, reason: str) -> None:
+        self._refusal = reason
+        for context in self._contexts.values():
+            context.refusal = reason
+
+    def _after_fork(self) -> None:
+        if self._started or self._lock.locked():
+            self._lock = threading.Lock()
+            self._refuse(_FORKED)
+
+    def _shut_down(self) -> None:
+        if self._refusal:
+            return
+        with self._lock:
+            self._refuse("the Ascend runtime has been shut down, because Python is exiting")
+            for context in self._contexts.values():
+                with suppress(AclError):
+                    context.close()
+            with suppress(AclError):
+                _binding.finalize(alone=self._first_user and "torch_npu" not in sys.modules)
+
+
+RUNTIME = Runtime()

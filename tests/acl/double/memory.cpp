@@ -1,0 +1,111 @@
+// Device memory. Its addresses are pages that fault, and its bytes are elsewhere.
+#include <sys/mman.h>
+
+#include <cstring>
+#include <map>
+
+#include "double.h"
+
+using namespace twin;
+
+namespace {
+
+enum Kind { HOST_TO_DEVICE = 1, DEVICE_TO_HOST, DEVICE_TO_DEVICE };
+
+struct Allocation {
+    int device;
+    std::vector<char> bytes;
+};
+std::map<uintptr_t, Allocation> allocations;
+
+size_t total() { return std::stoull(setting("DOUBLE_MEMORY", "4294967296")); }
+
+size_t unused() {
+    size_t size = total();
+    for (const auto &[address, allocation] : allocations)
+        if (allocation.device == device()) size -= allocation.bytes.size();
+    return size;
+}
+
+}  // namespace
+
+char *twin::contents(Span span) {
+    auto found = allocations.upper_bound(uintptr_t(span.address));
+    REQUIRE(found != allocations.begin(), "not live device memory");
+    auto &[start, allocation] = *--found;
+    const size_t offset = uintptr_t(span.address) - start;
+    REQUIRE(offset + span.size <= allocation.bytes.size(), "not live device memory");
+    REQUIRE(allocation.device == device(), "another device's memory");
+    return allocation.bytes.data() + offset;
+}
+
+int twin::allocate(void **address, size_t size) {
+    if (size == 0) return refuse(INVALID_PARAM, "the size is 0");
+    if (size > unused()) return refuse(207001, "out of device memory");
+    // Never unmapped, so never reused; and aligned no better than the vendor promises.
+    void *pages = mmap(nullptr, size + 64, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(pages != MAP_FAILED, "the host is out of addresses");
+    *address = static_cast<char *>(pages) + 64;
+    // All ones is NaN in every type.
+    allocations[uintptr_t(*address)] = {device(), std::vector<char>(size, char(-1))};
+    track(*address, "allocation");
+    return 0;
+}
+
+void twin::release(void *address) {
+    forget(address, "allocation");
+    const Span whole = {address, allocations[uintptr_t(address)].bytes.size()};
+    contents(whole);
+    REQUIRE(!is_queued(whole, true), "memory was freed while queued work needs it");
+    allocations.erase(uintptr_t(address));
+}
+
+extern "C" {
+
+int aclrtMalloc(void **address, size_t size, int policy) {
+    ENTER;
+    REQUIRE(policy >= 0 && policy <= 2, "an unknown allocation policy");
+    return allocate(address, size);
+}
+
+int aclrtFree(void *address) {
+    ENTER;
+    release(address);
+    return 0;
+}
+
+int aclrtGetMemInfo(int attribute, size_t *free, size_t *all) {
+    ENTER;
+    REQUIRE(attribute == 1, "not HBM");
+    device();
+    *free = unused(), *all = total();
+    return 0;
+}
+
+int aclrtMemcpy(void *to, size_t room, const void *from, size_t size, int kind) {
+    ENTER;
+    REQUIRE(size <= room, "a copy larger than its destination");
+    REQUIRE(kind == HOST_TO_DEVICE || kind == DEVICE_TO_HOST, "an unexpected kind of copy");
+    const bool upload = kind == HOST_TO_DEVICE;
+    const Span span = {upload ? to : from, size};
+    REQUIRE(!is_queued(span, upload), "a blocking copy races with queued work");
+    memcpy(upload ? contents(span) : to, upload ? from : contents(span), size);
+    return 0;
+}
+
+int aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size, int kind, void *stream) {
+    ENTER;
+    REQUIRE(size <= room && kind == DEVICE_TO_DEVICE, "an unexpected queued copy");
+    const Span source = {from, size}, target = {to, size};
+    enqueue(stream,
+            {{source}, {target}, [=] { memcpy(contents(target), contents(source), size); }});
+    return 0;
+}
+
+int aclrtMemsetAsync(void *to, size_t room, int32_t value, size_t size, void *stream) {
+    ENTER;
+    REQUIRE(size <= room, "a fill larger than its destination");
+    enqueue(stream, {{}, {{to, size}}, [=] { memset(contents({to, size}), value, size); }});
+    return 0;
+}
+}

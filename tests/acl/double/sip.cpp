@@ -1,0 +1,238 @@
+// libasdsip.so. The compiler makes the symbols from these declarations, as it does the vendor's.
+// What SiP would ignore or leave unchecked is punished.
+#include <algorithm>
+#include <set>
+
+#include "arithmetic.h"
+#include "double.h"
+
+namespace op {
+typedef struct tagFp16 {
+    uint16_t val;
+} fp16_t;
+}  // namespace op
+
+using namespace twin;
+
+namespace AsdSip {
+
+enum class asdBlasOperation_t { N, T, C };
+using Operation = asdBlasOperation_t;
+using Half = std::complex<op::fp16_t>;
+using Single = std::complex<float>;
+
+namespace {
+
+struct Plan {
+    std::string kind;
+    size_t workspace_size = 0;
+    int64_t rows = 0;
+    void *tables = nullptr, *workspace = nullptr, *stream = nullptr;
+};
+
+bool is_older() { return setting("DOUBLE_GENERATION", "older") == "older"; }
+
+void require_chip(const std::set<std::string> &others = {}) {
+    const std::set<std::string> with_all = {"Ascend910B1", "Ascend910B4", "Ascend910_9391"};
+    const std::string chip = setting("DOUBLE_CHIP", "Ascend910B4");
+    REQUIRE(with_all.count(chip) || others.count(chip), "this chip lacks the operator");
+}
+
+std::string gemv_kind(bool half, Operation trans) {
+    return "gemv " + std::to_string(half) + std::to_string(int(trans));
+}
+
+int make_plan(const char *name, void *handle, const std::string &kind, size_t workspace_size,
+              int64_t rows = 0) {
+    try {
+        const Call call(name);
+        if (call.status) return call.status;
+        require_chip();
+        Plan &plan = live<Plan>(handle, "plan");
+        REQUIRE(plan.kind.empty(), "a second plan on one handle");
+        REQUIRE(allocate(&plan.tables, 4096) == 0, "without memory, SiP may give a broken plan");
+        plan.kind = kind, plan.workspace_size = workspace_size, plan.rows = rows;
+        return 0;
+    } catch (...) {
+        forget(handle, "plan");
+        throw;
+    }
+}
+
+Span span_of(const aclTensor *handle, bool half, const std::vector<int64_t> &shape) {
+    const aclTensor &tensor = live<aclTensor>(handle, "tensor");
+    REQUIRE(tensor.type == (half ? COMPLEX32 : COMPLEX64), "a tensor of the wrong type");
+    REQUIRE(tensor.storage == shape, "a tensor of the wrong shape");
+    size_t size = half ? 4 : 8;
+    for (const int64_t length : shape) size *= length;
+    REQUIRE(size > 0, "an empty tensor");
+    return {tensor.data, size};
+}
+
+Work work_of(Product product, Span a, Span b, Span c) {
+    return {{a, b}, {c}, [=] { product(contents(a), contents(b), contents(c)); }};
+}
+
+int launch(void *handle, const std::string &kind, Work work) {
+    const Plan &plan = live<Plan>(handle, "plan");
+    REQUIRE(plan.kind == kind, "the plan is for another operator, type or shape");
+    REQUIRE(plan.workspace, "without a workspace, SiP allocates and waits in every call");
+    const Span workspace = {plan.workspace, plan.workspace_size};
+    work.reads.push_back({plan.tables, 4096});
+    work.writes.push_back(workspace);
+    work.run = [workspace, run = work.run] {
+        std::fill_n(contents(workspace), workspace.size, -1), run();
+    };
+    enqueue(plan.stream, work);
+    return 0;
+}
+
+bool are_plain(bool half, const void *alpha, const void *beta) {
+    return load(static_cast<const char *>(alpha), half, 0) == 1.0f &&
+           load(static_cast<const char *>(beta), half, 0) == 0.0f;
+}
+
+bool fits(int64_t side) { return side >= 1 && side <= 32; }
+
+int gemm(bool half, void *handle, Operation trans_a, Operation trans_b, int64_t m, int64_t n,
+         int64_t k, const void *alpha, aclTensor *a, int64_t lda, aclTensor *b, int64_t ldb,
+         const void *beta, aclTensor *c, int64_t ldc, int64_t batch) {
+    if (!fits(m) || !fits(n) || !fits(k) || trans_a != Operation::N || trans_b != Operation::N ||
+        !are_plain(half, alpha, beta) || lda != k || ldb != n || ldc != n)
+        return INTERNAL_ERROR;
+    REQUIRE(batch >= 1 && batch <= 26208, "a batch beyond GEMM's range");
+    return launch(handle, half ? "hcgemm" : "cgemm",
+                  work_of({half, batch, m, n, k}, span_of(a, half, {batch, m, k}),
+                          span_of(b, half, {batch, k, n}), span_of(c, half, {batch, m, n})));
+}
+
+int gemv(bool half, void *handle, Operation trans, int64_t m, int64_t n, const void *alpha,
+         aclTensor *a, int64_t lda, aclTensor *x, int64_t incx, const void *beta, aclTensor *y,
+         int64_t incy, int64_t batch) {
+    if (!fits(m) || !fits(n) || batch < 1) return INVALID_PARAM;
+    REQUIRE(are_plain(half, alpha, beta) && lda == m && incx == 1 && incy == 1,
+            "an argument that GEMV ignores");
+    REQUIRE(batch <= 314496, "a batch beyond GEMV's range");
+    const bool transpose = trans != Operation::N;
+    const int64_t planned = live<Plan>(handle, "plan").rows;
+    REQUIRE(m <= planned && planned <= 32, "the plan is for fewer rows");
+    // SiP's count of the matrices in one tile, whose vectors it widens four at a time.
+    REQUIRE(!half || transpose || 94208 / (576 * (planned + 1)) % 4 != 1, "a tile that overruns");
+    const int64_t rows = transpose ? n : m, columns = transpose ? m : n;
+    return launch(handle, gemv_kind(half, trans),
+                  work_of({half, batch, rows, 1, columns, transpose, trans == Operation::C},
+                          span_of(a, half, {batch, m, n}), span_of(x, half, {batch, columns}),
+                          span_of(y, half, {batch, rows})));
+}
+
+}  // namespace
+
+int32_t asdBlasCreate(void *&handle) {
+    ENTER;
+    track(handle = new Plan, "plan");
+    return 0;
+}
+
+int32_t asdBlasDestroy(void *handle) {
+    ENTER;
+    const Plan &plan = live<Plan>(handle, "plan");
+    forget(handle, "plan");
+    if (plan.kind.empty()) return is_older() ? INVALID_PARAM : 0;
+    release(plan.tables);
+    if (plan.workspace && is_older()) release(plan.workspace);
+    return 0;
+}
+
+int32_t asdBlasSetStream(void *handle, void *stream) {
+    ENTER;
+    Plan &plan = live<Plan>(handle, "plan");
+    if (plan.kind.empty()) return INTERNAL_ERROR;
+    live<char>(plan.stream = stream, "stream");
+    return 0;
+}
+
+int32_t asdBlasGetWorkspaceSize(void *handle, size_t &size) {
+    ENTER;
+    size = live<Plan>(handle, "plan").workspace_size;
+    return size ? 0 : INTERNAL_ERROR;
+}
+
+int32_t asdBlasSetWorkspace(void *handle, void *workspace) {
+    ENTER;
+    Plan &plan = live<Plan>(handle, "plan");
+    if (plan.kind.empty()) return INTERNAL_ERROR;
+    plan.workspace = workspace;
+    return 0;
+}
+
+int32_t asdBlasMakeColwiseMulPlan(void *handle) {
+    return make_plan(__func__, handle, "colwise", 1024);
+}
+
+int32_t asdBlasMakeHCgemmBatchedPlan(void *handle) {
+    return make_plan(__func__, handle, "hcgemm", 192512);
+}
+
+int32_t asdBlasMakeCgemmBatchedPlan(void *handle) {
+    return make_plan(__func__, handle, "cgemm", 192512);
+}
+
+int32_t asdBlasMakeHCgemvBatchedPlan(void *handle, Operation trans, int64_t m) {
+    return make_plan(__func__, handle, gemv_kind(true, trans), 1024, m);
+}
+
+int32_t asdBlasMakeCgemvBatchedPlan(void *handle, Operation trans, int64_t m) {
+    return make_plan(__func__, handle, gemv_kind(false, trans), 1024, m);
+}
+
+int32_t asdMul(int n, const aclTensor *x, const aclTensor *y, aclTensor *z, void *stream, void *) {
+    ENTER;
+    require_chip({"Ascend950PR_9599"});
+    const bool half = live<aclTensor>(x, "tensor").type == COMPLEX32;
+    enqueue(stream, work_of({half, n, 1, 1, 1}, span_of(x, half, {n}), span_of(y, half, {n}),
+                            span_of(z, half, {n})));
+    return 0;
+}
+
+int32_t asdBlasColwiseMul(void *handle, int64_t m, int64_t n, aclTensor *mat, aclTensor *vec,
+                          aclTensor *result) {
+    ENTER;
+    return launch(handle, "colwise",
+                  work_of({false, m, 1, n, 1}, span_of(vec, false, {m}),
+                          span_of(mat, false, {m, n}), span_of(result, false, {m, n})));
+}
+
+int32_t asdBlasHCgemmBatched(void *handle, Operation trans_a, Operation trans_b, int64_t m,
+                             int64_t n, int64_t k, const Half &alpha, aclTensor *a, int64_t lda,
+                             aclTensor *b, int64_t ldb, const Half &beta, aclTensor *c, int64_t ldc,
+                             int64_t batch) {
+    ENTER;
+    return gemm(true, handle, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc,
+                batch);
+}
+
+int32_t asdBlasCgemmBatched(void *handle, Operation trans_a, Operation trans_b, int64_t m,
+                            int64_t n, int64_t k, const Single &alpha, aclTensor *a, int64_t lda,
+                            aclTensor *b, int64_t ldb, const Single &beta, aclTensor *c,
+                            int64_t ldc, int64_t batch) {
+    ENTER;
+    return gemm(false, handle, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc,
+                batch);
+}
+
+int32_t asdBlasHCgemvBatched(void *handle, Operation trans, int64_t m, int64_t n, const Half &alpha,
+                             aclTensor *a, int64_t lda, aclTensor *x, int64_t incx,
+                             const Half &beta, aclTensor *y, int64_t incy, int64_t batch) {
+    ENTER;
+    return gemv(true, handle, trans, m, n, &alpha, a, lda, x, incx, &beta, y, incy, batch);
+}
+
+int32_t asdBlasCgemvBatched(void *handle, Operation trans, int64_t m, int64_t n,
+                            const Single &alpha, aclTensor *a, int64_t lda, aclTensor *x,
+                            int64_t incx, const Single &beta, aclTensor *y, int64_t incy,
+                            int64_t batch) {
+    ENTER;
+    return gemv(false, handle, trans, m, n, &alpha, a, lda, x, incx, &beta, y, incy, batch);
+}
+
+}  // namespace AsdSip
