@@ -5,6 +5,11 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TIERS := $(BIN)/python -c 'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'
 PARALLEL := $(MAKE) --jobs=$$(nproc) --output-sync --no-print-directory
+OLDEST_PYTHON ?= python3.10
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+# Other builds lie in build/NAME, beside the one in place.
+BUILD_IN = setup.py --quiet build --build-base build/$1 --build-lib build/$1/lib
+TEST_IN = PYTHONPATH=$(abspath build/$1/lib) $2/pytest --import-mode=append -p no:cacheprovider
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -12,7 +17,8 @@ CPU_sve512 := max,pauth=off,sve512=on,sme=off
 export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-tiers test-serial test-arm test-npu arm-kernels examples bench lint build peers clean
+.PHONY: demo test test-tiers test-serial test-sanitized test-oldest test-arm test-npu
+.PHONY: arm-kernels examples docs wheel bench lint build peers clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -26,11 +32,22 @@ test-tiers: build $(VENV)/test.group
 
 # The thread tests, on a build by a compiler that has no OpenMP.
 test-serial: $(VENV)/build.group $(VENV)/test.group
-	CC=tools/without-openmp CXX=tools/without-openmp $(BIN)/python setup.py --quiet \
-		build --build-base build/serial --build-lib build/serial/lib
-	cd build/serial/lib && PYTHONPATH=. $(abspath $(BIN))/python -m sipblas | grep 'serial build'
-	PYTHONPATH=build/serial/lib $(BIN)/pytest --import-mode=append \
-		tests/test_threads.py tests/test_config.py
+	CC=tools/without-openmp CXX=tools/without-openmp $(BIN)/python $(call BUILD_IN,serial)
+	cd build/serial/lib && PYTHONPATH=. python -m sipblas | grep 'serial build'
+	$(call TEST_IN,serial,$(BIN)) tests/test_threads.py tests/test_config.py
+
+# CPython leaks at exit by design, so leaks are left to tests/test_hostile.py.
+test-sanitized: $(VENV)/build.group $(VENV)/test.group
+	CFLAGS="$(SANITIZE)" CXXFLAGS="$(SANITIZE)" $(BIN)/python $(call BUILD_IN,sanitized)
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		$(call TEST_IN,sanitized,$(BIN)) --capture=sys $(ARGS)
+
+# The oldest Python and libraries that the package declares, and the other compiler.
+test-oldest:
+	$(MAKE) VENV=build/oldest/venv PYTHON=$(OLDEST_PYTHON) build/oldest/venv/oldest.group
+	CC=clang CXX=clang++ build/oldest/venv/bin/python $(call BUILD_IN,oldest)
+	$(call TEST_IN,oldest,build/oldest/venv/bin) $(ARGS)
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
@@ -51,13 +68,22 @@ arm-kernels:
 	tools/arm-python cortex-a72 -c pass
 	$(BIN)/python tools/arm_kernels.py
 
-examples: build peers
-	$(BIN)/python examples/uplink.py build/uplink.png
+examples: build peers build/uplink.png
 	$(BIN)/python examples/boltz_module.py
 	mpiexec -n 3 $(BIN)/python examples/mpi_layer.py
 
+build/uplink.png: examples/uplink.py | build $(VENV)/docs.group
+	$(BIN)/python $< $@
+
+docs: build build/uplink.png $(VENV)/docs.group $(VENV)/test.group
+	$(BIN)/python -m pytest --doctest-glob='*.md' docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+
+wheel: $(VENV)/package.group $(VENV)/lint.group
+	tools/check-wheel
+
 bench: build peers
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks --save build/bench.md $(ARGS)
 
 lint: $(VENV)/build.group $(VENV)/lint.group
 	$(BIN)/ruff check

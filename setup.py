@@ -52,11 +52,13 @@ class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.parallel = os.cpu_count()
         modules = {extension.name: extension for extension in self.extensions}
-        modules["sipblas._tiers"].extra_objects = self.compile_tiers()
-        modules["sipblas._tiers"].depends += modules["sipblas._tiers"].extra_objects
+        modules["sipblas._machine._tiers"].extra_objects = self.compile_tiers()
+        modules["sipblas._machine._tiers"].depends += modules[
+            "sipblas._machine._tiers"
+        ].extra_objects
         if self.has_openmp():
-            modules["sipblas._threads"].extra_compile_args += ["-fopenmp"]
-            modules["sipblas._threads"].extra_link_args += ["-fopenmp"]
+            modules["sipblas._machine._threads"].extra_compile_args += ["-fopenmp"]
+            modules["sipblas._machine._threads"].extra_link_args += ["-fopenmp"]
         else:
             self.warn("the compiler has no OpenMP: sipblas will run on one thread")
         super().build_extensions()
@@ -95,7 +97,7 @@ class BuildExtensions(build_ext):
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    extra_sources = ["sipblas/kernels/dispatch.cpp"] if name == "sipblas._tiers" else []
+    extra_sources = ["sipblas/kernels/dispatch.cpp"] if name == "sipblas._machine._tiers" else []
     return Extension(
         name,
         [str(source), *extra_sources],

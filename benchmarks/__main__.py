@@ -6,12 +6,14 @@ import statistics
 import subprocess
 import tracemalloc
 import warnings
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import sipblas
-from benchmarks import elementwise, layer, memory, opm, products, solvers, streams
+from benchmarks import as_found, elementwise, layer, memory, opm, products, solvers, streams
 from benchmarks.harness import THREADS, Case, bandwidth, limit, peak_flops, race
 
 COLUMNS = {"case": 46, "sipblas": 9, "peers": 36, "ratio": 7, "target": 18, "limit": 14, "MiB": 6}
@@ -22,12 +24,13 @@ def duration(seconds: float) -> str:
     return f"{seconds * factor:.3g} {unit}"
 
 
-def print_row(*cells: str) -> None:
+def row(*cells: str) -> str:
     padded = (cell.ljust(width) for cell, width in zip(cells, COLUMNS.values(), strict=True))
-    print(f"| {' | '.join(padded)} |", flush=True)
+    return f"| {' | '.join(padded)} |"
 
 
-def run(case: Case) -> float:
+def run(case: Case) -> tuple[float, str]:
+    """The ratio to the fastest peer, and the row of the table."""
     contest = case.build()
     error = contest.error(contest.ours())
     if not error <= contest.tolerance:
@@ -43,7 +46,7 @@ def run(case: Case) -> float:
     peers = {form.partition(":")[0]: times[form] for form in sorted(times, key=times.get)[::-1]}
     ratio = min(peers.values()) / ours
     least, bound = limit(contest)
-    print_row(
+    return ratio, row(
         case.name,
         duration(ours),
         ", ".join(f"{name} {duration(seconds)}" for name, seconds in sorted(peers.items())),
@@ -52,35 +55,45 @@ def run(case: Case) -> float:
         f"{least / ours:.0%} of {bound}" if least else "",
         f"{allocated / 2**20:.1f}",
     )
-    return ratio
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="run the cases that match it")
-    pattern = parser.parse_args().pattern
-    warnings.filterwarnings("ignore", "ComplexHalf support")
-    torch.set_num_threads(THREADS)
-    torch.set_grad_enabled(False)
-
+def report(pattern: str) -> Iterator[str]:
     cpu = re.search(r"Model name: *(.*)|$", subprocess.check_output("lscpu", text=True))[1]
-    print(
+    yield (
         f"{cpu}, tier {sipblas.show_config('dicts')['tier']}, {THREADS} threads; "
         f"NumPy {np.__version__}, PyTorch {torch.__version__}.\n"
         f"Peak {peak_flops(False) / 1e9:.0f} GFLOP/s in float32 and {peak_flops(True) / 1e9:.0f} "
         f"for bfloat16; memory streams {bandwidth(29) / 1e9:.1f} GB/s.\n"
     )
-    print_row(*COLUMNS)
-    print_row(*("-" * width for width in COLUMNS.values()))
-    modules = elementwise, streams, products, solvers, opm, layer
-    cases = [case for module in modules for case in module.cases()]
-    ratios = {case.name: run(case) for case in cases if re.search(pattern, case.name)}
-    if sweep := [ratio for name, ratio in ratios.items() if name.startswith("sweep")]:
-        print(
-            f"\nGeometric mean of the sweep: {statistics.geometric_mean(sweep):.2f}x (target 3x)."
-        )
+    yield row(*COLUMNS)
+    yield row(*("-" * width for width in COLUMNS.values()))
+    sweep = []
+    for module in (elementwise, streams, products, solvers, as_found, opm, layer):
+        for case in module.cases():
+            if re.search(pattern, case.name):
+                ratio, line = run(case)
+                sweep += [ratio] * case.name.startswith("sweep")
+                yield line
+    if sweep:
+        yield f"\nGeometric mean of the sweep: {statistics.geometric_mean(sweep):.2f}x (target 3x)."
     if re.search(pattern, "peak memory"):
-        memory.report()
+        yield from memory.report()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="run the cases that match it")
+    parser.add_argument("--save", type=Path, help="write the report to this file too")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "ComplexHalf support")
+    torch.set_num_threads(THREADS)
+    torch.set_grad_enabled(False)
+    lines = []
+    for line in report(arguments.pattern):
+        print(line, flush=True)
+        lines.append(f"{line}\n")
+    if arguments.save:
+        arguments.save.write_text("".join(lines))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import sipblas
-from sipblas import _tiers
+from sipblas._machine import _tiers
 
 Call = Callable[[], Any]
 

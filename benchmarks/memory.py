@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -26,8 +27,8 @@ def growth(contender: str, n_res: int) -> float:
     return resident_mib("VmHWM") - before
 
 
-def report() -> None:
-    print(
+def report() -> Iterator[str]:
+    yield (
         f"\nMiB at the peak of the float32 layer, beyond its input and result; {N_SEQ} sequences, "
         f"peers in chunks of {CHUNK} residues.\n\n"
         f"| residues | two projections | {' | '.join(CONTENDERS)} |\n|---|---|---|---|---|"
@@ -37,4 +38,4 @@ def report() -> None:
             result = 4 * n_res * n_res * layer.C_Z / 2**20
             sizes = [8 * N_SEQ * n_res * layer.C_I / 2**20]
             sizes += [pool.apply(growth, (name, n_res)) - result for name in CONTENDERS]
-            print(f"| {n_res} | {' | '.join(f'{size:.0f}' for size in sizes)} |", flush=True)
+            yield f"| {n_res} | {' | '.join(f'{size:.0f}' for size in sizes)} |"

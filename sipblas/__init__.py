@@ -4,9 +4,9 @@ from ml_dtypes import bcomplex32, bfloat16, complex32
 from numpy import complex64
 
 from sipblas import acl, blas, opm
-from sipblas._config import show_config
 from sipblas._conversions import cast, from_iq
 from sipblas._elementwise import colwise_mul, mul
+from sipblas._machine._config import show_config
 from sipblas._products import gemm_batched, gemv_batched
 from sipblas._solvers import inv_batched, ridge_batched, solve_batched
 

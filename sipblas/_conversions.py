@@ -8,9 +8,9 @@ from sipblas import _core, _dtypes
 from sipblas._arrays import PAIR_TYPES, SOURCE_TYPES, kernels_read
 from sipblas._blocks import run_in_blocks
 from sipblas._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, COMPLEX_TYPES, KERNEL_TYPES, Array
+from sipblas._machine._threads import resolve_workers
 from sipblas._operands import Operands, Result, as_array, as_scalar, require_ndim
 from sipblas._products import scale_in_place
-from sipblas._threads import resolve_workers
 
 _SAMPLE_TYPES = frozenset(map(_dtypes.native, PAIR_TYPES))
 

@@ -5,8 +5,8 @@ from libc.stdlib cimport labs
 
 from sipblas._arrays cimport empty, format_of, source_format_of
 from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_complex, is_real
-from sipblas._threads cimport run_tasks, thread_count
-from sipblas._tiers cimport kernels
+from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._tiers cimport kernels
 from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
                             start_walk)
 

@@ -7,8 +7,8 @@ import numpy as np
 from sipblas import _core, _shapes
 from sipblas._blocks import run_in_blocks, run_kernel
 from sipblas._dtypes import COMPLEX128, Array, DType
-from sipblas._operands import Operands, Result
-from sipblas._threads import resolve_workers
+from sipblas._machine._threads import resolve_workers
+from sipblas._operands import Operands, Result, as_flag
 
 
 def mul(
@@ -46,14 +46,14 @@ def mul(
     >>> sipblas.mul(x, x).astype(np.complex64)
     array([57600.+52000.j], dtype=complex64)
     """
-    if dtype is None and workers is None:
+    if dtype is None and workers is None and type(conj) is bool:
         product = _core.mul_if_plain(x, y, out, conj)
         if product is not None:
             return product
     operands = Operands(x=x, y=y)
     x, y = operands.arrays
     result = operands.result(_shapes.mul(x, y), out, dtype)
-    return _multiply(x, y, bool(conj), result, operands.precision(result), workers)
+    return _multiply(x, y, as_flag("conj", conj), result, operands.precision(result), workers)
 
 
 def colwise_mul(

@@ -4,6 +4,7 @@ It is compiled because, on a small batch, these checks take longer than the arit
 """
 
 import numpy as np
+from numpy.ma import MaskedArray
 
 cimport numpy as cnp
 
@@ -40,7 +41,7 @@ cpdef cnp.ndarray as_array(str name, value):
         array = <cnp.ndarray>value
     elif _tensors.is_tensor(value):
         array = _tensors.to_array(name, value)
-    elif isinstance(value, np.ma.MaskedArray):
+    elif isinstance(value, MaskedArray):
         raise TypeError(f"{name} must not be a masked array: its mask would be ignored")
     else:
         refuse_device_array(name, value)
@@ -62,11 +63,22 @@ def as_real_array(str name, value):
 
 def as_scalar(str name, value):
     if is_weak(value):
-        return complex(value)
+        try:
+            return complex(value)
+        except OverflowError:
+            raise ValueError(
+                f"{name} must fit double precision, got an integer of {value.bit_length()} bits"
+            ) from None
     array = as_array(name, value)
     if array.ndim:
         raise ValueError(f"{name} must be a scalar, got an array of shape {np.shape(array)}")
     return complex(array.astype(COMPLEX128))
+
+
+def as_flag(str name, value):
+    if not isinstance(value, (int, np.bool_, np.integer)):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def require_ndim(str name, array, str axes):
@@ -111,7 +123,7 @@ cdef class Operands:
             if not self.arrays:
                 self.first = value
             if is_weak(value):
-                self.arrays.append(np.array(complex(value)))
+                self.arrays.append(np.array(as_scalar(name, value)))
             else:
                 array = as_array(name, value)
                 self.arrays.append(array)

@@ -12,6 +12,10 @@ settings.register_profile(
     max_examples=40 if EMULATED else 300,
     suppress_health_check=list(HealthCheck),
 )
+# For a long search: pytest --hypothesis-profile=long --hypothesis-seed=N
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=2500
+)
 settings.load_profile("seeded")
 
 

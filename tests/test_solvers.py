@@ -7,7 +7,8 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sipblas import _lapack, complex32, inv_batched, ridge_batched, solve_batched
+from sipblas import complex32, inv_batched, ridge_batched, solve_batched
+from sipblas._solvers import _lapack
 from tests.support import (
     EMULATED,
     SINGLE,

@@ -5,7 +5,7 @@ import pytest
 import threadpoolctl
 
 import sipblas
-from sipblas._quota import cpu_quota
+from sipblas._machine._quota import cpu_quota
 from tests.support import bits, random, run_python
 from tests.test_operands import every_operator
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from sipblas import _shapes
 from sipblas._dtypes import COMPLEX32, COMPLEX64
+from sipblas._operands import as_flag
 from sipblas.acl import _launches
 from sipblas.acl._call import Call
 
@@ -31,7 +32,7 @@ def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = Non
     """
     call = Call("mul", out, x=x, y=y)
     shape = _shapes.mul(*call.arrays)
-    call.require(not conj, "conj must be False")
+    call.require(not as_flag("conj", conj), "conj must be False")
     return call.run(shape, (0, 0, 0), dtype, _BOTH_TYPES, lambda x, _: _launches.mul(x))
 
 

@@ -6,8 +6,8 @@ cimport numpy as cnp
 
 from sipblas._arrays cimport format_of
 from sipblas._kernels cimport FLOAT32, Rows, Size, ceil_div, round_up
-from sipblas._threads cimport run_long_tasks
-from sipblas._tiers cimport kernels
+from sipblas._machine._threads cimport run_long_tasks
+from sipblas._machine._tiers cimport kernels
 from sipblas.opm._panels cimport (Operand, Packed, covering, from_step, lay_out, multiply,
                                   packed_bytes, row_range)
 

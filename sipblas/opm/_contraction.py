@@ -6,7 +6,7 @@ import numpy as np
 
 from sipblas._blocks import blocks
 from sipblas._dtypes import FLOAT32, Array
-from sipblas._threads import default_threads
+from sipblas._machine._threads import default_threads
 from sipblas.opm import _contract, _prepared
 from sipblas.opm._panels import Packed, padded
 from sipblas.opm._weights import Weights

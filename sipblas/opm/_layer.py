@@ -10,8 +10,8 @@ import numpy as np
 from sipblas import _dtypes
 from sipblas._blocks import blocks
 from sipblas._dtypes import BFLOAT16, Array
+from sipblas._machine._threads import resolve_workers
 from sipblas._operands import as_real_array, broadcast
-from sipblas._threads import resolve_workers
 from sipblas.opm import _arguments, _masks, _prepared
 from sipblas.opm._contraction import Contraction, copy_projection
 from sipblas.opm._panels import HAS_BFLOAT16

@@ -7,8 +7,8 @@ from libc.string cimport memcpy
 
 from sipblas._arrays cimport empty, format_of
 from sipblas._kernels cimport RealGemm, Rows, Size, ceil_div, round_up
-from sipblas._threads cimport run_long_tasks, run_tasks, thread_count
-from sipblas._tiers cimport kernels
+from sipblas._machine._threads cimport run_long_tasks, run_tasks, thread_count
+from sipblas._machine._tiers cimport kernels
 
 from sipblas._dtypes import BFLOAT16, FLOAT32
 

@@ -7,8 +7,8 @@ import numpy as np
 from sipblas import _tensors
 from sipblas._blocks import BLOCK_ELEMENTS, blocks
 from sipblas._dtypes import FLOAT32, REAL_TYPES, Array
+from sipblas._machine._threads import resolve_workers
 from sipblas._operands import as_real_array
-from sipblas._threads import resolve_workers
 from sipblas.opm import _arguments, _masks, _panels, _prepared, _project
 from sipblas.opm._weights import Weights
 

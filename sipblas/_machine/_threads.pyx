@@ -9,12 +9,14 @@ from cython.parallel cimport prange, threadid
 
 from sipblas._kernels cimport Size, round_up
 
-from sipblas._quota import cpu_quota
+from sipblas._machine._quota import cpu_quota
 
 
-cdef extern from "_openmp.h" nogil:
+cdef extern from "_machine/_openmp.h" nogil:
     bint SIPBLAS_HAS_OPENMP
     bint sipblas_lost_its_threads
+    const int MAX_THREADS "SIPBLAS_MAX_THREADS"
+    int sipblas_startable_threads(int wanted)
     void sipblas_guard_forks()
     int omp_get_max_threads()
     int omp_get_num_procs()
@@ -22,8 +24,6 @@ cdef extern from "_openmp.h" nogil:
 cdef enum:
     # Less work than this does not pay for handing it to another thread.
     CYCLES_PER_THREAD = 20_000
-    # The OpenMP runtime ends the process if it cannot start a thread.
-    MAX_THREADS = 1024
     # Threads share no cache line, even of 128 bytes, and each first touches its own pages.
     SCRATCH_ALIGNMENT = 4096
     # A tenth of a second or so.
@@ -94,6 +94,7 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
             raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
     cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
     with nogil:
+        threads = sipblas_startable_threads(threads)
         if threads == 1:
             for index in range(count):
                 task(job, index, scratch)

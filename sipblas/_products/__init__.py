@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sipblas import _batched, _shapes
+from sipblas import _shapes
 from sipblas._blocks import run_in_blocks, run_kernel
 from sipblas._dtypes import COMPLEX64, COMPLEX128, Array, DType
+from sipblas._machine._threads import resolve_workers
 from sipblas._operands import Operands
-from sipblas._threads import resolve_workers
+from sipblas._products import _batched
 
 # BLAS wins once every side is longer than this, or the sum too long for the kernels' scratch.
 _LONGEST_SMALL_SIDE = 256
@@ -160,7 +161,7 @@ class _Product:
         if out.dtype == COMPLEX128 or max(a.shape[-2:] + b.shape[-1:]) > _LONGEST_BLAS_SIDE:
             np.matmul(a.conj() if self.conj_a else a, b.conj() if self.conj_b else b, out=out)
         else:
-            from sipblas import _large
+            from sipblas._products import _large
 
             _large.matmul(a, b, out, self.conj_a, self.conj_b)
         scale_in_place(out, self.alpha)

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 import sipblas
-from sipblas import _threads, _tiers
+from sipblas._machine import _threads, _tiers
 
 
 def show_config(mode: str = "stdout") -> dict[str, Any] | None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sipblas._dtypes import Array, Shape
+from sipblas._machine._threads import resolve_workers
 from sipblas._operands import (
     Operands,
     as_real_array,
@@ -12,8 +13,7 @@ from sipblas._operands import (
     require_ndim,
     unbroadcast,
 )
-from sipblas._solution import Solution
-from sipblas._threads import resolve_workers
+from sipblas._solvers._solution import Solution
 
 Errors = Literal["raise", "nan"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from sipblas import _dtypes, _tensors
 from sipblas._conversions import cast
 from sipblas._dtypes import COMPLEX32, COMPLEX_TYPES, Array, DType, Shape
-from sipblas._operands import Result, as_array, broadcast, unbroadcast
+from sipblas._operands import Result, as_array, as_flag, broadcast, unbroadcast
 
 
 def converted(name: str, value: Any, dtype: DType) -> Array:
@@ -84,7 +84,7 @@ class Updated:
         if product is not None:
             shape = broadcast("the shapes", **{"the product": product, name: shape})
         in_place = (
-            overwrite
+            as_flag(f"overwrite_{name}", overwrite)
             and (isinstance(value, np.ndarray) or _tensors.is_tensor(value))
             and _dtypes.native(array.dtype) == dtype
             and array.flags.writeable

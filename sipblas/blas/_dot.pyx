@@ -4,8 +4,8 @@ cimport numpy as cnp
 
 from sipblas._arrays cimport format_of
 from sipblas._kernels cimport COMPLEX64, Run, Size, View, ceil_div
-from sipblas._threads cimport run_tasks, thread_count
-from sipblas._tiers cimport kernels
+from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._tiers cimport kernels
 
 cnp.import_array()
 

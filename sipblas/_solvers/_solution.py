@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from sipblas import _systems
 from sipblas._arrays import kernels_read
 from sipblas._blocks import BLOCK_ELEMENTS, run_in_blocks
 from sipblas._dtypes import COMPLEX64, COMPLEX128, FLOAT32, KERNEL_TYPES, Array, DType, Shape
 from sipblas._operands import unbroadcast
+from sipblas._solvers import _systems
 
 # Singular is a pivot this much smaller than the terms that made it, by the precision of the input.
 _TOLERANCE = {COMPLEX64: 2.0**-40, COMPLEX128: 2.0**-49}
@@ -100,7 +100,7 @@ class Solution:
 
 def _single_by_lapack(a: Array, b: Array | None, reg: Array | None, out: Array) -> Array:
     """Fill `out`, and return which matrices of it are in doubt."""
-    from sipblas._lapack import SINGLE_TOLERANCE
+    from sipblas._solvers._lapack import SINGLE_TOLERANCE
 
     out[...], doubted = _by_lapack(a, SINGLE_TOLERANCE, b, reg)
     doubted |= ~np.isfinite(out).all((-2, -1))
@@ -115,7 +115,7 @@ def _by_lapack(
     a: Array, tolerance: float, b: Array | None = None, reg: Array | None = None
 ) -> tuple[Array, Array]:
     """The solutions in the type of a, and which matrices are singular."""
-    from sipblas import _lapack
+    from sipblas._solvers import _lapack
 
     wide, adjoint = a.shape[-2] < a.shape[-1], a
     if reg is not None:

@@ -7,8 +7,8 @@ from libcpp cimport bool as cpp_bool
 
 from sipblas._arrays cimport matrix_view
 from sipblas._kernels cimport MAX_LANE_SIDE, PIVOTING, RIDGE, Size, Systems
-from sipblas._threads cimport run_tasks, thread_count
-from sipblas._tiers cimport kernels
+from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._tiers cimport kernels
 from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
                             cut, locate, share_out, start_walk)
 

@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from sipblas import _core, _dot, _dtypes, _shapes, _tensors
-from sipblas._blas_arguments import Updated, as_matrix, converted, default_count, elements
+from sipblas import _core, _dtypes, _shapes, _tensors
 from sipblas._blocks import run_kernel
 from sipblas._conversions import cast
 from sipblas._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, Array, DType
 from sipblas._operands import as_array, as_scalar
 from sipblas._products import gemm_batched, gemv_batched
+from sipblas.blas import _dot
+from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements
 
 __all__ = [
     "cgemm_batched",

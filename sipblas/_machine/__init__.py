@@ -1,0 +1,1 @@
+"""What this machine offers: its best tier of kernels, and its threads."""
