@@ -1,4 +1,8 @@
-"""One device: it owns the vendor's objects there, and orders the work that shares memory."""
+"""One device: it owns the vendor's objects there, and orders the work that shares memory.
+
+Finalizers never call the vendor, since they may run in any thread and at any point. They leave
+what they held on a list, and the next call picks it up.
+"""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
