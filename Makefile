@@ -4,12 +4,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TIERS := $(BIN)/python -c 'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'
-PARALLEL := $(MAKE) --jobs=$$(nproc) --output-sync --no-print-directory
+PARALLEL = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc)) --output-sync --no-print-directory
 OLDEST_PYTHON ?= python3.10
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-# Other builds lie in build/NAME, beside the one in place.
-BUILD_IN = setup.py --quiet build --build-base build/$1 --build-lib build/$1/lib
-TEST_IN = PYTHONPATH=$(abspath build/$1/lib) $2/pytest --import-mode=append -p no:cacheprovider
+# Builds a copy of the project in build/$1 with the compiler $2, so that no test can import the
+# usual build by mistake.
+BUILD_COPY = mkdir -p build/$1 && git ls-files | xargs cp -pu --parents -t build/$1 && \
+	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -18,7 +18,7 @@ export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test test-tiers test-serial test-sanitized test-oldest test-arm test-npu
-.PHONY: arm-kernels examples docs wheel bench lint build peers clean
+.PHONY: arm-kernels examples docs wheel bench lint build peers environment clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -28,30 +28,30 @@ test: build $(VENV)/test.group
 
 # The tiers of this CPU that `make test` does not use.
 test-tiers: build $(VENV)/test.group
-	$(PARALLEL) $$($(TIERS) | sed -E 's/\S+$$//; s/\S+/test-tier-&/g')
+	+$(PARALLEL) $$($(TIERS) | sed -E 's/\S+$$//; s/\S+/test-tier-&/g')
 
 # The thread tests, on a build by a compiler that has no OpenMP.
 test-serial: $(VENV)/build.group $(VENV)/test.group
-	CC=tools/without-openmp CXX=tools/without-openmp $(BIN)/python $(call BUILD_IN,serial)
-	cd build/serial/lib && PYTHONPATH=. python -m sipblas | grep 'serial build'
-	$(call TEST_IN,serial,$(BIN)) tests/test_threads.py tests/test_config.py
+	$(call BUILD_COPY,serial,tools/without-openmp) && \
+	python -m sipblas | grep 'serial build' && \
+	python -m pytest tests/test_threads.py tests/test_config.py
 
 # CPython leaks at exit by design, so leaks are left to tests/test_hostile.py.
 test-sanitized: $(VENV)/build.group $(VENV)/test.group
-	CFLAGS="$(SANITIZE)" CXXFLAGS="$(SANITIZE)" $(BIN)/python $(call BUILD_IN,sanitized)
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
-		$(call TEST_IN,sanitized,$(BIN)) --capture=sys $(ARGS)
+	$(call BUILD_COPY,sanitized,tools/with-sanitizers) && \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
+	python -m pytest --capture=sys $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
 test-oldest:
-	$(MAKE) VENV=build/oldest/venv PYTHON=$(OLDEST_PYTHON) build/oldest/venv/oldest.group
-	CC=clang CXX=clang++ build/oldest/venv/bin/python $(call BUILD_IN,oldest)
-	$(call TEST_IN,oldest,build/oldest/venv/bin) $(ARGS)
+	$(MAKE) VENV=build/oldest-venv PYTHON=$(OLDEST_PYTHON) build/oldest-venv/oldest.group
+	PATH=$(abspath build/oldest-venv/bin):$$PATH && \
+	$(call BUILD_COPY,oldest,clang++) && python -m pytest $(ARGS)
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
-	$(PARALLEL) $(addprefix test-tier-,sve512 sve256 neon_fcma neon)
+	+$(PARALLEL) $(addprefix test-tier-,sve512 sve256 neon_fcma neon)
 
 # On a machine with an Ascend NPU, after both set_env.sh. `make test` runs these on a test double.
 test-npu: build $(VENV)/test.group
@@ -96,6 +96,8 @@ build: $(VENV)/build.group
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
 peers: $(VENV)/peers.group $(VENV)/models.group
+
+environment: peers $(patsubst %,$(VENV)/%.group,build test lint docs package)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

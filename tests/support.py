@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import sipblas
 
+ROOT = Path(__file__).parents[1]
 # The command that starts this interpreter again, when it runs under an emulator.
 EMULATED = shlex.split(os.environ.get("SIPBLAS_TEST_PYTHON", ""))
 
@@ -125,7 +126,7 @@ def run_python(code, check=True, **environment):
     environment = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
     done = subprocess.run(
         [*(EMULATED or [sys.executable]), "-c", textwrap.dedent(code)],
-        cwd=Path(sipblas.__file__).parent.parent,
+        cwd=ROOT,
         env=environment,
         capture_output=True,
         text=True,

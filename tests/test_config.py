@@ -1,13 +1,12 @@
 import doctest
 import os
 import platform
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sipblas
-from tests.support import run_python
+from tests.support import ROOT, run_python
 
 CONFIG = sipblas.show_config(mode="dicts")
 
@@ -61,8 +60,8 @@ def test_docstring_examples(module):
     assert runner.failures == 0
 
 
+@pytest.mark.once
 def test_readme_example():
-    readme = Path(__file__).parent.parent / "README.md"
-    failed, attempted = doctest.testfile(str(readme), module_relative=False)
+    failed, attempted = doctest.testfile(str(ROOT / "README.md"), module_relative=False)
     assert attempted > 0
     assert failed == 0

@@ -30,8 +30,9 @@ def all_samples(source):
     source = np.dtype(source)
     native = source.newbyteorder("=")
     values = np.arange(2**16).astype(f"u{min(source.itemsize, 2)}")
-    values = values.view(np.float16).astype(native) if source.kind == "f" else values.view(native)
-    return values[np.isfinite(values)].astype(source)
+    if source.kind == "f":
+        values = values.view(np.float16)[np.isfinite(values.view(np.float16))].astype(native)
+    return values.view(native).astype(source)
 
 
 def sigmf(samples):

@@ -3,7 +3,6 @@
 import copy
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from tests.calls import NAMES, valid_calls
 from tests.support import COMPLEX, REAL, bits, generators, layouts, random, run_python
 
 CALLS = valid_calls(3)
-ROOT = str(Path(__file__).parents[1])
 TYPES = [*COMPLEX, *REAL, *map(np.dtype, "?bBhqdDG")]
 ODDITIES = [
     *(None, ..., "", "x", "nan", b"N", [], [[1], [2, 3]], [None], {}, object(), max, np.dtype("O")),
@@ -103,6 +101,7 @@ def outcome(name, seed, **options):
     return [bits(np.asarray(part)) for part in (result if isinstance(result, tuple) else [result])]
 
 
+@pytest.mark.once
 def test_eight_threads_get_the_serial_answers():
     jobs = [(name, seed) for seed in range(2) for name in NAMES]
     serial = [outcome(*job, workers=1) for job in jobs]
@@ -148,9 +147,8 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
     """The cap rises from no room at all, so each allocation and each thread is at some time the
     first that does not fit."""
     done = run_python(
-        f"""
-        import resource, sys
-        sys.path.append({ROOT!r})
+        """
+        import resource
         from tests.calls import valid_calls
 
         def cap(room):
@@ -158,7 +156,7 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
             resource.setrlimit(resource.RLIMIT_AS, (used + room, -1))
 
         for name, (function, keywords) in valid_calls(4000).items():
-            keywords = {{k: 8 if k == "workers" else v for k, v in keywords.items() if k != "out"}}
+            keywords = {k: 8 if k == "workers" else v for k, v in keywords.items() if k != "out"}
             if "errors" in keywords:
                 keywords["a"][:, range(5), range(5)] = 30
             for room in range(0, 2**26, 2**15):
@@ -184,9 +182,8 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
 @pytest.mark.once
 @needs_plain_malloc
 def test_memory_stays_flat_over_100000_calls():
-    done = run_python(f"""
+    done = run_python("""
         import contextlib, gc, resource, sys
-        sys.path.append({ROOT!r})
         from tests.calls import valid_calls
 
         calls = list(valid_calls(2).values())
@@ -195,7 +192,7 @@ def test_memory_stays_flat_over_100000_calls():
                 for function, keywords in calls:
                     function(**keywords)
                     with contextlib.suppress(TypeError, ValueError):
-                        function(**keywords | {{"workers": 0}})
+                        function(**keywords | {"workers": 0})
             gc.collect()
             pages = int(open("/proc/self/statm").read().split()[1])
             return sys.getallocatedblocks(), pages * resource.getpagesize()

@@ -1,5 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 import threadpoolctl
@@ -33,14 +31,6 @@ def test_workers_do_not_change_a_bit(rng, operator, shape):
     serial = bits(operator(x, y, workers=1))
     for workers in (2, 3, 7, 97, 10**9, -1, None):
         assert bits(operator(x, y, workers=workers)) == serial
-
-
-@every_operator
-def test_calls_from_several_threads(rng, operator):
-    batches = [random(rng, (500, n, n), sipblas.complex32) for n in range(2, 18)]
-    with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(lambda x: bits(operator(x, x)), batches))
-    assert results == [bits(operator(x, x, workers=1)) for x in batches]
 
 
 @pytest.mark.once

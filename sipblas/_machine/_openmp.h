@@ -4,6 +4,7 @@
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #define SIPBLAS_HAS_OPENMP 1
 #else
 #define SIPBLAS_HAS_OPENMP 0
@@ -13,6 +14,15 @@ static inline int omp_get_num_procs() { return 1; }
 
 constexpr int SIPBLAS_MAX_THREADS = 1024;
 static bool sipblas_lost_its_threads = false;
+
+// LLVM's runtime reads the affinity mask only once. But a bound thread's own mask is one place.
+static inline int sipblas_allowed_cpus() {
+#if defined(_OPENMP) && defined(__linux__)
+    cpu_set_t mask;
+    if (!omp_get_proc_bind() && !sched_getaffinity(0, sizeof mask, &mask)) return CPU_COUNT(&mask);
+#endif
+    return omp_get_num_procs();
+}
 
 // How many of the threads wanted can run. OpenMP ends the process if it cannot start one, as under
 // a cap on memory, so a larger team than this thread has had is tried out first.

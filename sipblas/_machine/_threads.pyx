@@ -16,6 +16,7 @@ cdef extern from "_machine/_openmp.h" nogil:
     bint SIPBLAS_HAS_OPENMP
     bint sipblas_lost_its_threads
     const int MAX_THREADS "SIPBLAS_MAX_THREADS"
+    int sipblas_allowed_cpus()
     int sipblas_startable_threads(int wanted)
     void sipblas_guard_forks()
     int omp_get_max_threads()
@@ -43,7 +44,7 @@ sipblas_guard_forks()
 
 cpdef int usable_cpus():
     """CPUs in the affinity mask, or as many as the cgroup pays for."""
-    return min(omp_get_num_procs(), quota)
+    return min(sipblas_allowed_cpus(), quota)
 
 
 cpdef int default_threads():

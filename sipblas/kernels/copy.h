@@ -132,7 +132,7 @@ void copy_transposed(const CopyPlan plan) {
 template <class To, class From>
 void copy_scattered(const CopyPlan &plan) {
     constexpr Size CHUNK = 128;
-    for_each_row(plan, [inner = plan.inner, signs = plan.signs](char *to, const char *from) {
+    for_each_row(plan, [=, inner = plan.inner, signs = plan.signs](char *to, const char *from) {
         alignas(64) char gathered[CHUNK * From::BYTES], converted[CHUNK * To::BYTES];
         for (Size start = 0; start < inner.size; start += CHUNK) {
             Size n = min(inner.size - start, CHUNK);

@@ -2,15 +2,12 @@
 
 import ctypes
 import functools
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sipblas
 from tests.support import random, run_python
-
-ROOT = Path(__file__).parents[2]
 
 
 def in_new_process(**environment):
@@ -22,8 +19,6 @@ def in_new_process(**environment):
         def run(**parameters):
             run_python(
                 f"""
-                import sys
-                sys.path.append({str(ROOT)!r})
                 from {test.__module__} import {test.__name__} as test
                 test.__wrapped__(**{parameters!r})
                 """,

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from tests.acl.support import ROOT
-from tests.support import run_python
+from tests.support import ROOT, run_python
 
 pytestmark = [pytest.mark.once, pytest.mark.usefixtures("with_double")]
 
@@ -19,13 +18,12 @@ pytestmark = [pytest.mark.once, pytest.mark.usefixtures("with_double")]
 def test_the_operators(monkeypatch, chip, generation):
     monkeypatch.setenv("DOUBLE_CHIP", chip)
     monkeypatch.setenv("DOUBLE_GENERATION", generation)
-    run = [sys.executable, "-m", "pytest", "--capture=sys", "-rN", "--import-mode=append"]
-    subprocess.run([*run, ROOT / "tests/acl/operators.py"], check=True)
+    run = [sys.executable, "-m", "pytest", "--capture=sys", "-rN", "tests/acl/operators.py"]
+    subprocess.run(run, cwd=ROOT, check=True)
 
 
 def test_the_example():
-    code = f"import runpy; runpy.run_path({str(ROOT / 'examples/ascend.py')!r})"
-    report = run_python(code).stdout
+    report = run_python("import examples.ascend").stdout
     assert "Ascend910B4" in report
     assert "Relative error" in report
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sipblas import acl
-from tests.acl.support import ROOT, calls, in_new_process, integers, live, runtime
+from tests.acl.support import calls, in_new_process, integers, live, runtime
 from tests.support import run_python
 
 pytestmark = pytest.mark.once
@@ -46,7 +46,7 @@ def test_without_cann_every_call_says_what_to_source():
 @pytest.mark.usefixtures("without_cann")
 def test_without_cann_the_report_and_the_example_say_why():
     assert "none, because libacl_rt.so cannot be loaded" in run_python(REPORT).stdout
-    done = run_python(f"import runpy; runpy.run_path({str(ROOT / 'examples/ascend.py')!r})", False)
+    done = run_python("import examples.ascend", False)
     assert done.returncode == 1
     assert "set_env.sh" in done.stderr
     assert "Traceback" not in done.stderr

@@ -1,9 +1,10 @@
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
+
+from tests.support import ROOT
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(not find_spec("mpi4py"), reason="needs mpi4py")]
 
@@ -13,6 +14,6 @@ pytestmark = [pytest.mark.once, pytest.mark.skipif(not find_spec("mpi4py"), reas
 )
 def test_real_ranks(ranks, checks):
     script = [sys.executable, "-m", "mpi4py", "-m", "tests.opm.mpi_ranks", *checks.split()]
-    command, root = ["mpiexec", "-n", str(ranks), *script], Path(__file__).parents[2]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=240)
+    command = ["mpiexec", "-n", str(ranks), *script]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240)
     assert done.stdout == f"{ranks} ranks passed\n", done.stderr

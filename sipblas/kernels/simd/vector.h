@@ -22,9 +22,15 @@
 
 #include "../table.h"
 
+// Tiles stay in registers only if their loops are inlined and unrolled. With the sanitizers'
+// checks, that takes minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE inline
+#define UNROLL
+#else
 #define INLINE inline __attribute__((always_inline))
-// Tiles stay in registers only if their loops are unrolled.
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 namespace sipblas {
 namespace {
