@@ -42,12 +42,15 @@ class Case:
     build: Callable[[], Contest]
     # The share of the machine's limit that meets the target as well.
     share: float | None = None
+    # The share that is wanted besides.
+    least_share: float = 0
 
     def verdict(self, ratio: float, share: float) -> str:
         goals = [(f"{self.target:.2g}x", ratio >= self.target)] if self.target else []
         goals += [(f"{self.share:.0%}", share >= self.share)] if self.share else []
-        missed = goals and not any(met for _, met in goals)
-        return " or ".join(goal for goal, _ in goals) + " missed" * bool(missed)
+        missed = (goals and not any(met for _, met in goals)) or share < self.least_share
+        besides = f" and {self.least_share:.0%}" if self.least_share else ""
+        return " or ".join(goal for goal, _ in goals) + besides + " missed" * bool(missed)
 
 
 def timed_round(call: Call) -> float:

@@ -114,4 +114,5 @@ def cases() -> Iterator[Case]:
     ]:
         name = f"layer {dtype} {'x'.join(map(str, shape))}"
         name += f", {shown} unmasked" if shown < shape[0] else ""
-        yield Case(name, target, partial(contest, shape, dtype, shown))
+        build = partial(contest, shape, dtype, shown)
+        yield Case(name, target, build, least_share=0.8 * (shown >= 512))

@@ -106,7 +106,8 @@ def scaling() -> Contest:
 def cases() -> Iterator[Case]:
     for dtype in (COMPLEX32, COMPLEX64):
         for n, target in [(2, 5), (4, 6), (8, 2.5), (16, 2.5), (32, 1.8)]:
-            yield Case(f"gemm {dtype} n={n}", target, partial(gemm, BATCH, n, n, n, dtype))
+            build = partial(gemm, BATCH, n, n, n, dtype)
+            yield Case(f"gemm {dtype} n={n}", target, build, least_share=0.75 * (n == 32))
     for n in (4, 16):
         yield Case(
             f"gemm complex32 n={n}, 10x batch", None, partial(gemm, 10 * BATCH, n, n, n, COMPLEX32)
