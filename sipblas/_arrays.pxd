@@ -22,3 +22,21 @@ cdef inline View matrix_view(cnp.ndarray array):
     view.stride[1] = stride_from_end(array, -2)
     view.stride[2] = stride_from_end(array, -1)
     return view
+
+
+cdef inline (Size, Size) bounds(cnp.ndarray array) noexcept:
+    cdef Size axis, low = <Size>array.data, high = low + array.descr.itemsize
+    for axis in range(array.ndim):
+        low += min(array.strides[axis] * (array.shape[axis] - 1), 0)
+        high += max(array.strides[axis] * (array.shape[axis] - 1), 0)
+    return low, high
+
+
+cdef inline bint are_far_apart(cnp.ndarray a, cnp.ndarray b) noexcept:
+    return bounds(a)[1] <= bounds(b)[0] or bounds(b)[1] <= bounds(a)[0]
+
+
+cdef inline bint is_same_view(cnp.ndarray a, cnp.ndarray b) noexcept:
+    return (a.data == b.data and a.descr.itemsize == b.descr.itemsize
+            and cnp.PyArray_SAMESHAPE(a, b)
+            and cnp.PyArray_CompareLists(a.strides, b.strides, a.ndim))

@@ -3,16 +3,24 @@
 import numpy as np
 
 cimport numpy as cnp
+from cpython.object cimport PyTypeObject
+from cpython.ref cimport Py_INCREF
 
 from sipblas._kernels cimport (BCOMPLEX32, BFLOAT16, COMPLEX32, COMPLEX64, FLOAT16, FLOAT32,
                                IQ_INT8, IQ_INT16, IQ_UINT8, SWAPPED_BCOMPLEX32, SWAPPED_COMPLEX32,
-                               SWAPPED_COMPLEX64, SWAPPED_IQ_INT16, Size)
+                               SWAPPED_COMPLEX64, SWAPPED_IQ_INT16, Size, round_up)
 
 from sipblas import _dtypes
 
 cnp.import_array()
 
+cdef extern from "numpy/arrayobject.h":
+    PyTypeObject PyArray_Type
+    cnp.ndarray PyArray_NewFromDescr(PyTypeObject *, cnp.dtype, int, cnp.npy_intp *,
+                                     cnp.npy_intp *, void *, int, void *)
+
 cdef enum:
+    MAX_NDIM = 64
     ALIGNMENT = 64
     # Smaller results are not worth the time that aligning them takes.
     ALIGNED_FROM = 4096
@@ -64,12 +72,26 @@ def kernels_read(*arrays):
 
 cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
     """Like numpy.empty, but aligned to a cache line when large."""
-    size = dtype.itemsize
-    for length in shape:
-        size *= length
+    cdef cnp.npy_intp[MAX_NDIM] lengths
+    cdef double size = dtype.itemsize
+    cdef int axis, ndim = len(shape)
+    if ndim > MAX_NDIM:
+        raise ValueError(f"the result must have at most {MAX_NDIM} axes, got {ndim}")
+    for axis in range(ndim):
+        lengths[axis] = shape[axis]
+        size *= lengths[axis]
+    if size >= 2.0**53:
+        raise MemoryError(f"cannot allocate {size:.0f} bytes for an array of shape {shape}")
     if size < ALIGNED_FROM:
-        return np.empty(shape, dtype)
-    if size >> 62:
-        raise MemoryError(f"cannot allocate {size} bytes for an array of shape {shape}")
-    cdef cnp.ndarray memory = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -<Size>memory.data & (ALIGNMENT - 1))
+        return new_array(ndim, lengths, dtype, NULL)
+    cdef cnp.npy_intp room = <Size>size + ALIGNMENT
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_UINT8, False)
+    array = new_array(ndim, lengths, dtype, <char *>round_up(<Size>memory.data, ALIGNMENT))
+    cnp.set_array_base(array, memory)
+    return array
+
+
+cdef cnp.ndarray new_array(int ndim, cnp.npy_intp *lengths, cnp.dtype dtype, char *data):
+    Py_INCREF(dtype)  # NumPy takes this reference over
+    return PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, lengths, NULL, data,
+                                cnp.NPY_ARRAY_CARRAY if data else 0, NULL)

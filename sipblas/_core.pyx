@@ -3,10 +3,11 @@
 cimport numpy as cnp
 from libc.stdlib cimport labs
 
-from sipblas._arrays cimport empty, format_of, source_format_of
-from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_complex, is_real
+from sipblas._arrays cimport format_of, source_format_of
+from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_real
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels
+from sipblas._plain cimport are_plain, plain_result
 from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
                             start_walk)
 
@@ -25,7 +26,7 @@ cdef enum:
     # A larger result would leave the caches before anyone read it.
     STREAM_BYTES = 16 << 20
     # Up to here the GIL costs more to release and regain than the product takes.
-    TINY = 512
+    TINY = 2048
 
 cdef enum Operation:
     MUL, SCALE, AXPY
@@ -70,12 +71,29 @@ cdef bint steps_by(const View *view, const Size *size, Size step) noexcept nogil
     return True
 
 
+cdef bint scale_short_rows(const Job *job, Tile *tile) noexcept nogil:
+    """Multiply adjacent rows by adjacent numbers, if the tile is that and the kernel can."""
+    cdef Run[OPERANDS] runs
+    cdef Size[3] one_a_row = [tile.size[0], tile.size[1], 1]
+    cdef int i
+    for i in range(OPERANDS):
+        runs[i] = Run(tile.data[i], job.views[i].format, False)
+        if runs[i].format != runs[OUT].format or not steps_by(
+            &job.views[i], &one_a_row[0] if i == Y else &tile.size[0], job.itemsize[i]
+        ):
+            return False
+    return kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[0] * tile.size[1],
+                            tile.size[2], job.conj)
+
+
 cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
     cdef View view, staged
     cdef int i
+    if job.operation == MUL and job.views[Y].stride[2] == 0 and scale_short_rows(job, &tile):
+        return
     staged.format = COMPLEX64
     staged.stride[2] = 8
     staged.stride[1] = 8 * tile.size[2]
@@ -118,6 +136,11 @@ cdef Axis *crossing_axis(Walk *walk, const Axis *inner) noexcept:
     return best
 
 
+cdef bint lies_along(const Axis *axis, const Axis *rather_than) noexcept:
+    return (0 < labs(axis.stride[X]) < labs(rather_than.stride[X])
+            and 0 < labs(axis.stride[Y]) < labs(rather_than.stride[Y]))
+
+
 cdef bint has_direct_rows(const Job *job, const Axis *inner) noexcept:
     cdef int i
     for i in range(OPERANDS):
@@ -146,11 +169,17 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
     cut(axes[2], 2, room // (min(axes[1].size, 32) if axes[1] else 1) // 16 * 16, 16)
-    if not axes[1]:
+    cdef bint crosses = axes[1] != NULL
+    if not crosses:
         axes[1] = innermost_free_axis(&job.walk)
-    cut(axes[1], 1, room // axes[2].tile)
+    # A third axis needs room too, or the result's cache lines are written a piece at a time.
+    cut(axes[1], 1, min(room // axes[2].tile, 64 if crosses and job.walk.ndim > 2 else room))
     axes[0] = innermost_free_axis(&job.walk)
     cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
+    # If both factors cross, transposing their product is half the work.
+    if crosses and job.operation == MUL and lies_along(axes[1], axes[2]):
+        axes[1], axes[2] = axes[2], axes[1]
+        axes[1].role, axes[2].role = 1, 2
     for i in range(OPERANDS):
         for role in range(3):
             job.views[i].stride[role] = axes[role].stride[i]
@@ -188,36 +217,19 @@ def axpy(double complex alpha, cnp.ndarray x, cnp.ndarray y):
     run(&job, y, None)
 
 
-cdef bint is_plain_like(object candidate, cnp.ndarray model) noexcept:
-    if not cnp.PyArray_CheckExact(candidate):
-        return False
-    cdef cnp.ndarray array = <cnp.ndarray>candidate
-    return (array.descr is model.descr and cnp.PyArray_IS_C_CONTIGUOUS(array)
-            and cnp.PyArray_SAMESHAPE(array, model))
-
-
-cdef bint overlaps_partly(cnp.ndarray a, cnp.ndarray b) noexcept:
-    return 0 < labs(a.data - b.data) < cnp.PyArray_NBYTES(a)
-
-
 def mul_if_plain(x, y, out, bint conj):
-    """The product of like, contiguous complex arrays, sparing them the general checks; or None."""
-    if not (cnp.PyArray_CheckExact(x) and is_plain_like(x, x) and is_plain_like(y, x)):
+    """The product of plain arrays of one shape, or None."""
+    if not (are_plain(x, y) and cnp.PyArray_SAMESHAPE(x, y)):
         return None
-    cdef cnp.ndarray left = x, right = y
-    cdef int format = format_of(left)
+    cdef cnp.ndarray left = x, right = y, result = plain_result(x.shape, out, x, y, True)
+    if result is None:
+        return None
     cdef Size size = cnp.PyArray_SIZE(left)
-    if not (format >= 0 and is_complex(format) and size):
-        return None
-    if out is None:
-        out = empty(x.shape, left.descr)
-    elif (not is_plain_like(out, left) or not cnp.PyArray_ISWRITEABLE(out)
-          or overlaps_partly(out, left) or overlaps_partly(out, right)):
-        return None
-    if size >= TINY:
-        mul(left, right, out, conj, None)
-        return out
+    if size > TINY or not (cnp.PyArray_IS_C_CONTIGUOUS(x) and cnp.PyArray_IS_C_CONTIGUOUS(y)):
+        mul(left, right, result, conj, None)
+        return result
+    cdef int format = format_of(left)
     cdef Run x_run = Run(left.data, format, False), y_run = Run(right.data, format, False)
-    cdef Run out_run = Run((<cnp.ndarray>out).data, format, False)
+    cdef Run out_run = Run(result.data, format, False)
     kernels.mul(&x_run, &y_run, &out_run, size, conj, False)
-    return out
+    return result

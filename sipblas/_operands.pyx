@@ -8,7 +8,7 @@ from numpy.ma import MaskedArray
 
 cimport numpy as cnp
 
-from sipblas._arrays cimport empty
+from sipblas._arrays cimport are_far_apart, empty, is_same_view
 from sipblas._kernels cimport Size
 
 from sipblas import _dtypes, _tensors
@@ -185,24 +185,6 @@ cdef class Result:
         if self.as_tensor:
             _tensors.mark_written(self.out, self.array)
         return self.out
-
-
-cdef (Size, Size) bounds(cnp.ndarray array) noexcept:
-    cdef Size axis, low = <Size>array.data, high = low + array.descr.itemsize
-    for axis in range(array.ndim):
-        low += min(array.strides[axis] * (array.shape[axis] - 1), 0)
-        high += max(array.strides[axis] * (array.shape[axis] - 1), 0)
-    return low, high
-
-
-cdef bint are_far_apart(cnp.ndarray a, cnp.ndarray b) noexcept:
-    return bounds(a)[1] <= bounds(b)[0] or bounds(b)[1] <= bounds(a)[0]
-
-
-cdef bint is_same_view(cnp.ndarray a, cnp.ndarray b) noexcept:
-    return (a.data == b.data and a.descr.itemsize == b.descr.itemsize
-            and cnp.PyArray_SAMESHAPE(a, b)
-            and cnp.PyArray_CompareLists(a.strides, b.strides, a.ndim))
 
 
 cpdef int require_fit(tuple actual_shape, found, tuple shape, dtype, allowed) except -1:

@@ -118,6 +118,29 @@ def test_layouts_give_the_same_bits(rng, dtype, layout):
         assert bits(gemm_batched(layout(a), b, alpha=2j, beta=3, c=layout(c))) == bits(scaled)
 
 
+@every_complex
+@pytest.mark.parametrize(("m", "n", "k"), [(9, 9, 1), (1, 33, 9), (17, 17, 17), (19, 33, 20)])
+def test_groups_gathered_from_a_last_batch_axis(rng, dtype, m, n, k):
+    def batch_last(array):
+        return np.moveaxis(guarded(np.moveaxis(array, 0, -1), "end"), -1, 0)
+
+    a, b, c = (random(rng, (71, *core), dtype) for core in [(m, k), (k, n), (m, n)])
+    expected = gemm_batched(a, b, beta=2, c=c)
+    a, b, c = map(batch_last, (a, b, c))
+    assert bits(gemm_batched(a, b, beta=2, c=c, out=c, workers=1)) == bits(expected)
+
+
+@every_complex
+@pytest.mark.parametrize("trans", ["NN", "CT", "TC"])
+def test_the_shortcut_for_plain_arrays_gives_the_bits_of_the_general_way(rng, dtype, trans):
+    options = {"trans_a": trans[0], "trans_b": trans[1]}
+    for (m, n, k), batch in itertools.product(SHAPES, [(), (2, 3)]):
+        a, b = stored(rng, batch, m, k, trans[0], dtype), stored(rng, batch, k, n, trans[1], dtype)
+        plain, general = (gemm_batched(a, b, workers=w, **options) for w in (None, 1))
+        assert (plain.shape, plain.dtype) == (general.shape, general.dtype)
+        assert bits(plain) == bits(general)
+
+
 @pytest.mark.parametrize(("m", "n", "k"), [*SHAPES[:-1], (1, 16, 9), (16, 1, 64)])
 def test_a_shared_matrix_gives_the_bits_of_its_copies(rng, m, n, k):
     a, b = random(rng, (5, 14, m, k), np.complex64), random(rng, (5, 14, k, n), np.complex64)
@@ -178,6 +201,10 @@ def test_out_may_overlap_any_input(rng, dtype, n):
     x = random(rng, (41, n, n), dtype)
     expected = gemm_batched(x[:-1], x[1:], beta=1, c=x[1:].mT)
     assert bits(gemm_batched(x[:-1], x[1:], beta=1, c=x[1:].mT, out=x[1:])) == bits(expected)
+    for out in (slice(1, None), slice(-1)):
+        y = random(rng, (41, n, n), dtype)
+        expected = gemm_batched(y[:-1], y[1:])
+        assert bits(gemm_batched(y[:-1], y[1:], out=y[out])) == bits(expected)
 
 
 @every_shape

@@ -68,6 +68,7 @@ def test_layouts_give_the_same_bits(rng, dtype, layout):
         x, y = random(rng, shape, dtype), random(rng, shape, dtype)
         clean = bits(sipblas.mul(x, y))
         assert bits(sipblas.mul(layout(x), y)) == clean
+        assert bits(sipblas.mul(layout(x), layout(y))) == clean
         assert bits(sipblas.mul(x, layout(y), out=layout(x))) == clean
 
 
@@ -123,13 +124,24 @@ def test_infinity_nan_and_signed_zero_follow_the_textbook_formula(dtype):
 
 @every_complex
 @every_side
-@pytest.mark.parametrize("cols", [1, 2, 3, 4, 7, 8, 9, 63, 64, 65, 1030])
+@pytest.mark.parametrize("cols", [1, 2, 3, 4, 7, 8, 9, 16, 63, 64, 65, 1030])
 def test_colwise_mul_scales_rows(rng, dtype, side, cols):
     mat = guarded(random(rng, (2, 37, cols), dtype), side)
     vec = guarded(random(rng, (3, 1, 37), dtype), side)
     result = sipblas.colwise_mul(mat, vec)
     assert result.dtype == dtype
     assert_product(result, mat, vec[..., None])
+
+
+@every_complex
+@every_side
+@pytest.mark.parametrize("cols", [2, 4, 8, 16])
+def test_short_rows_give_the_bits_of_repeated_factors(rng, dtype, side, cols):
+    for rows, conj in itertools.product([*range(2, 19), 1001], [False, True]):
+        mat, vec = (guarded(random(rng, (rows, n), dtype), side) for n in (cols, 1))
+        expected = sipblas.mul(mat, np.repeat(vec, cols, axis=1), conj=conj)
+        assert bits(sipblas.mul(mat, vec, conj=conj)) == bits(expected)
+        assert bits(sipblas.mul(mat, vec, conj=conj, out=mat)) == bits(expected)
 
 
 @every_layout

@@ -11,9 +11,6 @@ from sipblas._machine._threads import resolve_workers
 from sipblas._operands import Operands
 from sipblas._products import _batched
 
-# BLAS wins once every side is longer than this, or the sum too long for the kernels' scratch.
-_LONGEST_SMALL_SIDE = 256
-_LONGEST_SMALL_SUM = 1024
 _LONGEST_BLAS_SIDE = 2**31 - 1
 
 
@@ -58,10 +55,16 @@ def gemm_batched(
     array([[10.+0.j, 12.+2.j],
            [12.-2.j, 20.+0.j]], dtype=complex64)
     """
-    operands = Operands(a=a, b=b) if c is None else Operands(a=a, b=b, c=c)
-    a, b, *addend = operands.arrays
     transpose_a, conj_a = _shapes.operation("trans_a", trans_a)
     transpose_b, conj_b = _shapes.operation("trans_b", trans_b)
+    if c is None and dtype is None and workers is None:
+        plain = _batched.gemm_if_plain(
+            a, b, out, alpha, beta, transpose_a, transpose_b, conj_a, conj_b
+        )
+        if plain is not None:
+            return plain
+    operands = Operands(a=a, b=b) if c is None else Operands(a=a, b=b, c=c)
+    a, b, *addend = operands.arrays
     shape = _shapes.gemm(a, b, transpose_a, transpose_b, *addend)
     scalars = _shapes.scalars(alpha, beta, "c", c)
     result = operands.result(shape, out, dtype)
@@ -144,11 +147,7 @@ class _Product:
         if k == 0:
             a, b = (np.broadcast_to(np.complex64(0), shape) for shape in [(m, 1), (1, n)])
         inputs = a, b, c
-        if (
-            precision is COMPLEX64
-            and k <= _LONGEST_SMALL_SUM
-            and min(m, n, k) <= _LONGEST_SMALL_SIDE
-        ):
+        if precision is COMPLEX64 and _batched.suits_kernels(m, n, k):
             run_kernel(self._small, inputs, out, 2)
         else:
             run_in_blocks(self._delegate, inputs, out, 2, {precision}, precision)

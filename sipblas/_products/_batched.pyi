@@ -1,5 +1,19 @@
+from typing import Any
+
 from sipblas._dtypes import Array
 
+def suits_kernels(m: int, n: int, k: int) -> bool: ...
+def gemm_if_plain(
+    a: Any,
+    b: Any,
+    out: Any,
+    alpha: Any,
+    beta: Any,
+    transpose_a: bool,
+    transpose_b: bool,
+    conj_a: bool,
+    conj_b: bool,
+) -> Array | None: ...
 def gemm(
     a: Array,
     b: Array,

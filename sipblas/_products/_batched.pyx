@@ -3,9 +3,10 @@
 cimport numpy as cnp
 
 from sipblas._arrays cimport matrix_view
-from sipblas._kernels cimport Product, Scalar, Size
+from sipblas._kernels cimport Product, Scalar, Size, ceil_div
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels
+from sipblas._plain cimport are_plain, plain_result
 from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
                             cut, locate, share_out, start_walk)
 
@@ -20,10 +21,17 @@ cdef enum:
 cdef enum:
     # Elements in one operand of a tile: as complex64 they fill part of an L2 cache.
     TILE_ELEMENTS = 16384
+    # BLAS wins once every side is longer than this, or the sum too long for the kernels' scratch.
+    LONGEST_SIDE = 256
+    LONGEST_SUM = 1024
 
 cdef struct ProductJob:
     Walk walk
     Product product
+
+
+cpdef bint suits_kernels(Size m, Size n, Size k):
+    return k <= LONGEST_SUM and min(m, n, k) <= LONGEST_SIDE
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -48,8 +56,8 @@ cdef void fold_batch_into_rows(Walk *walk, Axis *rows) noexcept:
             axis.size = 1
 
 
-def gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double complex alpha,
-         double complex beta, bint conj_a, bint conj_b, workers):
+cpdef gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double complex alpha,
+           double complex beta, bint conj_a, bint conj_b, workers):
     """out = alpha * a @ b + beta * c, with no empty axis. Only c may overlap out, by being it."""
     cdef Size m = out.shape[out.ndim - 2], n = out.shape[out.ndim - 1], k = a.shape[a.ndim - 1]
     # Vectors run along rows, so a tall and narrow result is better computed transposed.
@@ -84,9 +92,31 @@ def gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double co
     cut(rows, ROWS, TILE_ELEMENTS // max(k, cols.tile), 12)
     cut(batch, BATCH, batch.size)
     if threads > 1:
-        share_out(&job.walk, batch, TASKS_PER_THREAD * threads, kernels.lanes)
+        # Threads take equal numbers of tiles, so one short piece of the batch must not weigh much.
+        pieces = ceil_div(rows.size, rows.tile) * ceil_div(n, cols.tile)
+        share_out(&job.walk, batch, TASKS_PER_THREAD * threads * pieces,
+                  kernels.lanes if m * n <= 256 else 1)
         share_out(&job.walk, batch, 4 * threads, 1)
         share_out(&job.walk, rows, 2 * threads, 12)
         share_out(&job.walk, cols, 2 * threads, 32)
     p.m, p.n = rows.tile, cols.tile
     run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads, kernels.gemm_scratch(p))
+
+
+def gemm_if_plain(a, b, out, alpha, beta, bint transpose_a, bint transpose_b, bint conj_a,
+                  bint conj_b):
+    """op(a) @ op(b) for plain arrays with the same batch axes and no scaling, or None."""
+    if not (are_plain(a, b) and type(alpha) is type(beta) is int and alpha == 1 and beta == 0):
+        return None
+    cdef int ndim = cnp.PyArray_NDIM(a)
+    if ndim < 2 or cnp.PyArray_NDIM(b) != ndim:
+        return None
+    cdef cnp.ndarray left = a.mT if transpose_a else a, right = b.mT if transpose_b else b
+    cdef Size m = left.shape[ndim - 2], k = left.shape[ndim - 1], n = right.shape[ndim - 1]
+    if not (right.shape[ndim - 2] == k and suits_kernels(m, n, k)
+            and cnp.PyArray_CompareLists(left.shape, right.shape, ndim - 2)):
+        return None
+    result = plain_result((*a.shape[:-2], m, n), out, left, right, False)
+    if result is not None:
+        gemm(left, right, result, result, 1, 0, conj_a, conj_b, None)
+    return result

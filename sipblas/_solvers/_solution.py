@@ -71,7 +71,7 @@ class Solution:
             doubted = _single_by_lapack(a, b, reg, out)
         else:
             doubted = np.ones(out.shape[:-2], bool)
-        if doubted.any():
+        if np.count_nonzero(doubted):
             self._solve_in_double(a, b, reg, out[None], np.flatnonzero(doubted))
         self._done += doubted.size
 

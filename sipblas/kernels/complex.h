@@ -69,6 +69,11 @@ INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
     return fma(x, real_parts(y), crossed);
 }
 
+#ifndef SIPBLAS_SUBTRACT_ADD
+// a - b in the real lanes, and a + b in the imaginary ones.
+INLINE Vec subtract_add(Vec a, Vec b) { return a + flip_signs(b, real_signs()); }
+#endif
+
 // Two accumulators keep every shuffle out of the inner loop.
 struct Sum {
     Vec by_re = {}, by_im = {};
@@ -82,7 +87,7 @@ struct Sum {
         by_re = fma(b, shuffle<row_element_lane<N, P, 0>>(rows, rows), by_re);
         by_im = fma(b, shuffle<row_element_lane<N, P, 1>>(rows, rows), by_im);
     }
-    INLINE Vec total() const { return by_re + flip_signs(swap_parts(by_im), real_signs()); }
+    INLINE Vec total() const { return subtract_add(by_re, swap_parts(by_im)); }
 };
 
 struct PlanarSum {

@@ -61,6 +61,42 @@ void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool str
     });
 }
 
+// In vector I of PAIRS rows of N numbers: the number of each lane's row.
+template <int N, int I>
+constexpr int row_factor_lane(int i) {
+    return (I * PAIRS + i / 2) / N * 2 + i % 2;
+}
+
+template <class Type, int N>
+void mul_rows_as(Run x, Run y, char *out, Size rows, bool conj) {
+    constexpr Size BYTES = PAIRS * Type::BYTES;
+    for (; rows >= PAIRS; rows -= PAIRS, y.data += BYTES) {
+        const Vec factors = Type::load(y.data);
+        repeat<N>([&](auto i) __attribute__((always_inline)) {
+            const Vec spread = shuffle<row_factor_lane<N, i.VALUE>>(factors, factors);
+            Type::store(out, complex_mul(Type::load(x.data), spread, conj));
+            x.data += BYTES, out += BYTES;
+        });
+    }
+    for (y.repeats = true; rows; rows--, y.data += Type::BYTES) {
+        mul_as<Type, Type, Type>(x, y, out, N, conj, false);
+        x.data += N * Type::BYTES, out += N * Type::BYTES;
+    }
+}
+
+bool mul_rows(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj) {
+    bool done = false;
+    with_part(x->format, [&](auto part) {
+        repeat<4>([&](auto power) {
+            constexpr int N = 2 << decltype(power)::VALUE;
+            if (n != N) return;
+            mul_rows_as<Complex<decltype(part)>, N>(*x, *y, out->data, rows, conj);
+            done = true;
+        });
+    });
+    return done;
+}
+
 template <class X, class Out>
 void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n, bool stream) {
     const RunReader<X> x(x_run);
@@ -85,10 +121,11 @@ void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool
     });
 }
 
-template <class X, class Y>
+// A norm widens its one operand only once.
+template <class X, class Y, bool Same = false>
 void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
     constexpr int CHAINS = 4;
-    const char *x = x_run.data, *y = y_run.data;
+    const char *x = x_run.data, *y = Same ? x : y_run.data;
     Vec straight[CHAINS] = {}, crossed[CHAINS] = {};
     auto add = [&](int chain, Size i, auto... count) __attribute__((always_inline)) {
         const Vec a = X::load(x + i * X::BYTES, count...), b = Y::load(y + i * Y::BYTES, count...);
@@ -111,9 +148,11 @@ void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
 
 void dot(const Run *x, const Run *y, Size n, float *sums) {
     with_part(x->format, [&](auto x_part) {
-        with_part(y->format, [&](auto y_part) {
-            dot_as<Complex<decltype(x_part)>, Complex<decltype(y_part)>>(*x, *y, n, sums);
-        });
+        using X = Complex<decltype(x_part)>;
+        if (x->data == y->data && x->format == y->format)
+            return dot_as<X, X, true>(*x, *y, n, sums);
+        with_part(y->format,
+                  [&](auto y_part) { dot_as<X, Complex<decltype(y_part)>>(*x, *y, n, sums); });
     });
 }
 

@@ -3,7 +3,7 @@
 // With a count, a load or store touches that many elements and no byte beyond them.
 #pragma once
 
-#include "simd/vector.h"
+#include "simd/interleave.h"
 
 namespace sipblas {
 namespace {
@@ -76,8 +76,12 @@ template <uint32_t Centre>
 struct BytePairs {
     static constexpr Size BYTES = 2;
     static INLINE Vec load(const void *from, Size n = PAIRS) {
+#ifdef SIPBLAS_EXTEND_BYTES
+        return from_integer<8>(extend_bytes(load_shorts(from, n)) ^ Centre);
+#else
         const Words pairs = extend(load_shorts(from, n));
         return from_integer<8>(Words(zip_low(Vec(pairs), Vec(pairs >> 8))) ^ Centre);
+#endif
     }
 };
 

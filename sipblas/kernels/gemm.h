@@ -11,6 +11,17 @@ namespace {
 
 constexpr Size MAX_LANE_ELEMENTS = 512;  // in a, b and out together
 
+constexpr Size MAX_GATHERED_ELEMENTS = 32768;
+
+INLINE Size elements_of(const Product &p) { return p.m * p.k + p.k * p.n + p.m * p.n; }
+
+// With the batch axis last in memory, a cache line holds one element of several matrices. A group
+// then takes them all, and lives in the L2 cache.
+INLINE bool shares_lines(const Product &p) {
+    auto is_last = [](const View &v) { return v.stride[0] == element_bytes(v.format); };
+    return elements_of(p) > 64 && (is_last(p.a) || is_last(p.b) || is_last(p.out));
+}
+
 // sums = alpha * sums + beta * addend, over padded scratch. addend may be null.
 void scale_and_add(char *sums, const char *addend, Size n, Scalar alpha, Scalar beta) {
     for (Size at = 0; at < n * Complex64::BYTES; at += sizeof(Vec)) {
@@ -21,7 +32,8 @@ void scale_and_add(char *sums, const char *addend, Size n, Scalar alpha, Scalar 
 
 template <class Multiplier>
 void multiply_in_groups(const Product &p, Scratch scratch) {
-    const Size group = min(Multiplier::group_size(p), p.count);
+    const Size gathered = shares_lines(p) ? min(MAX_GATHERED_ELEMENTS / elements_of(p), 32) : 1;
+    const Size group = min(max(Multiplier::group_size(p), gathered), p.count);
     Multiplier multiplier(p, group, scratch);
     char *sums_buffer = scratch.take(group * p.m * p.n * Complex64::BYTES);
     char *c_buffer = scratch.take(group * p.m * p.n * Complex64::BYTES);
@@ -49,9 +61,9 @@ void multiply_in_groups(const Product &p, Scratch scratch) {
 // Compares rough cycles for one matrix. Lanes pay for transpositions; tiles pay for idle lanes,
 // and a fixed amount for each tile.
 INLINE bool lanes_are_faster(const Product &p) {
-    const Size elements = p.m * p.k + p.k * p.n + p.m * p.n;
+    const Size elements = elements_of(p);
     if (elements > MAX_LANE_ELEMENTS) return false;
-    const float lanes = 0.6f * elements + 2.5f * p.m * p.n * p.k / LANES;
+    const float lanes = (LANES < 16 ? 0.7f : 0.6f) * elements + 2.5f * p.m * p.n * p.k / LANES;
     const float tiles = 20 + max(p.m * ceil_div(p.n, PAIRS), 4) * (p.k + 2.0f);
     return lanes < tiles;
 }
@@ -59,7 +71,7 @@ INLINE bool lanes_are_faster(const Product &p) {
 // Enough for this product, and for any with fewer rows or columns. An element of a group is held
 // at most three times, and the last term covers the padding of the buffers.
 Size gemm_scratch(const Product *p) {
-    const Size elements = p->m * p->k + p->k * p->n + p->m * p->n;
+    const Size elements = max(elements_of(*p), shares_lines(*p) ? MAX_GATHERED_ELEMENTS : 0);
     return 3 * max(max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES, L1_BYTES) + 8192;
 }
 

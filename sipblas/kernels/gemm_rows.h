@@ -24,6 +24,16 @@ constexpr int first_row_lane(int i) {
 template <int N>
 INLINE Vec multiply_rows(Vec a, const Vec *b_rows) {
     Sum sum;
+#ifdef SIPBLAS_SEPARATE_HALVES
+    // A broadcast from memory is then cheaper than a shuffle.
+    if constexpr (N == PAIRS) {
+        asm("" : "+m"(a));
+        UNROLL
+        for (int p = 0; p < N; p++)
+            sum.add(load_factor(reinterpret_cast<char *>(&a) + p * Complex64::BYTES), b_rows[p]);
+        return sum.total();
+    }
+#endif
     repeat<N>([&](auto p) __attribute__((always_inline)) {
         sum.add_row_element<N, p.VALUE>(a, b_rows[p.VALUE]);
     });
@@ -58,11 +68,13 @@ __attribute__((noinline)) void multiply_row_runs(const RowProduct p, Lookahead a
         Vec b_rows[N];
         UNROLL
         for (int row = 0; row < N; row++) {
-            const Vec once = In::load(b + row * N * In::BYTES, N);
+            const char *from = b + row * N * In::BYTES;
+            const Vec once = N == PAIRS ? In::load(from) : In::load(from, N);
             b_rows[row] = flip_signs(shuffle<first_row_lane<N>>(once, once), p.b_signs);
         }
         for_each_vector<PAIRS>(p.m * N, [&](Size i, Size n) __attribute__((always_inline)) {
-            const Vec rows = flip_signs(In::load(a + i * In::BYTES, n), p.a_signs);
+            const char *from = a + i * In::BYTES;
+            const Vec rows = flip_signs(n == PAIRS ? In::load(from) : In::load(from, n), p.a_signs);
             Out::store(out + i * Out::BYTES, multiply_rows<N>(rows, b_rows), n);
             ahead.step();
         });

@@ -18,9 +18,8 @@ struct TileColumn {
     Size count, tiles, k, last_pairs;
 };
 
-template <int Rows, int Vectors>
-__attribute__((noinline)) void multiply_complex_tiles(const TileColumn &column, Lookahead &shared) {
-    const TileColumn c = column;
+template <int Rows, int Vectors, int Fetches>
+INLINE void multiply_column(const TileColumn c, Lookahead &shared) {
     Lookahead ahead = shared;
     for (Size matrix = 0; matrix < c.count; matrix++)
         for (Size row = 0; row < c.tiles * Rows; row += Rows) {
@@ -39,8 +38,9 @@ __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &column, 
                     for (int j = 0; j < Vectors; j++) sums[i][j].add(factor, b_row[j]);
                 }
                 a += c.a.stride[2], b += c.b.stride[1];
-                ahead.step();
+                ahead.step<Fetches>();
             } while (--left);
+            if (Fetches == 1) ahead.rotate();
 
             char *out = c.out.data + matrix * c.out.stride[0] + row * c.out.stride[1];
             UNROLL
@@ -54,6 +54,14 @@ __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &column, 
             }
         }
     shared = ahead;
+}
+
+// Three prefetches slow the steps of a small tile. Where one keeps up, the streams take turns.
+template <int Rows, int Vectors>
+__attribute__((noinline)) void multiply_complex_tiles(const TileColumn &column, Lookahead &ahead) {
+    if constexpr (COMPLEX_ACCUMULATORS < 24)
+        if (ahead.can_take_turns()) return multiply_column<Rows, Vectors, 1>(column, ahead);
+    multiply_column<Rows, Vectors, Lookahead::STREAMS>(column, ahead);
 }
 
 using TileKernel = void (*)(const TileColumn &, Lookahead &);

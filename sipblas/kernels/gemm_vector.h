@@ -46,13 +46,14 @@ INLINE void multiply_by_rows(const VectorProduct &p) {
 }
 
 // Blocks are transposed in registers. That keeps the order of the sums, and so their bits.
-template <class In>
-INLINE void multiply_by_columns(const VectorProduct &p) {
-    const Size distance = max(STREAM_DISTANCE, PAIRS * p.stride);
-    for_each_vector<PAIRS>(p.n, [&](Size col, Size cols) __attribute__((always_inline)) {
-        Sum sum;
-        for_each_vector<PAIRS>(p.k, [&](Size row, Size rows) __attribute__((always_inline)) {
-            const char *from = p.b + col * p.stride + row * In::BYTES;
+template <class In, int Vectors>
+INLINE void multiply_columns(const VectorProduct &p, Size col, Size cols) {
+    const Size distance = max(STREAM_DISTANCE, Vectors * PAIRS * p.stride);
+    Sum sums[Vectors];
+    for_each_vector<PAIRS>(p.k, [&](Size row, Size rows) __attribute__((always_inline)) {
+        const char *from = p.b + col * p.stride + row * In::BYTES;
+        UNROLL
+        for (int vector = 0; vector < Vectors; vector++) {
             Vec v[PAIRS];
             UNROLL
             for (int j = 0; j < PAIRS; j++) {
@@ -64,11 +65,23 @@ INLINE void multiply_by_columns(const VectorProduct &p) {
             UNROLL
             for (int i = 0; i < PAIRS; i++) {
                 const char *x = p.x + (row + i) * Complex64::BYTES;
-                if (i < rows) sum.add(load_factor(x), flip_signs(v[i], p.signs));
+                if (i < rows) sums[vector].add(load_factor(x), flip_signs(v[i], p.signs));
             }
-        });
-        Complex64::store(p.out + col * Complex64::BYTES, sum.total(), cols);
+        }
     });
+    UNROLL
+    for (int j = 0; j < Vectors; j++)
+        Complex64::store(p.out + (col + j * PAIRS) * Complex64::BYTES, sums[j].total(),
+                         min(cols, PAIRS));
+}
+
+// With short vectors, one vector of sums would wait on its own latency.
+template <class In>
+INLINE void multiply_by_columns(const VectorProduct &p) {
+    constexpr int VECTORS = PAIRS > 4 ? 1 : 2, STEP = VECTORS * PAIRS;
+    Size col = 0;
+    for (; col + STEP <= p.n; col += STEP) multiply_columns<In, VECTORS>(p, col, STEP);
+    for (; col < p.n; col += PAIRS) multiply_columns<In, 1>(p, col, min(p.n - col, PAIRS));
 }
 
 template <class In, bool ByRows>

@@ -25,17 +25,20 @@ struct Lookahead {
         UNROLL
         for (int i = 0; i < STREAMS; i++) bytes[i] = Size(bytes[i] * share + 0.9f);
     }
+    template <int Streams = STREAMS>
     INLINE void step() {
         UNROLL
-        for (int i = 0; i < STREAMS; i++) {
+        for (int i = 0; i < Streams; i++) {
             prefetch(reinterpret_cast<const void *>(next[i]));
-            next[i] += bytes[i];
+            next[i] += bytes[i] * (STREAMS / Streams);
         }
     }
+    // Whether step<1>, with a rotation now and then, would skip no line.
+    INLINE bool can_take_turns() const { return STREAMS * longest() <= CACHE_LINE; }
+    INLINE void rotate() { *this = {{next[1], next[2], next[0]}, {bytes[1], bytes[2], bytes[0]}}; }
     // Cache lines in the longest stream, before it is spread.
-    INLINE Size lines() const {
-        return ceil_div(max(max(bytes[0], bytes[1]), bytes[2]), CACHE_LINE);
-    }
+    INLINE Size lines() const { return ceil_div(longest(), CACHE_LINE); }
+    INLINE Size longest() const { return max(max(bytes[0], bytes[1]), bytes[2]); }
 };
 
 // For work with no inner loop long enough to fetch a line in each turn: it fetches a burst of

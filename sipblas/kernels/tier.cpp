@@ -13,6 +13,7 @@ extern constexpr Kernels SIPBLAS_TIER = {
     LANES,
     copy,
     mul,
+    mul_rows,
     axpy,
     dot,
     gemm_scratch,

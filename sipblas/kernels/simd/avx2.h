@@ -3,6 +3,10 @@
 
 #include <immintrin.h>
 
+#define SIPBLAS_SEPARATE_HALVES
+#define SIPBLAS_EXTEND_BYTES
+#define SIPBLAS_SUBTRACT_ADD
+
 namespace sipblas {
 namespace {
 
@@ -62,6 +66,7 @@ INLINE void stream(void *to, Shorts v) { _mm_stream_si128(static_cast<Shorts *>(
 INLINE void stream_fence() { _mm_sfence(); }
 
 INLINE Words extend(Shorts v) { return Words(_mm256_cvtepu16_epi32(v)); }
+INLINE Words extend_bytes(Shorts v) { return Words(_mm256_cvtepu8_epi32(v)); }
 INLINE Shorts truncate(Words v) {
     return _mm_packus_epi32(_mm256_castsi256_si128(__m256i(v)),
                             _mm256_extracti128_si256(__m256i(v), 1));
@@ -70,6 +75,7 @@ INLINE Vec from_half(Shorts v) { return _mm256_cvtph_ps(v); }
 INLINE Shorts to_half(Vec v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Vec subtract_add(Vec a, Vec b) { return _mm256_addsub_ps(a, b); }
 INLINE Vec splat_pair(const void *from) { return Vec(_mm256_set1_pd(read<double>(from))); }
 
 }  // namespace

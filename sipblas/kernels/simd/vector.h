@@ -10,8 +10,9 @@
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*, L1_BYTES tile sizes that fit its registers, and the cache to plan for
 //
-// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, or bfloat16_mmla, and say so
-// with a macro.
+// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes or
+// subtract_add, and say so with a macro. With SIPBLAS_SEPARATE_HALVES, shuffles across the middle
+// of a vector are avoided.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
 // Everything has internal linkage, so that the linker cannot mix code from two tiers.
@@ -165,38 +166,6 @@ INLINE Vec sum_lanes(Vec v) {
     v += shuffle<partner_lane<Distance>>(v, v);
     if constexpr (Distance > 1) return sum_lanes<Distance / 2>(v);
     return v;
-}
-
-// From field f of every record in v[f], to records of N fields one after another.
-// A field is Width lanes wide. With N * Width == LANES this is a transposition.
-template <int N, int Width = 1>
-INLINE void interleave(Vec *v) {
-    UNROLL
-    for (int stage = 1; stage < N; stage *= 2) {
-        Vec next[N];
-        UNROLL
-        for (int i = 0; i < N / 2; i++) {
-            next[2 * i] = zip_low<Width>(v[i], v[i + N / 2]);
-            next[2 * i + 1] = zip_high<Width>(v[i], v[i + N / 2]);
-        }
-        UNROLL
-        for (int i = 0; i < N; i++) v[i] = next[i];
-    }
-}
-
-template <int N>
-INLINE void deinterleave(Vec *v) {
-    UNROLL
-    for (int stage = 1; stage < N; stage *= 2) {
-        Vec next[N];
-        UNROLL
-        for (int i = 0; i < N / 2; i++) {
-            next[i] = evens(v[2 * i], v[2 * i + 1]);
-            next[i + N / 2] = odds(v[2 * i], v[2 * i + 1]);
-        }
-        UNROLL
-        for (int i = 0; i < N; i++) v[i] = next[i];
-    }
 }
 
 // Calls body(start, count) for each vector of n elements, of which Step fill one.
