@@ -13,6 +13,7 @@ namespace {
 template <class Part>
 INLINE Vec load_clipped(const char *row, Size start, Size length) {
     const Size n = min(length - start, LANES);
+    if (n == LANES) return Part::load(row + start * Part::BYTES);
     return n > 0 ? Part::load(row + start * Part::BYTES, n) : Vec{};
 }
 
