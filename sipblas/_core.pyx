@@ -25,6 +25,8 @@ cdef enum:
     SHORTEST_DIRECT_ROW = 64
     # A larger result would leave the caches before anyone read it.
     STREAM_BYTES = 16 << 20
+    # Each streamed row ends in a fence.
+    STREAM_ROW = 1024
     # Up to here the GIL costs more to release and regain than the product takes.
     TINY = 2048
 
@@ -161,10 +163,11 @@ cdef void start(Job *job, Operation operation, tuple arrays) except *:
 
 cdef void run(Job *job, cnp.ndarray out, workers) except *:
     cdef int i, role
-    # A result that is also an input is in the cache already.
-    job.stream = cnp.PyArray_NBYTES(out) >= STREAM_BYTES and job.walk.data[X] != out.data
     cdef Axis *axes[3]
     axes[2] = &job.walk.axes[job.walk.ndim - 1]
+    # A result that is also an input is in the cache already.
+    job.stream = (cnp.PyArray_NBYTES(out) >= STREAM_BYTES and axes[2].size >= STREAM_ROW
+                  and job.walk.data[X] != out.data)
     cdef bint direct = has_direct_rows(job, axes[2])
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])

@@ -100,12 +100,12 @@ cdef void direct_tile(const void *shared, Size index, char *scratch) noexcept no
 
     # Each pair's c_i x c_i outer product becomes one row for the output layer.
     cdef Operand pairs = row_range(&job.pairs, 0, height * TILE_RIGHT), strip
-    cdef Size i, j, c, step = pairs.panels.stride // c_i
+    cdef Size i, j, _, step = pairs.panels.stride // c_i
     pairs.panels.data = scratch
     outer += row % left.height * job.pitch + col % right.height
     for i in range(height):
         strip = row_range(&pairs, i * TILE_RIGHT, TILE_RIGHT)
-        for c in range(c_i):
+        for _ in range(c_i):
             pairs.gemm.pack_left(Rows(<char *>outer, c_i * sizeof(float), FLOAT32), width, c_i,
                                  strip.panels)
             strip.panels.data += step
