@@ -120,6 +120,10 @@ def cases() -> Iterator[Case]:
         yield Case(
             f"sweep complex64 {m}x{k} @ {k}x{n}", 1.5, partial(gemm, BATCH, m, n, k, COMPLEX64)
         )
+    for batch, m, n, k in [(14, 16, 16, 3276), (3276, 1, 1, 1024), (1, 2048, 1, 2048)]:
+        for dtype in (COMPLEX32, COMPLEX64):
+            name = f"long {dtype} {m}x{k} @ {k}x{n}"
+            yield Case(name, None, partial(gemm, batch, m, n, k, dtype))
     for n in (4, 16):
         square = partial(gemm, BATCH, n, n, n, COMPLEX64)
         for trans in ("CN", "NC"):

@@ -125,4 +125,6 @@ def cases() -> Iterator[Case]:
         yield Case(
             f"inv complex64 n={n}, batch {batch}", None, partial(inverse, batch, n, COMPLEX64)
         )
+    for m, n in [(256, 32), (1024, 64)]:
+        yield Case(f"ridge complex64 {m}x{n}, batch 64", None, partial(ridge, 64, m, n, COMPLEX64))
     yield Case("receiver", 4, receiver)

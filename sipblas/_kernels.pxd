@@ -27,11 +27,13 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
     struct Scalar:
         float re, im
 
+    const Size LONGEST_SUM
+
     struct Product:
         View a, b, c, out
         Size count, m, n, k
         Scalar alpha, beta
-        bint conj_a, conj_b
+        bint conj_a, conj_b, by_dots
 
     enum Method:
         PIVOTING, RIDGE

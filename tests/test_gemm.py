@@ -28,9 +28,11 @@ from tests.support import (
 )
 
 A = np.array([[1 + 1j, 1 + 2j], [1 + 3j, 1 + 4j]])
-# Rows that share a vector, lanes, tiles, a transposed result, and BLAS for a long sum.
-SHAPES = [(2, 2, 2), (5, 4, 4), (3, 5, 4), (8, 8, 8), (13, 19, 11), (33, 1, 17), (3, 2, 1030)]
-every_shape = pytest.mark.parametrize(("m", "n", "k"), SHAPES)
+# Rows that share a vector, lanes, tiles, a transposed result, dot products, and a sum in pieces.
+SHAPES = [(2, 2, 2), (5, 4, 4), (3, 5, 4), (8, 8, 8), (13, 19, 11), (33, 1, 17)]
+SHAPES += [(2, 2, 171), (3, 3, 1030)]
+FOR_BLAS = [] if EMULATED else [(33, 34, 1030)]
+every_shape = pytest.mark.parametrize(("m", "n", "k"), SHAPES + FOR_BLAS)
 
 
 def op(matrices, trans):
@@ -111,7 +113,7 @@ def test_transposes(rng, dtype, trans_a, trans_b):
 @every_complex
 @every_layout
 def test_layouts_give_the_same_bits(rng, dtype, layout):
-    for m, n, k in SHAPES[:-1]:
+    for m, n, k in SHAPES:
         a, b, c = (random(rng, (2, 19, *core), dtype) for core in [(m, k), (k, n), (m, n)])
         plain, scaled = gemm_batched(a, b), gemm_batched(a, b, alpha=2j, beta=3, c=c)
         assert bits(gemm_batched(layout(a), layout(b), out=layout(c))) == bits(plain)
@@ -141,7 +143,7 @@ def test_the_shortcut_for_plain_arrays_gives_the_bits_of_the_general_way(rng, dt
         assert bits(plain) == bits(general)
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [*SHAPES[:-1], (1, 16, 9), (16, 1, 64)])
+@pytest.mark.parametrize(("m", "n", "k"), [*SHAPES, (1, 16, 9), (16, 1, 64)])
 def test_a_shared_matrix_gives_the_bits_of_its_copies(rng, m, n, k):
     a, b = random(rng, (5, 14, m, k), np.complex64), random(rng, (5, 14, k, n), np.complex64)
     for left, right in [(a[:, :1], b), (a, b[:, :1]), (a[0, 0], b), (a, b[0, 0]), (a[0], b[:, :1])]:
@@ -224,10 +226,30 @@ def test_matrices_cut_into_several_tiles(rng, dtype, m, n, k):
     assert_product(gemm_batched(a, b, beta=2, c=c), a, b, beta=2, c=c)
 
 
+@every_complex
+@every_side
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 3), (7, 1), (2, 2), (1, 37), (13, 5)])
+def test_long_sums_stay_inside_their_buffers(rng, dtype, side, m, n):
+    for k in [48, 171, 1025] + [*range(160, 193), 1024, 2048, 5000] * (not EMULATED):
+        shapes = (3, m, k), (3, n, k), (3, m, n)
+        a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
+        assert_product(gemm_batched(a, b, trans_b="C", out=out), a, b, trans_b="C")
+
+
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (3, 3), (20, 1)])
+def test_a_very_long_sum_does_not_drift(m, n):
+    k = 2**14 if EMULATED else 2**20
+    a, b = (np.broadcast_to(np.complex64(0.1), shape) for shape in [(m, k), (k, n)])
+    exact = np.full((m, n), k * wide(a[0, 0]) ** 2)
+    # One running sum in float32 is off by 7e-5 at the shorter length, and 1e-2 at the longer.
+    assert relative_error(gemm_batched(a, b), exact) < 3e-5
+
+
+@pytest.mark.once
 @every_layout
 @pytest.mark.parametrize("trans", ["NN", "TC", "CN"])
 def test_products_that_go_to_blas(rng, layout, trans):
-    m, n, k = (3, 4, 1100) if EMULATED else (257, 260, 270)
+    m, n, k = 257, 260, 270
     a = stored(rng, (2,), m, k, trans[0], np.complex64)
     b = stored(rng, (), k, n, trans[1], sipblas.complex32)
     options = {"trans_a": trans[0], "trans_b": trans[1], "alpha": 0.5}

@@ -87,19 +87,38 @@ def test_ridge_is_rounded_once(rng, dtype, shape, k):
     assert_solved(result, exact_ridge(a, b, reg), 9)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("k", [None, 1, 70])
+@pytest.mark.parametrize("shape", [(260, 19), (19, 260), (1000, 17), (17, 1000)])
+@pytest.mark.parametrize("count", [1, 9])
+def test_ridge_on_both_sides_of_the_kernels_limits(rng, dtype, count, shape, k):
+    a = conditioned(rng, count, *shape, 3).astype(dtype)
+    b = k and random(rng, (1, shape[0], k), dtype)
+    error = relative_error(ridge_batched(a, b, reg=0.5), exact_ridge(a, b, 0.5))
+    assert error < 20 * np.finfo(dtype).eps
+
+
 def residual(a, x, b):
     norm = partial(np.linalg.norm, axis=(-2, -1))
     return norm(wide(a) @ wide(x) - b) / (norm(wide(a)) * norm(wide(x)))
 
 
-@pytest.mark.parametrize("n", [2, 5, 32])
+@pytest.mark.parametrize("n", [2, 5, 32] if EMULATED else [2, 5, 32, 99, 128])
 @pytest.mark.parametrize("condition", [1, 1e2, 1e4, 1e6, 1e7])
 def test_residuals_are_as_small_as_lapacks(rng, n, condition):
-    a = conditioned(rng, 8 if EMULATED else 64, n, n, condition).astype(np.complex64)
+    a = conditioned(rng, 8 if EMULATED or n > 32 else 64, n, n, condition).astype(np.complex64)
     for b in (np.eye(n, dtype=np.complex64), random(rng, (n, 1), np.complex64)):
         ours = inv_batched(a) if b.shape[1] == n else solve_batched(a, b)
         lapack = np.stack([scipy.linalg.lapack.cgesv(matrix, b)[2] for matrix in a])
         assert residual(a, ours, b).mean() < 2 * residual(a, lapack, b).mean()
+
+
+@pytest.mark.usefixtures("single_precision_only")
+@pytest.mark.parametrize("n", [67] if EMULATED else [64, 67, 128, 129])
+def test_pivots_are_found_in_every_row(rng, n):
+    a = np.stack([rng.permutation(np.eye(n, dtype=np.complex64)) for _ in range(9)])
+    np.testing.assert_array_equal(inv_batched(a), a.mT)
 
 
 @pytest.mark.parametrize("n", [1, 3, 8, 66])
@@ -150,7 +169,7 @@ SPOILERS = {
 
 @every_solver
 @pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
-@pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66])
+@pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66, 129])
 def test_a_bad_matrix_is_found_and_touches_no_neighbour(rng, solver, spoil, n):
     a = conditioned(rng, 36, n, n, 3).astype(np.complex64).reshape(3, 12, n, n)
     b = random(rng, (n, 2), np.complex64)
@@ -283,6 +302,18 @@ def test_memory(solver, count, n, scale):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 << 20
+
+
+@pytest.mark.parametrize("shape", [(16384, 1), (1, 16384), (1024, 16)])
+@pytest.mark.once
+def test_the_scratch_of_a_long_matrix_grows_with_its_elements(rng, shape):
+    a = random(rng, (16, *shape), np.complex64)
+    tracemalloc.start()
+    result = ridge_batched(a, reg=1, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * a.nbytes
+    assert relative_error(result, exact_ridge(a, None, 1)) < 1e-5
 
 
 @every_solver

@@ -11,8 +11,6 @@ from sipblas._machine._threads import resolve_workers
 from sipblas._operands import Operands
 from sipblas._products import _batched
 
-_LONGEST_BLAS_SIDE = 2**31 - 1
-
 
 def gemm_batched(
     a: Any,
@@ -157,7 +155,7 @@ class _Product:
 
     def _delegate(self, a: Array, b: Array, c: Array, out: Array) -> None:
         addend = scale_in_place(c.copy(), self.beta) if self.beta else None
-        if out.dtype == COMPLEX128 or max(a.shape[-2:] + b.shape[-1:]) > _LONGEST_BLAS_SIDE:
+        if out.dtype == COMPLEX128:
             np.matmul(a.conj() if self.conj_a else a, b.conj() if self.conj_b else b, out=out)
         else:
             from sipblas._products import _large

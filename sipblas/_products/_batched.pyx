@@ -3,7 +3,7 @@
 cimport numpy as cnp
 
 from sipblas._arrays cimport matrix_view
-from sipblas._kernels cimport Product, Scalar, Size, ceil_div
+from sipblas._kernels cimport LONGEST_SUM, Product, Scalar, Size, ceil_div
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels
 from sipblas._plain cimport are_plain, plain_result
@@ -21,17 +21,20 @@ cdef enum:
 cdef enum:
     # Elements in one operand of a tile: as complex64 they fill part of an L2 cache.
     TILE_ELEMENTS = 16384
-    # BLAS wins once every side is longer than this, or the sum too long for the kernels' scratch.
-    LONGEST_SIDE = 256
-    LONGEST_SUM = 1024
 
 cdef struct ProductJob:
     Walk walk
     Product product
 
 
+cdef bint suits_dots(Size m, Size n, Size k) noexcept:
+    """Compares rough cycles with a tile so thin that each step waits for the one before."""
+    return m * n <= 8 and k >= 48 and m * n * (40 + 3 * k // kernels.lanes) < 4 * k
+
+
 cpdef bint suits_kernels(Size m, Size n, Size k):
-    return k <= LONGEST_SUM and min(m, n, k) <= LONGEST_SIDE
+    """BLAS wins once every side is long, and sooner if the sum is cut into pieces."""
+    return min(m, n, k) <= (256 if k <= LONGEST_SUM else 32)
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -60,15 +63,15 @@ cpdef gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double 
            double complex beta, bint conj_a, bint conj_b, workers):
     """out = alpha * a @ b + beta * c, with no empty axis. Only c may overlap out, by being it."""
     cdef Size m = out.shape[out.ndim - 2], n = out.shape[out.ndim - 1], k = a.shape[a.ndim - 1]
-    # Vectors run along rows, so a tall and narrow result is better computed transposed.
-    if n < m and (n == 1 or 4 * n < kernels.lanes <= 2 * m):
+    # Vectors run along rows, so a column is better computed transposed.
+    if n == 1 < m:
         return gemm(b.mT, a.mT, c.mT, out.mT, alpha, beta, conj_b, conj_a, workers)
 
     cdef ProductJob job
     cdef Product *p = &job.product
     p.out, p.a, p.b, p.c = matrix_view(out), matrix_view(a), matrix_view(b), matrix_view(c)
     p.alpha, p.beta = Scalar(alpha.real, alpha.imag), Scalar(beta.real, beta.imag)
-    p.conj_a, p.conj_b, p.k = conj_a, conj_b, k
+    p.conj_a, p.conj_b, p.k, p.by_dots = conj_a, conj_b, k, suits_dots(m, n, k)
 
     start_walk(&job.walk, (out, a, b, c), 2)
     cdef int batch_ndim = job.walk.ndim
@@ -88,8 +91,9 @@ cpdef gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double 
     cdef Size elements = cnp.PyArray_SIZE(out)
     cdef double cycles = elements * (1 + k * (2.0 / kernels.lanes + 1.0 / rows.size + 1.0 / n))
     cdef int threads = thread_count(workers, cycles)
-    cut(cols, COLS, TILE_ELEMENTS // max(k, min(rows.size, 128)), 32)
-    cut(rows, ROWS, TILE_ELEMENTS // max(k, cols.tile), 12)
+    cdef Size depth = min(k, LONGEST_SUM)
+    cut(cols, COLS, TILE_ELEMENTS // max(depth, min(rows.size, 128)), 32)
+    cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), 12)
     cut(batch, BATCH, batch.size)
     if threads > 1:
         # Threads take equal numbers of tiles, so one short piece of the batch must not weigh much.

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.limits cimport INT_MAX
-from scipy.linalg.cython_blas cimport cgemm
+from scipy.linalg.cython_blas cimport cgemm, zgemm
 
 from sipblas._arrays cimport stride_from_end
 from sipblas._kernels cimport Size
@@ -16,10 +16,11 @@ cnp.import_array()
 cdef int row_pitch(cnp.ndarray array) noexcept:
     """Elements from row to row, or 0 if BLAS cannot read the matrices as rows."""
     cdef Size rows = array.shape[array.ndim - 2], cols = array.shape[array.ndim - 1]
-    cdef Size stride = stride_from_end(array, -2) if rows > 1 else 8 * cols
-    if not cnp.PyArray_ISALIGNED(array) or (cols > 1 and stride_from_end(array, -1) != 8):
+    cdef Size item = cnp.PyArray_ITEMSIZE(array)
+    cdef Size stride = stride_from_end(array, -2) if rows > 1 else item * cols
+    if not cnp.PyArray_ISALIGNED(array) or (cols > 1 and stride_from_end(array, -1) != item):
         return 0
-    return stride // 8 if stride % 8 == 0 and cols <= stride // 8 <= INT_MAX else 0
+    return stride // item if stride % item == 0 and cols <= stride // item <= INT_MAX else 0
 
 
 cdef tuple for_blas(cnp.ndarray array, bint conj):
@@ -34,7 +35,10 @@ cdef tuple for_blas(cnp.ndarray array, bint conj):
 
 
 def matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray out, bint conj_a, bint conj_b):
-    """out = a @ b in complex64, with no empty axis and none beyond BLAS's 32-bit sizes."""
+    """out = a @ b, all complex64 or all complex128, with no empty axis."""
+    if max((<object>a).shape[-2:] + (<object>b).shape[-1:]) > INT_MAX:
+        np.matmul(a.conj() if conj_a else a, b.conj() if conj_b else b, out=out)
+        return
     cdef cnp.ndarray result = out if row_pitch(out) else np.empty_like(out, order="C")
     cdef int m = out.shape[out.ndim - 2], n = out.shape[out.ndim - 1], k = a.shape[a.ndim - 1]
     cdef int a_pitch, b_pitch, result_pitch = row_pitch(result)
@@ -45,14 +49,21 @@ def matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray out, bint conj_a, bint conj
     cdef Walk walk
     cdef Tile tile
     cdef float complex one = 1, zero = 0
+    cdef double complex wide_one = 1, wide_zero = 0
+    cdef bint single = cnp.PyArray_TYPE(out) == cnp.NPY_COMPLEX64
     start_walk(&walk, (result, a, b), 2)
     cdef Size index, count = count_tiles(&walk)
     with nogil:
         for index in range(count):
             tile = locate(&walk, index)
             # BLAS reads columns, so it is asked for the transpose: b.T @ a.T.
-            cgemm(&b_code, &a_code, &n, &m, &k, &one, <float complex *>tile.data[2], &b_pitch,
-                  <float complex *>tile.data[1], &a_pitch, &zero, <float complex *>tile.data[0],
-                  &result_pitch)
+            if single:
+                cgemm(&b_code, &a_code, &n, &m, &k, &one, <float complex *>tile.data[2], &b_pitch,
+                      <float complex *>tile.data[1], &a_pitch, &zero,
+                      <float complex *>tile.data[0], &result_pitch)
+            else:
+                zgemm(&b_code, &a_code, &n, &m, &k, &wide_one, <double complex *>tile.data[2],
+                      &b_pitch, <double complex *>tile.data[1], &a_pitch, &wide_zero,
+                      <double complex *>tile.data[0], &result_pitch)
     if result is not out:
         out[...] = result

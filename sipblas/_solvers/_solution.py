@@ -36,7 +36,8 @@ class Solution:
             a, out = a.mT, out.mT
         self._batch, self._done = out.shape[:-2], 0
         single = self._precision is COMPLEX64
-        self._in_lanes = single and _systems.suits_lanes(math.prod(self._batch), *a.shape[-2:])
+        (m, n), k = a.shape[-2:], 0 if b is None else b.shape[-1]
+        self._in_lanes = single and _systems.suits_lanes(math.prod(self._batch), m, n, k)
         if single and reg is not None and reg.size <= _MOST_MATRICES:
             with np.errstate(all="ignore"):
                 reg = reg.astype(FLOAT32)
@@ -117,12 +118,12 @@ def _by_lapack(
     """The solutions in the type of a, and which matrices are singular."""
     from sipblas._solvers import _lapack
 
-    wide, adjoint = a.shape[-2] < a.shape[-1], a
+    wide, transpose = a.shape[-2] < a.shape[-1], a.mT
     if reg is not None:
-        adjoint = a.conj().mT
-        gram = a @ adjoint if wide else adjoint @ a
+        gram = _product(a, transpose, conj_b=True) if wide else _product(transpose, a, conj_a=True)
         a = gram + reg * np.eye(gram.shape[-1], dtype=a.dtype)
-        b = b if wide else adjoint if b is None else adjoint @ b
+        if not wide:
+            b = transpose.conj() if b is None else _product(transpose, b, conj_a=True)
     if b is None:
         b = np.eye(a.shape[-1], dtype=a.dtype)
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -130,4 +131,14 @@ def _by_lapack(
     singular = _lapack.solve(
         lu.reshape(-1, *lu.shape[-2:]), x.reshape(-1, *x.shape[-2:]), tolerance
     )
-    return adjoint @ x.mT if wide else x.mT, singular.reshape(batch)
+    return _product(transpose, x.mT, conj_a=True) if wide else x.mT, singular.reshape(batch)
+
+
+def _product(a: Array, b: Array, conj_a: bool = False, conj_b: bool = False) -> Array:
+    """By the BLAS under LAPACK. NumPy has its own, and the two pools' idle threads would fight."""
+    from sipblas._products import _large
+
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    out = np.empty((*batch, a.shape[-2], b.shape[-1]), a.dtype)
+    _large.matmul(a, b, out, conj_a, conj_b)
+    return out

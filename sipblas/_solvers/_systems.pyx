@@ -22,17 +22,24 @@ cdef enum:
 
 cdef enum:
     # In one operand of a system. The scratch of a thread then stays under 4 MiB.
-    MAX_ELEMENTS = 4096
-    # One matrix leaves the other lanes idle, and LAPACK overtakes it sooner.
-    MAX_LONE_SIDE = 40
+    SMALL_ELEMENTS = 4096
+    MAX_ELEMENTS = 16384
 
 cdef struct Job:
     Walk walk
     Systems systems
 
 
-def suits_lanes(Size count, Size m, Size n):
-    return min(m, n) <= (MAX_LANE_SIDE if count > 1 else MAX_LONE_SIDE) and m * n <= MAX_ELEMENTS
+def suits_lanes(Size count, Size m, Size n, Size k):
+    """Few matrices leave lanes idle, and LAPACK overtakes them sooner."""
+    if count == 1:
+        return min(m, n) <= 40 and m * n <= SMALL_ELEMENTS and k <= 4 * columns_at_once(m, n)
+    most = MAX_ELEMENTS if 2 * count >= kernels.lanes else SMALL_ELEMENTS
+    return min(m, n) <= MAX_LANE_SIDE and m * n <= most
+
+
+cdef Size columns_at_once(Size m, Size n) noexcept:
+    return max(SMALL_ELEMENTS, m * n) // max(m, n)
 
 
 cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -72,7 +79,7 @@ def solve(cnp.ndarray a, cnp.ndarray b, cnp.ndarray reg, cnp.ndarray out, worker
     cdef Axis *cols = add_axis(&job.walk)
     cols.size = s.k
     cols.stride[OUT], cols.stride[B] = s.out.stride[2], s.b.stride[2]
-    cut(cols, COLS, s.k if b is None else MAX_ELEMENTS // max(s.m, s.n))
+    cut(cols, COLS, s.k if b is None else columns_at_once(s.m, s.n))
     if b is None:
         s.b.data = NULL
 

@@ -1,6 +1,7 @@
 // Batched complex products: picks a multiplier, and feeds it groups that fit the L1 cache.
 #pragma once
 
+#include "gemm_dots.h"
 #include "gemm_lanes.h"
 #include "gemm_rows.h"
 #include "gemm_tiles.h"
@@ -11,7 +12,7 @@ namespace {
 
 constexpr Size MAX_LANE_ELEMENTS = 512;  // in a, b and out together
 
-constexpr Size MAX_GATHERED_ELEMENTS = 32768;
+constexpr Size MAX_GATHERED_ELEMENTS = 32768, MAX_GATHERED_MATRICES = 32;
 
 INLINE Size elements_of(const Product &p) { return p.m * p.k + p.k * p.n + p.m * p.n; }
 
@@ -32,11 +33,12 @@ void scale_and_add(char *sums, const char *addend, Size n, Scalar alpha, Scalar 
 
 template <class Multiplier>
 void multiply_in_groups(const Product &p, Scratch scratch) {
-    const Size gathered = shares_lines(p) ? min(MAX_GATHERED_ELEMENTS / elements_of(p), 32) : 1;
+    const Size gathered =
+        shares_lines(p) ? min(MAX_GATHERED_ELEMENTS / elements_of(p), MAX_GATHERED_MATRICES) : 1;
     const Size group = min(max(Multiplier::group_size(p), gathered), p.count);
-    Multiplier multiplier(p, group, scratch);
     char *sums_buffer = scratch.take(group * p.m * p.n * Complex64::BYTES);
     char *c_buffer = scratch.take(group * p.m * p.n * Complex64::BYTES);
+    Multiplier multiplier(p, group, scratch);
 
     const Matrices all_a = {p.a, p.count, p.m, p.k}, all_b = {p.b, p.count, p.k, p.n};
     const Matrices all_c = {p.c, p.count, p.m, p.n}, all_out = {p.out, p.count, p.m, p.n};
@@ -71,14 +73,48 @@ INLINE bool lanes_are_faster(const Product &p) {
 // Enough for this product, and for any with fewer rows or columns. An element of a group is held
 // at most three times, and the last term covers the padding of the buffers.
 Size gemm_scratch(const Product *p) {
+    if (p->k > LONGEST_SUM) {
+        Product piece = *p;
+        piece.k = LONGEST_SUM;
+        return gemm_scratch(&piece) + 2 * MAX_GATHERED_MATRICES * p->m * p->n * Complex64::BYTES +
+               4 * CACHE_LINE;
+    }
     const Size elements = max(elements_of(*p), shares_lines(*p) ? MAX_GATHERED_ELEMENTS : 0);
     return 3 * max(max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES, L1_BYTES) + 8192;
 }
 
+void gemm(const Product *product, char *scratch);
+
+// Adds up the products of the pieces of a long sum.
+struct PieceMultiplier {
+    char *rest;
+
+    static Size group_size(const Product &) { return 1; }
+    static bool can_write(const Product &, const Matrices &) { return false; }
+
+    PieceMultiplier(const Product &, Size, Scratch &scratch) : rest(scratch.next) {}
+
+    void multiply(const Product &p, const Matrices &a, const Matrices &b, const Matrices &out,
+                  Lookahead &) {
+        Product piece = p;
+        piece.a = a, piece.b = b, piece.c = piece.out = out, piece.count = out.count;
+        piece.alpha = {1, 0}, piece.beta = {0, 0};
+        for (Size done = 0; done < p.k; done += LONGEST_SUM, piece.beta = {1, 0}) {
+            piece.k = min(p.k - done, LONGEST_SUM);
+            piece.a.data = a.data + done * a.stride[2], piece.b.data = b.data + done * b.stride[1];
+            gemm(&piece, rest);
+        }
+    }
+};
+
 void gemm(const Product *product, char *scratch) {
     const Product &p = *product;
     const Matrices a = {p.a, p.count, p.m, p.k}, b = {p.b, p.count, p.k, p.n};
-    if (RowMultiplier::suits(a, b))
+    if (p.k > LONGEST_SUM)
+        multiply_in_groups<PieceMultiplier>(p, {scratch});
+    else if (p.by_dots)
+        multiply_in_groups<DotMultiplier>(p, {scratch});
+    else if (RowMultiplier::suits(a, b))
         multiply_in_groups<RowMultiplier>(p, {scratch});
     else if (VectorMultiplier::suits(a, b))
         multiply_in_groups<VectorMultiplier>(p, {scratch});

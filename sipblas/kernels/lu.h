@@ -15,7 +15,7 @@ constexpr float SMALLEST_PIVOT = 0x1p-62f, LARGEST_PIVOT = 0x1p62f;
 
 INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
     Vec best = magnitude(a(j, j));
-    Exchange with = {splat(j), 0};
+    Exchange with = {splat(j), {}};
     for (Size i = j + 1; i < n; i++) {
         const Vec size = magnitude(a(i, j));
         const Mask larger = size > best;
@@ -23,12 +23,18 @@ INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
         with.row = larger ? splat(i) : with.row;
     }
     // Of a few rows, some lane wants nearly every one.
-    if (n - j <= 4) return {with.row, ((uint64_t(1) << (n - j - 1)) - 1) << j << 1};
+    if (n <= 64 && n - j <= 4) return {with.row, {((uint64_t(1) << (n - j - 1)) - 1) << j << 1}};
     const Mask rows = __builtin_convertvector(with.row, Mask);
-    UNROLL
-    for (int lane = 0; lane < LANES; lane++) with.rows |= uint64_t(1) << rows[lane];
-    with.rows &= ~(uint64_t(1) << j);
-    return with;
+    uint64_t low = 0, high = 0;
+    if (n <= 64) {
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++) low |= uint64_t(1) << rows[lane];
+    } else {
+        for (int lane = 0; lane < LANES; lane++)
+            (rows[lane] < 64 ? low : high) |= uint64_t(1) << rows[lane] % 64;
+    }
+    const uint64_t own = uint64_t(1) << j % 64;
+    return {with.row, {j < 64 ? low & ~own : low, j < 64 ? high : high & ~own}};
 }
 
 // Whether pivot j is in range, and more than the rounding errors of the terms that made it.

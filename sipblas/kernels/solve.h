@@ -88,9 +88,9 @@ INLINE Lanes take_matrices(Scratch &scratch, Size count, Size rows, Size cols) {
 
 // The lanes of all operands of one group, and room to stage the largest.
 INLINE Size group_elements(const Systems &s) {
-    const Size side = min(s.m, s.n), longest = max(s.m, s.n);
-    return s.m * (s.n + 1) + (s.m + s.n) * (s.k + 1) + side * (side + 1) + 1 +
-           longest * max(side, s.k);
+    const Size side = min(s.m, s.n), b_rows = s.b.data ? s.m : 0;
+    return s.m * (s.n + 1) + (b_rows + s.n) * (s.k + 1) + side * (side + 1) + 1 +
+           max(s.m * s.n, max(b_rows, s.n) * s.k);
 }
 
 Size solve_scratch(const Systems *s) {

@@ -49,6 +49,9 @@ struct Scalar {
     float re, im;
 };
 
+// A longer sum is taken in pieces, which bounds the scratch and the rounding error.
+constexpr Size LONGEST_SUM = 1024;
+
 // out = alpha * a @ b + beta * c for `count` matrices. c is not read when beta is zero.
 // out may be c, and overlaps nothing else.
 struct Product {
@@ -56,11 +59,13 @@ struct Product {
     Size count, m, n, k;
     Scalar alpha, beta;
     bool conj_a, conj_b;
+    // Dot products sum in another order, so the choice is made once for all tiles.
+    bool by_dots;
 };
 
 enum Method { PIVOTING, RIDGE };
 
-constexpr Size MAX_LANE_SIDE = 64;
+constexpr Size MAX_LANE_SIDE = 128;
 // A pivot that is this much smaller than the terms that made it is mostly rounding error.
 constexpr float SINGLE_CANCELLATION = 0x1p-17f;
 
