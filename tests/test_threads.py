@@ -4,6 +4,7 @@ import threadpoolctl
 
 import sipblas
 from sipblas._machine._quota import cpu_quota
+from sipblas._machine._stalls import Stalls
 from tests.support import bits, random, run_python
 from tests.test_operands import every_operator
 
@@ -76,6 +77,21 @@ def test_threadpoolctl_limits_are_reported_and_undone():
     with threadpoolctl.threadpool_limits(before + 1, "openmp"):
         assert sipblas.show_config("dicts")["threads"] == before + 1
     assert sipblas.show_config("dicts")["threads"] == before
+
+
+def test_short_calls_stay_alone_for_a_while_after_two_stalls_in_a_row():
+    stalls, short, long = Stalls(), 1e5, 1e9
+    for lost in (4e-3, 1e-4, 4e-3):
+        stalls.record(100, lost)
+        assert not stalls.favour_one_thread(100, short)
+    stalls.record(100, 4e-3)
+    assert stalls.favour_one_thread(100.05, short)
+    assert not stalls.favour_one_thread(100.05, long)
+    assert not stalls.favour_one_thread(100.2, short)
+    stalls.record(200, 60)
+    assert stalls.favour_one_thread(200.1, short)
+    assert not stalls.favour_one_thread(200.1, long)
+    assert not stalls.favour_one_thread(201, short)
 
 
 def mock_cgroups(root, membership, files):

@@ -6,8 +6,10 @@ import os
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cython.parallel cimport prange, threadid
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from sipblas._kernels cimport Size, round_up
+from sipblas._machine._stalls cimport Stalls
 
 from sipblas._machine._quota import cpu_quota
 
@@ -39,7 +41,14 @@ HAS_OPENMP = SIPBLAS_HAS_OPENMP
 cdef int quota = cpu_quota() or MAX_THREADS
 cdef bint set_by_environment = bool(os.environ.get("OMP_NUM_THREADS"))
 cdef int openmp_default = omp_get_num_procs()
+cdef Stalls stalls = Stalls()
 sipblas_guard_forks()
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
 
 
 cpdef int usable_cpus():
@@ -75,8 +84,21 @@ cdef int thread_count(object workers, double cycles) except -1:
     cdef double useful = cycles / CYCLES_PER_THREAD
     if useful < 2 or sipblas_lost_its_threads or not SIPBLAS_HAS_OPENMP:
         return 1
+    if workers is None and stalls.favour_one_thread(now(), cycles):
+        return 1
     cdef int wanted = default_threads() if workers is None else workers
     return <int>min(useful, <double>min(wanted, MAX_THREADS))
+
+
+cdef void run_share(Task task, const void *job, Size count, Size share, Size shares, char *scratch,
+                    double *first_seconds) noexcept nogil:
+    cdef double start = now() if share == 0 else 0
+    cdef Size index, each = count // shares, longer = count % shares
+    cdef Size first = share * each + min(share, longer)
+    for index in range(first, first + each + (share < longer)):
+        task(job, index, scratch)
+    if share == 0:
+        first_seconds[0] = now() - start
 
 
 cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
@@ -94,6 +116,7 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
         if not memory:
             raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
     cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
+    cdef double start = 0, end = 0, first_seconds = 0
     with nogil:
         threads = sipblas_startable_threads(threads)
         if threads == 1:
@@ -103,9 +126,13 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
             for index in prange(count, num_threads=threads, schedule="dynamic"):
                 task(job, index, scratch + threadid() * pitch)
         else:
-            for index in prange(count, num_threads=threads, schedule="static"):
-                task(job, index, scratch + threadid() * pitch)
+            start = now()
+            for index in prange(threads, num_threads=threads, schedule="static"):
+                run_share(task, job, count, index, threads, scratch + index * pitch, &first_seconds)
+            end = now()
     PyMem_RawFree(memory)
+    if end:
+        stalls.record(end, end - start - threads * first_seconds)
     return 0
 
 

@@ -1,0 +1,25 @@
+"""Keeps short calls on one thread while handing them to others costs more than doing them.
+
+OpenMP's threads spin as they wait. If another pool's idle threads hold the other cores, as after a
+call to NumPy's BLAS, two of ours share a core, and each call takes whole time slices.
+"""
+
+# In seconds. Waking a thread takes less than the first, and a time slice less than the second.
+cdef double SHORTEST_STALL = 5e-4, LONGEST_STALL = 1e-2
+# Time alone for each stall, which is the price of finding out whether it is still needed.
+cdef double PATIENCE = 25
+cdef double CYCLES_PER_SECOND = 2e9
+
+
+cdef class Stalls:
+    cpdef void record(self, double now, double lost) noexcept:
+        """A parallel loop has ended, `lost` seconds later than one thread would have."""
+        cdef bint stalled = lost > SHORTEST_STALL
+        # One stall may be chance.
+        if stalled and self.stalled_last:
+            lost = min(lost, LONGEST_STALL)
+            self.alone_until, self.alone_below = now + PATIENCE * lost, CYCLES_PER_SECOND * lost
+        self.stalled_last = stalled
+
+    cpdef bint favour_one_thread(self, double now, double cycles) noexcept:
+        return now < self.alone_until and cycles < self.alone_below
