@@ -236,3 +236,14 @@ def mul_if_plain(x, y, out, bint conj):
     cdef Run out_run = Run(result.data, format, False)
     kernels.mul(&x_run, &y_run, &out_run, size, conj, False)
     return result
+
+
+def colwise_mul_if_plain(mat, vec, out):
+    """The scaled rows for plain arrays with the same batch axes, or None."""
+    if not (are_plain(mat, vec) and cnp.PyArray_NDIM(vec) and mat.shape[:-1] == vec.shape):
+        return None
+    column = vec[..., None]
+    result = plain_result(mat.shape, out, mat, column, True)
+    if result is not None:
+        mul(mat, column, result, False, None)
+    return result

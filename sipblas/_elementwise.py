@@ -81,6 +81,10 @@ def colwise_mul(
     array([[2.+0.j, 2.+0.j],
            [0.+1.j, 0.+1.j]], dtype=complex64)
     """
+    if dtype is None and workers is None:
+        product = _core.colwise_mul_if_plain(mat, vec, out)
+        if product is not None:
+            return product
     operands = Operands(mat=mat, vec=vec)
     mat, vec = operands.arrays
     result = operands.result(_shapes.colwise_mul(mat, vec), out, dtype)

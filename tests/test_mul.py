@@ -141,6 +141,7 @@ def test_short_rows_give_the_bits_of_repeated_factors(rng, dtype, side, cols):
         mat, vec = (guarded(random(rng, (rows, n), dtype), side) for n in (cols, 1))
         expected = sipblas.mul(mat, np.repeat(vec, cols, axis=1), conj=conj)
         assert bits(sipblas.mul(mat, vec, conj=conj)) == bits(expected)
+        assert conj or bits(sipblas.colwise_mul(mat, vec[:, 0])) == bits(expected)
         assert bits(sipblas.mul(mat, vec, conj=conj, out=mat)) == bits(expected)
 
 
