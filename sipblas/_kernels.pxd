@@ -39,7 +39,8 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         PIVOTING, RIDGE
 
     const Size MAX_LANE_SIDE
-    const float SINGLE_CANCELLATION
+    const float SINGLE_CANCELLATION, SINGLE_GROWTH
+    float probe_element(Size i)
 
     struct Systems:
         View a, b, reg, out

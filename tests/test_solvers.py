@@ -168,6 +168,16 @@ SPOILERS = {
 
 
 @every_solver
+@pytest.mark.parametrize(("count", "n"), [(30000, 4), (10000, 16), (100, 130)])
+@pytest.mark.once
+def test_rounding_hides_no_singular_matrix(rng, solver, count, n):
+    """By their pivots alone, one in some thousands would pass, and far more Gram matrices."""
+    a = np.round(100 * random(rng, (count, n, n), np.complex64))
+    a[:, -1] = a[:, :-1].sum(1)
+    assert np.isnan(solver(a, random(rng, (n, 2), np.complex64), errors="nan")).all()
+
+
+@every_solver
 @pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
 @pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66, 129])
 def test_a_bad_matrix_is_found_and_touches_no_neighbour(rng, solver, spoil, n):

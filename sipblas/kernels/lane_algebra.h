@@ -8,6 +8,7 @@ namespace {
 
 using Mask = decltype(Vec{} < Vec{});
 
+INLINE bool all_of(Mask mask) { return sum_lanes(mask ? Vec{} : splat(1))[0] == 0; }
 INLINE Vec absolute(Vec v) { return Vec(Words(v) & 0x7fffffff); }
 // The size by which LAPACK compares pivots.
 INLINE Vec magnitude(Planar z) { return absolute(z.re) + absolute(z.im); }

@@ -13,24 +13,38 @@ struct Group {
     PacedLookahead &ahead;
 };
 
+INLINE Vec total_magnitude(Lanes a, Size rows, Size cols) {
+    Vec total = {};
+    for (Size i = 0; i < rows; i++)
+        for (Size j = 0; j < cols; j++) total += magnitude(a(i, j));
+    return total;
+}
+
+INLINE Mask grew_little(Vec a_size, Vec x_size, Vec b_size) {
+    return a_size * x_size * (1 / SINGLE_GROWTH) <= b_size;
+}
+
 // N is n when that is small enough to unroll every loop, else 0.
 template <int N>
 INLINE Mask solve_square(const Group &g, bool inverse) {
     const Size n = N ? N : g.n;
     const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1}, x = g.out.row_major();
     Exchange exchanges[N ? N : MAX_LANE_SIDE];
-    const Mask trusted = factor<false>(a, n, exchanges, g.ahead);
+    const Vec a_size = total_magnitude(a, n, n) * (1.0f / n);
+    Mask trusted = factor<false>(a, n, exchanges, g.ahead);
     if (!inverse) {
+        const Vec b_size = total_magnitude(x, n, g.k);
         for (Size j = 0; j < n; j++) exchange_rows(x, g.k, j, exchanges[j]);
-        return trusted & substitute(a, x, n, g.k, false, g.ahead);
+        trusted &= substitute(a, x, n, g.k, false, g.ahead);
+        return trusted & grew_little(a_size, total_magnitude(x, n, g.k), b_size);
     }
     for (Size i = 0; i < n; i++) {
         for (Size j = 0; j < n; j++) x(i, j) = Planar{};
         x(i, i).re = splat(1);
     }
-    const Mask finite = substitute(a, x, n, n, true, g.ahead);
+    trusted &= substitute(a, x, n, n, true, g.ahead);
     for (Size j = n - 1; j >= 0; j--) exchange_rows(x.transposed(), n, j, exchanges[j]);
-    return trusted & finite;
+    return trusted & grew_little(a_size, total_magnitude(x, n, n), splat(n));
 }
 
 // The normal equations square the scale, so that their terms could vanish without a sign.
@@ -43,6 +57,16 @@ INLINE Mask has_moderate_scale(Lanes a, Size rows, Size cols) {
         }
     const Vec size = Vec(largest);
     return (size == 0) | ((size > 0x1p-32f) & (size < 0x1p32f));
+}
+
+// The normal equations have a moderate solution even if they are singular, so their own b shows
+// nothing. The probe takes the row after the factors.
+Mask passes_probe(Lanes lu, Size n, Vec size, PacedLookahead ahead) {
+    const Lanes probe = lu.from(n, 0).transposed();
+    for (Size i = 0; i < n; i++) probe(i, 0) = Planar{splat(probe_element(i)), Vec{}};
+    const Vec before = total_magnitude(probe, n, 1);
+    substitute(lu, probe, n, 1, false, ahead);
+    return grew_little(size, total_magnitude(probe, n, 1), before);
 }
 
 template <int N>
@@ -59,8 +83,11 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
     for (Size i = 0; i < side; i += 2)
         update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
                                   min(i + 2, side), depth);
-    for (Size i = 0; i < side; i++) gram(i, i).re += g.reg.data->re;
+    Vec trace = {};
+    for (Size i = 0; i < side; i++) trace += absolute(gram(i, i).re += g.reg.data->re);
     trusted &= factor<true>(gram, side, nullptr, g.ahead);
+    const Mask damped = grew_little(trace, splat(1), g.reg.data->re);
+    if (!all_of(damped)) trusted &= damped | passes_probe(gram, side, trace, g.ahead);
 
     if (!has_b) {
         for (Size i = 0; i < side; i++)
@@ -89,7 +116,7 @@ INLINE Lanes take_matrices(Scratch &scratch, Size count, Size rows, Size cols) {
 // The lanes of all operands of one group, and room to stage the largest.
 INLINE Size group_elements(const Systems &s) {
     const Size side = min(s.m, s.n), b_rows = s.b.data ? s.m : 0;
-    return s.m * (s.n + 1) + (b_rows + s.n) * (s.k + 1) + side * (side + 1) + 1 +
+    return s.m * (s.n + 1) + (b_rows + s.n) * (s.k + 1) + (side + 1) * (side + 1) + 1 +
            max(s.m * s.n, max(b_rows, s.n) * s.k);
 }
 
@@ -107,7 +134,7 @@ void solve(const Systems *systems, char *memory) {
     const Lanes out = take_matrices(scratch, step, s.n, s.k);
     const Lanes b = ridge ? take_matrices(scratch, step, has_b ? s.m : 0, s.k) : out;
     const Lanes reg = take_matrices(scratch, step, 1, 1);
-    const Lanes gram = take_matrices(scratch, LANES, side, side);
+    const Lanes gram = take_matrices(scratch, LANES, side + 1, side);
     char *staging = scratch.next;
 
     auto solver = solve_group<0>;
@@ -131,7 +158,7 @@ void solve(const Systems *systems, char *memory) {
             const Size i = done / LANES;
             const Group group = {a[i], b[i], reg[i], gram, out[i], s.m, s.n, s.k, ahead};
             const Mask trusted = solver(group, s.method, has_b);
-            if (sum_lanes(trusted ? Vec{} : splat(1))[0] == 0) continue;
+            if (all_of(trusted)) continue;
             for (Size lane = 0; lane < min(result.count - done, LANES); lane++)
                 if (!trusted[lane]) s.doubted[(first + done + lane) * s.doubted_stride] = true;
         }

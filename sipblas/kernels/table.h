@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 namespace sipblas {
 
@@ -68,6 +69,11 @@ enum Method { PIVOTING, RIDGE };
 constexpr Size MAX_LANE_SIDE = 128;
 // A pivot that is this much smaller than the terms that made it is mostly rounding error.
 constexpr float SINGLE_CANCELLATION = 0x1p-17f;
+// Now and then rounding lifts a singular matrix's pivot past that, but its solution gives it away:
+// |a| |x| / |b|, which estimates the condition number, is far above this.
+constexpr float SINGLE_GROWTH = 0x1p21f;
+// A b for that test, in no relation to any matrix: steps of the golden ratio, between -1 and 1.
+static constexpr float probe_element(Size i) { return int32_t((i + 1) * 0x9e3779b9) * 0x1p-31f; }
 
 // `count` systems, in which a is m x n, b is m x k and out is n x k. Without b.data, b is the
 // identity and a is not wide. The shorter side of a is at most MAX_LANE_SIDE. reg is 1 x 1.
