@@ -2,6 +2,7 @@
 
 import copy
 import os
+import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,6 +178,34 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
     assert list(rooms) == NAMES
     assert max(rooms.values()) < 2**25
     assert min(rooms[name] for name in NAMES if "batched" in name or "mean" in name) > 0
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads the status flags of x86")
+@needs_plain_malloc
+def test_no_arithmetic_is_done_on_stale_scratch():
+    """Results would not show it, but subnormal bytes there make Intel's cores three times slower.
+
+    glibc fills new memory with 0x7f, a float that overflows.
+    """
+    done = run_python(
+        """
+        import ctypes
+        from tests.calls import valid_calls
+
+        libm, overflow = ctypes.CDLL("libm.so.6"), 8
+        for batch in (1, 3, 20):
+            for name, (function, keywords) in valid_calls(batch).items():
+                if "errors" in keywords:  # narrowing spare lanes sets the flag, but is not slow
+                    keywords |= {"out": None, "dtype": "complex64"}
+                libm.feclearexcept(overflow)
+                function(**keywords)
+                if libm.fetestexcept(overflow):
+                    print(name)
+        """,
+        MALLOC_PERTURB_="128",
+        OMP_NUM_THREADS="1",
+    )
+    assert done.stdout == ""
 
 
 @pytest.mark.once

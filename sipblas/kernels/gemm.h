@@ -24,7 +24,9 @@ INLINE bool shares_lines(const Product &p) {
 }
 
 // sums = alpha * sums + beta * addend, over padded scratch. addend may be null.
-void scale_and_add(char *sums, const char *addend, Size n, Scalar alpha, Scalar beta) {
+void scale_and_add(char *sums, char *addend, Size n, Scalar alpha, Scalar beta) {
+    write(sums + n * Complex64::BYTES, Vec{});
+    if (addend) write(addend + n * Complex64::BYTES, Vec{});
     for (Size at = 0; at < n * Complex64::BYTES; at += sizeof(Vec)) {
         Vec v = scale(read<Vec>(sums + at), alpha);
         write(sums + at, addend ? v + scale(read<Vec>(addend + at), beta) : v);

@@ -118,7 +118,11 @@ struct TileMultiplier {
 
     Matrices prepare_right(const Matrices &b, bool conj) const {
         bool usable = b.format == COMPLEX64 && !conj && b.is_row_major() && b.cols % PAIRS == 0;
-        return usable ? b : stage(b, b_staging, conj);
+        if (usable) return b;
+        // The last row's vector runs on. Stale bytes there could be subnormal, and slow on Intel.
+        write(b_staging + (b.is_shared() ? 1 : b.count) * b.rows * b.cols * Complex64::BYTES,
+              Vec{});
+        return stage(b, b_staging, conj);
     }
 
     void multiply(const Product &p, const Matrices &a, const Matrices &b, const Matrices &out,

@@ -1,6 +1,7 @@
 """Layer norm, both projections, bias, mask and transposition, in one pass over the activations."""
 
 cimport numpy as cnp
+from libc.string cimport memset
 
 from sipblas._arrays cimport format_of
 from sipblas._kernels cimport FLOAT32, Rows, Size, ceil_div, round_up
@@ -64,7 +65,7 @@ cdef bint pack_positions(const Job *job, const Patch *patch, Size first, const O
                          float *rows) noexcept nogil:
     """Pack a block of positions, and return whether any of them counts.
 
-    A hidden position keeps whatever the buffer held: its sums are never looked at.
+    A hidden position keeps zeros, or an earlier position: its sums are never looked at.
     """
     cdef const char *row
     cdef Operand panel
@@ -100,6 +101,7 @@ cdef void project_patch(const void *shared, Size index, char *scratch) noexcept 
     cdef float *sums = rows + job.block.height * job.row_pitch
     cdef Size first, residue, i, positions = patch.sequences * patch.residues
     cdef Operand block
+    memset(rows, 0, job.block.height * job.row_pitch * sizeof(float))
     for i in range(ceil_div(positions, BLOCK)):
         first = i * BLOCK
         block = row_range(&job.block, 0, positions - first)
