@@ -122,8 +122,10 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
     constexpr int SPAN = Engine::SPAN, HEIGHT = Engine::ROWS / SPAN, WIDTH = Engine::VECTORS * SPAN;
     // Whichever operand is held for a whole step takes registers; the other passes through.
     constexpr bool HOLDS_LEFT = sizeof(Quad) >= 4 * sizeof(float);
-    // Floats of a row that one turn of the loop takes. With more, gcc spills SVE's tiles.
-    constexpr size_t TURN = HOLDS_LEFT ? 4 : SPAN * LANES;
+    // Floats of a row that one turn of the loop takes. With more, gcc spills SVE's tiles, and the
+    // loop outgrows Intel's cache of decoded instructions.
+    constexpr size_t TURN = 4;
+    const float *ahead = left + 2 * HEIGHT * LANES;
     size_t remaining = blocks * SPAN * LANES;
     Vec sums[HEIGHT][WIDTH] = {};
     UNROLL
@@ -133,28 +135,24 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
             __builtin_prefetch(out + i * pitch + j);
     }
     do {
-        UNROLL
-        for (size_t quad = 0; quad < TURN; quad += 4) {
-            Quad factors[HEIGHT];
-            // A block's rows are all needed at once, which outruns the hardware prefetcher.
-            if constexpr (!HOLDS_LEFT) {
-                UNROLL
-                for (size_t i = quad * HEIGHT / 16; i < (quad + 4) * HEIGHT / 16; i++)
-                    __builtin_prefetch(left + 2 * HEIGHT * LANES + 16 * i);
-            }
+        // A block's rows are all needed at once, which outruns the hardware prefetcher.
+        if constexpr (!HOLDS_LEFT) {
             UNROLL
-            for (int i = 0; i < HEIGHT; i++) factors[i] = load_quad(left + i * SPAN * LANES + quad);
-            repeat<4 / (SPAN * SPAN)>([&](auto lane) __attribute__((always_inline)) {
-                UNROLL
-                for (int n = 0; n < HEIGHT * WIDTH; n++) {
-                    const int i = HOLDS_LEFT ? n % HEIGHT : n / WIDTH;
-                    const int j = HOLDS_LEFT ? n / HEIGHT : n % WIDTH;
-                    sums[i][j] =
-                        Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
-                }
-                right += WIDTH;
-            });
+            for (size_t i = 0; i < TURN * HEIGHT; i += 16) __builtin_prefetch(ahead + i);
+            ahead += TURN * HEIGHT;
         }
+        Quad factors[HEIGHT];
+        UNROLL
+        for (int i = 0; i < HEIGHT; i++) factors[i] = load_quad(left + i * SPAN * LANES);
+        repeat<TURN / (SPAN * SPAN)>([&](auto lane) __attribute__((always_inline)) {
+            UNROLL
+            for (int n = 0; n < HEIGHT * WIDTH; n++) {
+                const int i = HOLDS_LEFT ? n % HEIGHT : n / WIDTH;
+                const int j = HOLDS_LEFT ? n / HEIGHT : n % WIDTH;
+                sums[i][j] = Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
+            }
+            right += WIDTH;
+        });
         remaining -= TURN;
         const bool ends_block = TURN == SPAN * LANES || remaining % (SPAN * LANES) == 0;
         left += TURN + ends_block * (HEIGHT - 1) * SPAN * LANES;

@@ -13,7 +13,12 @@ using Shorts = __m256i;
 
 constexpr Size L1_BYTES = 32 << 10;
 constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
+#ifdef __AVX512BF16__
 constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;
+#else
+// The older cores are short of issue slots, and this tile has the fewest loads.
+constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;
+#endif
 
 INLINE __mmask16 first_lanes(Size n) { return _bzhi_u32(0xffff, n); }
 
