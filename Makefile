@@ -10,6 +10,8 @@ OLDEST_PYTHON ?= python3.10
 # usual build by mistake.
 BUILD_COPY = mkdir -p build/$1 && git ls-files | xargs cp -pu --parents -t build/$1 && \
 	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
+# These test the device's double, which no build of the package changes.
+PACKAGE_ONLY := --deselect tests/acl/test_double.py::test_the_double_punishes
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -41,13 +43,13 @@ test-sanitized: $(VENV)/build.group $(VENV)/test.group
 	$(call BUILD_COPY,sanitized,tools/with-sanitizers) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
-	python -m pytest --capture=sys $(ARGS)
+	python -m pytest --capture=sys $(PACKAGE_ONLY) $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
 test-oldest:
 	$(MAKE) VENV=build/oldest-venv PYTHON=$(OLDEST_PYTHON) build/oldest-venv/oldest.group
 	PATH=$(abspath build/oldest-venv/bin):$$PATH && \
-	$(call BUILD_COPY,oldest,clang++) && python -m pytest $(ARGS)
+	$(call BUILD_COPY,oldest,clang++) && python -m pytest $(PACKAGE_ONLY) $(ARGS)
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
@@ -58,10 +60,11 @@ test-npu: build $(VENV)/test.group
 	$(BIN)/python examples/ascend.py
 	$(BIN)/python -m pytest tests/acl/operators.py $(ARGS)
 
-# Natively if this CPU has the tier, else on an emulated one.
+# Natively if this CPU has the tier, else on an emulated one, where the references are quickest
+# without OpenBLAS's SVE kernels.
 test-tier-%:
 	if $(TIERS) | grep -qw $*; then python=$(BIN)/python; \
-	else python="tools/arm-python $(CPU_$*)"; fi; \
+	else python="env OPENBLAS_CORETYPE=ARMV8 tools/arm-python $(CPU_$*)"; fi; \
 	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -m "not once" $(ARGS)
 
 arm-kernels:

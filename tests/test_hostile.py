@@ -57,6 +57,7 @@ def arrays_in(keywords):
     }
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("name", NAMES)
 @given(data=st.data())
 def test_hostile_arguments_give_a_result_or_an_error_that_wrote_nothing(name, data):

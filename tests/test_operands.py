@@ -161,6 +161,7 @@ def test_a_result_that_cannot_be_allocated(operator, count):
         operator(x, x, dtype=complex)
 
 
+@pytest.mark.once
 @every_operator
 @pytest.mark.parametrize("dtype", [complex32, ">c8", np.int16, np.complex128], ids=str)
 def test_no_operand_is_expanded_or_converted_whole(operator, dtype):

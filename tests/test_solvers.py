@@ -35,6 +35,7 @@ SOLVERS = {
 }
 every_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
 SIZES = [*range(1, 10), 16, 19] if EMULATED else [*range(1, 36), 48, 63, 64, 65]
+by_lapack = partial(pytest.param, marks=pytest.mark.once)
 
 
 @pytest.fixture
@@ -121,7 +122,7 @@ def test_pivots_are_found_in_every_row(rng, n):
     np.testing.assert_array_equal(inv_batched(a), a.mT)
 
 
-@pytest.mark.parametrize("n", [1, 3, 8, 66])
+@pytest.mark.parametrize("n", [1, 3, 8, by_lapack(66)])
 @pytest.mark.parametrize("power", [-126, -100, -63, -40, -30, 30, 40, 63, 100, 126])
 def test_any_scale(rng, n, power):
     a = (conditioned(rng, 2, n, n, 2) * 2.0**power).astype(np.complex64)
@@ -179,7 +180,7 @@ def test_rounding_hides_no_singular_matrix(rng, solver, count, n):
 
 @every_solver
 @pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
-@pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66, 129])
+@pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66, by_lapack(129)])
 def test_a_bad_matrix_is_found_and_touches_no_neighbour(rng, solver, spoil, n):
     a = conditioned(rng, 36, n, n, 3).astype(np.complex64).reshape(3, 12, n, n)
     b = random(rng, (n, 2), np.complex64)

@@ -32,7 +32,7 @@ def test_the_example():
     ("misuse", "offence"),
     [
         ("pass", None),
-        ("ctypes.string_at(x, 1)", "Segmentation fault|AddressSanitizer"),
+        ("ctypes.string_at(x, 1)", "Segmentation fault"),
         ("b.allocate(8)", "a leaked allocation"),
         ("b.create_event()", "a leaked event"),
         ("b.create_plan('gemm', True, 0, 0)", "a leaked (plan|allocation)"),

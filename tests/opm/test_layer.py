@@ -11,6 +11,7 @@ from sipblas.opm._contraction import Contraction
 from tests.opm import reference
 from tests.opm.reference import assert_layer, ragged_mask, random_weights
 from tests.support import (
+    EMULATED,
     REAL,
     bits,
     every_layout,
@@ -143,8 +144,8 @@ def test_out_may_be_the_input(rng):
 
 @pytest.mark.parametrize("dtype", REAL[1:], ids=str)
 def test_same_bits_for_any_workers(rng, path, dtype):
-    weights, act = random_weights(rng, 8, 4, 8), random(rng, (20, 130, 8), dtype)
-    mask = rng.random((20, 130))
+    mask = rng.random((20, 37 if EMULATED else 130))
+    weights, act = random_weights(rng, 8, 4, 8), random(rng, (*mask.shape, 8), dtype)
     results = {bits(opm.outer_product_mean(act, mask, weights, workers=n)) for n in (1, 2, 37)}
     assert len(results) == 1
 
