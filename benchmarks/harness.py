@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -80,22 +80,33 @@ def race(calls: dict[str, Call]) -> dict[str, float]:
     return best
 
 
-@cache
-def peak_flops(bfloat16: bool) -> float:
-    rounds = 2_000_000
+def best_so_far(measure: Callable[[Any, int], float]) -> Callable[[Any], float]:
+    """A limit that was measured once, in a noisy spell, would flatter every later row."""
+    best: dict[Any, float] = {}
+
+    @wraps(measure)
+    def measure_again(key: Any) -> float:
+        best[key] = max(best.get(key, 0), measure(key, 1 if key in best else 3 * ROUNDS))
+        return best[key]
+
+    return measure_again
+
+
+@best_so_far
+def peak_flops(bfloat16: bool, rounds: int) -> float:
     with ThreadPoolExecutor(THREADS) as pool:
 
         def spin() -> float:
-            return sum(pool.map(_tiers.spin, [rounds] * THREADS, [bfloat16] * THREADS))
+            return sum(pool.map(_tiers.spin, [2_000_000] * THREADS, [bfloat16] * THREADS))
 
-        return spin() / min(timed_round(spin) for _ in range(2 * ROUNDS))
+        return spin() / min(timed_round(spin) for _ in range(rounds))
 
 
-@cache
-def bandwidth(log2_bytes: int) -> float:
+@best_so_far
+def bandwidth(log2_bytes: int, rounds: int) -> float:
     """Bytes a second that a float32 addition streams, over a working set of this size."""
     x, y, out = (torch.from_numpy(np.ones(2**log2_bytes // 12, np.float32)) for _ in range(3))
-    seconds = min(timed_round(lambda: torch.add(x, y, out=out)) for _ in range(ROUNDS))
+    seconds = min(timed_round(lambda: torch.add(x, y, out=out)) for _ in range(rounds))
     return 2**log2_bytes / seconds
 
 
