@@ -95,6 +95,25 @@ def test_errors_name_the_hostile_argument(name, change, message):
         function(**valid | change)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("projections", "act"),
+        ("outer_product_mean", "act"),
+        ("calc_left_and_right_mul", "input_act"),
+        ("contract", "left"),
+        ("contract", "right"),
+        ("contract", "norm"),
+    ],
+)
+def test_a_signalling_nan_spreads_without_a_warning(name, key):
+    function, keywords = valid_calls(3)[name]
+    keywords[key].view(np.uint32)[...] = 0x7F800001
+    result = function(**keywords)
+    assert np.isnan(result[0] if isinstance(result, tuple) else result).any()
+
+
 def outcome(name, seed, **options):
     function, keywords = valid_calls(700, seed)[name]
     if "errors" in keywords:

@@ -209,9 +209,10 @@ def contract(
     norm = result.protect(norm)
 
     # Masked positions have left their mark as zeros. Integers are the fast way to find them.
-    used: list[Any] = [(s.view(np.uint16) if s.itemsize == 2 else s).any(axis=1) for s in sides]
-    sequences = np.flatnonzero(used[0].any(axis=0) | used[1].any(axis=0))
-    rows, cols = (np.flatnonzero(used[i].any(axis=1) | norm.any(axis=1 - i)) for i in range(2))
+    with np.errstate(all="ignore"):
+        used: list[Any] = [(s.view(np.uint16) if s.itemsize == 2 else s).any(axis=1) for s in sides]
+        sequences = np.flatnonzero(used[0].any(axis=0) | used[1].any(axis=0))
+        rows, cols = (np.flatnonzero(used[i].any(axis=1) | norm.any(axis=1 - i)) for i in range(2))
     if sequences.size == 0:
         # The normaliser still divides the bias.
         sides = [np.zeros((n, weights.c_i, 1), bool) for n in shape]
