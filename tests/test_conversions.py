@@ -77,6 +77,18 @@ def test_a_scale_replaces_the_default_but_not_the_centring():
     assert from_iq(np.zeros((3, 0), np.int8)).shape == (3, 0)
 
 
+@every_sample_type
+@every_complex
+def test_a_complex_scale_on_a_long_run(rng, source, dtype):
+    samples = guarded(rng.choice(all_samples(source), 2 * 601), "end")
+    wide_samples = from_iq(samples, np.complex64, scale=1)
+    result = from_iq(samples, dtype, scale=0.25 - 0.5j)
+    assert bits(result) == bits(cast(wide_samples, dtype, scale=0.25 - 0.5j))
+    assert_rounded(result, (0.25 - 0.5j) * wide(wide_samples), SINGLE * abs(wide(wide_samples)))
+    repeated = np.broadcast_to(wide_samples[:1].astype(">c8"), 601)
+    assert bits(cast(repeated, dtype, scale=0.25 - 0.5j)) == bits(result[:1]) * 601
+
+
 def test_samples_may_be_converted_in_place():
     samples = np.arange(2000, dtype=np.int16)
     assert bits(from_iq(samples.copy())) == bits(from_iq(samples, out=samples.view(complex32)))

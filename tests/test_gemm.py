@@ -151,6 +151,20 @@ def test_a_shared_matrix_gives_the_bits_of_its_copies(rng, m, n, k):
         assert bits(gemm_batched(left, right)) == bits(gemm_batched(*copies))
 
 
+@every_complex
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 2, 2), (3, 4, 4), (5, 9, 7), (16, 16, 16)])
+def test_many_rows_that_meet_one_matrix_stay_inside_their_buffers(rng, dtype, m, n, k):
+    count = 1451 // m
+    shapes = (count, m, k), (k, n), (count, m, n), (count, m, n)
+    a, b, c, out = (guarded(random(rng, shape, dtype), "end") for shape in shapes)
+    copies = np.broadcast_to(b, (count, k, n)).copy()
+    for options in ({}, {"beta": 2j, "c": c}, {"beta": 2j, "c": c[0]}, {"beta": 1, "c": c[0, 0]}):
+        expected = gemm_batched(a, copies, **options)
+        assert_product(expected, a, b, **options)
+        assert bits(gemm_batched(a, b, out=out, workers=1, **options)) == bits(expected)
+    assert bits(gemm_batched(a.reshape(-1, k), b)) == bits(gemm_batched(a, copies))
+
+
 @given(
     generators,
     mutually_broadcastable_shapes(num_shapes=3, max_dims=3, min_side=0, max_side=5),

@@ -31,27 +31,27 @@ INLINE Vec fma_part(Vec a, Factor b, Vec c) {
 }
 #endif
 
-// In every pair of lanes: element P of the row of N numbers that the pair lies in.
-// Part picks one of its parts for both lanes, or is -1.
-template <int N, int P, int Part>
-constexpr int row_element_lane(int i) {
-    return i / (2 * N) * 2 * N + 2 * P + (Part < 0 ? i % 2 : Part);
-}
-
 #ifdef SIPBLAS_COMPLEX_FMA
 // Starting from -0 keeps the sign of a zero product.
 INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
     return complex_fma(x, flip_signs(y, conjugating(conj)), splat(-0.0f));
 }
 
+// A vector of numbers, made ready to multiply several others.
+struct Multiplicand {
+    Vec numbers;
+};
+
+template <int (*Pick)(int)>
+INLINE Multiplicand pick_multiplicand(Vec v) {
+    return {shuffle<Pick>(v, v)};
+}
+
 struct Sum {
     Vec sum = {};
 
     INLINE void add(Factor a, Vec b) { sum = complex_fma(b, a, sum); }
-    template <int N, int P>
-    INLINE void add_row_element(Vec rows, Vec b) {
-        sum = complex_fma(b, shuffle<row_element_lane<N, P, -1>>(rows, rows), sum);
-    }
+    INLINE void add(Vec a, Multiplicand b) { sum = complex_fma(b.numbers, a, sum); }
     INLINE Vec total() const { return sum; }
 };
 
@@ -74,7 +74,22 @@ INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
 INLINE Vec subtract_add(Vec a, Vec b) { return a + flip_signs(b, real_signs()); }
 #endif
 
-// Two accumulators keep every shuffle out of the inner loop.
+// A vector of numbers, made ready to multiply several others: each part fills both lanes.
+struct Multiplicand {
+    Vec re, im;
+};
+
+template <int (*Pick)(int), int Part>
+constexpr int picked_part_lane(int i) {
+    return Pick(part_lane<Part>(i));
+}
+
+template <int (*Pick)(int)>
+INLINE Multiplicand pick_multiplicand(Vec v) {
+    return {shuffle<picked_part_lane<Pick, 0> >(v, v), shuffle<picked_part_lane<Pick, 1> >(v, v)};
+}
+
+// Two accumulators keep every shuffle out of the inner loop. One Sum takes one kind of `add`.
 struct Sum {
     Vec by_re = {}, by_im = {};
 
@@ -82,10 +97,10 @@ struct Sum {
         by_re = fma_part<0>(b, a, by_re);
         by_im = fma_part<1>(b, a, by_im);
     }
-    template <int N, int P>
-    INLINE void add_row_element(Vec rows, Vec b) {
-        by_re = fma(b, shuffle<row_element_lane<N, P, 0>>(rows, rows), by_re);
-        by_im = fma(b, shuffle<row_element_lane<N, P, 1>>(rows, rows), by_im);
+    // The same four sums of products, with two of them in each other's place.
+    INLINE void add(Vec a, Multiplicand b) {
+        by_re = fma(a, b.re, by_re);
+        by_im = fma(a, b.im, by_im);
     }
     INLINE Vec total() const { return subtract_add(by_re, swap_parts(by_im)); }
 };

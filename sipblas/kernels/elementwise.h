@@ -7,18 +7,36 @@
 namespace sipblas {
 namespace {
 
+// Bytes from an element to its prefetch. The hardware's own prefetcher stops at every page, but
+// what follows a short run may not be wanted at all.
+INLINE Size reach_of_run(Size n) { return n < 512 ? 0 : 2048; }
+
 template <class Type>
 struct RunReader {
     const char *data;
+    Size reach;
+
+    INLINE RunReader(const Run &run, Size n) : data(run.data), reach(reach_of_run(n)) {}
+
+    INLINE Vec at(Size i, Size count) const { return Type::load(data + i * Type::BYTES, count); }
+    INLINE Vec at(Size i) const {
+        prefetch<L1_CACHE>(data + i * Type::BYTES, reach);
+        return Type::load(data + i * Type::BYTES);
+    }
+};
+
+template <class Type>
+struct RepeatingReader {
+    RunReader<Type> run;
     bool repeats;
     Vec repeated;
 
-    INLINE explicit RunReader(const Run &run)
-        : data(run.data), repeats(run.repeats), repeated(first_pair(Type::load(run.data, 1))) {}
+    INLINE RepeatingReader(const Run &from, Size n)
+        : run(from, n), repeats(from.repeats), repeated(first_pair(run.at(0, 1))) {}
 
     template <class... Count>
-    INLINE Vec at(Size i, Count... n) const {
-        return repeats ? repeated : Type::load(data + i * Type::BYTES, n...);
+    INLINE Vec at(Size i, Count... count) const {
+        return repeats ? repeated : run.at(i, count...);
     }
 };
 
@@ -33,19 +51,22 @@ INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {
     const Size to_boundary = -uintptr_t(out) % (PAIRS * Out::BYTES);
     Size i = n < 8 * PAIRS ? 0 : to_boundary / Out::BYTES;
     partial(0, i);
-    if (stream && i * Out::BYTES == to_boundary) {
+    if (STREAMING_PAYS && stream && i * Out::BYTES == to_boundary) {
         for (; i + PAIRS <= n; i += PAIRS)
             Out::Part::store_streaming(out + i * Out::BYTES, compute(i));
         stream_fence();
     }
-    for (; i + PAIRS <= n; i += PAIRS) Out::store(out + i * Out::BYTES, compute(i));
+    for (const Size reach = reach_of_run(n); i + PAIRS <= n; i += PAIRS) {
+        prefetch<L1_CACHE>(out + i * Out::BYTES, reach);
+        Out::store(out + i * Out::BYTES, compute(i));
+    }
     partial(i, n - i);
 }
 
 template <class X, class Y, class Out>
 void mul_as(const Run &x_run, const Run &y_run, char *out, Size n, bool conj, bool stream) {
-    const RunReader<X> x(x_run);
-    const RunReader<Y> y(y_run);
+    const RepeatingReader<X> x(x_run, n);
+    const RepeatingReader<Y> y(y_run, n);
     fill_run<Out>(out, n, stream,
                   [&](auto... at) { return complex_mul(x.at(at...), y.at(at...), conj); });
 }
@@ -97,38 +118,58 @@ bool mul_rows(const Run *x, const Run *y, const Run *out, Size rows, Size n, boo
     return done;
 }
 
+// A conversion does so little for each vector that it cannot afford the branches of axpy_as.
+void convert_run(float factor, const Run &from, const Run &out, Size n, bool stream) {
+    with_source(from.format, [&](auto source) {
+        with_part(out.format, [&](auto out_part) {
+            const RunReader<decltype(source)> x(from, n);
+            fill_run<Complex<decltype(out_part)>>(out.data, n, stream,
+                                                  [=](auto... at) { return x.at(at...) * factor; });
+        });
+    });
+}
+
 template <class X, class Out>
 void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n, bool stream) {
-    const RunReader<X> x(x_run);
-    // A conversion does so little for each vector that it cannot afford the branches below.
-    if (!y_run && !x.repeats && alpha.im == 0)
-        return fill_run<Out>(out, n, stream, [from = x.data, by = alpha.re](Size i, auto... count) {
-            return X::load(from + i * X::BYTES, count...) * by;
-        });
+    const RepeatingReader<X> x(x_run, n);
     if (!y_run)
         return fill_run<Out>(out, n, stream, [&](auto... at) { return scale(x.at(at...), alpha); });
-    const RunReader<Out> y(*y_run);
+    const RepeatingReader<Out> y(*y_run, n);
     fill_run<Out>(out, n, false,
                   [&](auto... at) { return scale(x.at(at...), alpha) + y.at(at...); });
 }
 
 void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream) {
-    with_source(x->format, [&](auto source) {
-        with_part(out->format, [&](auto out_part) {
-            axpy_as<decltype(source), Complex<decltype(out_part)>>(alpha, *x, y, out->data, n,
-                                                                   stream);
+    if (!y && !x->repeats && alpha.im == 0) return convert_run(alpha.re, *x, *out, n, stream);
+    if (is_complex(x->format))
+        return with_part(x->format, [&](auto x_part) {
+            with_part(out->format, [&](auto out_part) {
+                axpy_as<Complex<decltype(x_part)>, Complex<decltype(out_part)>>(
+                    alpha, *x, y, out->data, n, stream);
+            });
         });
-    });
+    // The formats that are only read are widened first, which is exact.
+    constexpr Size CHUNK = 256;
+    alignas(64) char buffer[CHUNK * Complex64::BYTES];
+    const Run wide = {buffer, COMPLEX64, x->repeats};
+    Run from = *x, to = *out;
+    for (; n > 0; n -= CHUNK, to.data += CHUNK * element_bytes(to.format)) {
+        convert_run(1, from, wide, from.repeats ? 1 : min(n, CHUNK), false);
+        axpy(alpha, &wide, nullptr, &to, min(n, CHUNK), false);
+        if (!from.repeats)
+            with_source(from.format, [&](auto source) { from.data += CHUNK * source.BYTES; });
+    }
 }
 
 // A norm widens its one operand only once.
 template <class X, class Y, bool Same = false>
 void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
     constexpr int CHAINS = 4;
-    const char *x = x_run.data, *y = Same ? x : y_run.data;
+    const RunReader<X> x(x_run, n);
+    const RunReader<Y> y(y_run, n);
     Vec straight[CHAINS] = {}, crossed[CHAINS] = {};
     auto add = [&](int chain, Size i, auto... count) __attribute__((always_inline)) {
-        const Vec a = X::load(x + i * X::BYTES, count...), b = Y::load(y + i * Y::BYTES, count...);
+        const Vec a = x.at(i, count...), b = Same ? a : y.at(i, count...);
         straight[chain] = fma(a, b, straight[chain]);
         crossed[chain] = fma(a, swap_parts(b), crossed[chain]);
     };

@@ -25,8 +25,8 @@ INLINE bool shares_lines(const Product &p) {
 
 // sums = alpha * sums + beta * addend, over padded scratch. addend may be null.
 void scale_and_add(char *sums, char *addend, Size n, Scalar alpha, Scalar beta) {
-    write(sums + n * Complex64::BYTES, Vec{});
-    if (addend) write(addend + n * Complex64::BYTES, Vec{});
+    clear_after(sums, n);
+    if (addend) clear_after(addend, n);
     for (Size at = 0; at < n * Complex64::BYTES; at += sizeof(Vec)) {
         Vec v = scale(read<Vec>(sums + at), alpha);
         write(sums + at, addend ? v + scale(read<Vec>(addend + at), beta) : v);
@@ -50,8 +50,7 @@ void multiply_in_groups(const Product &p, Scratch scratch) {
         const Matrices a = all_a.slice(first, group), b = all_b.slice(first, group);
         const Matrices out = all_out.slice(first, group);
         const Matrices sums = direct ? out : out.dense_at(sums_buffer);
-        Lookahead ahead;
-        ahead.follow(0, a), ahead.follow(1, b), ahead.follow(2, out);
+        Lookahead ahead(a, b, out);
         multiplier.multiply(p, a, b, sums, ahead);
         if (direct) continue;
         if (adds) copy(out.dense_at(c_buffer), all_c.slice(first, group));
@@ -85,7 +84,7 @@ Size gemm_scratch(const Product *p) {
     return 3 * max(max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES, L1_BYTES) + 8192;
 }
 
-void gemm(const Product *product, char *scratch);
+void multiply_as_given(const Product &p, char *scratch);
 
 // Adds up the products of the pieces of a long sum.
 struct PieceMultiplier {
@@ -104,13 +103,12 @@ struct PieceMultiplier {
         for (Size done = 0; done < p.k; done += LONGEST_SUM, piece.beta = {1, 0}) {
             piece.k = min(p.k - done, LONGEST_SUM);
             piece.a.data = a.data + done * a.stride[2], piece.b.data = b.data + done * b.stride[1];
-            gemm(&piece, rest);
+            multiply_as_given(piece, rest);
         }
     }
 };
 
-void gemm(const Product *product, char *scratch) {
-    const Product &p = *product;
+void multiply_as_given(const Product &p, char *scratch) {
     const Matrices a = {p.a, p.count, p.m, p.k}, b = {p.b, p.count, p.k, p.n};
     if (p.k > LONGEST_SUM)
         multiply_in_groups<PieceMultiplier>(p, {scratch});
@@ -124,6 +122,40 @@ void gemm(const Product *product, char *scratch) {
         multiply_in_groups<LaneMultiplier>(p, {scratch});
     else
         multiply_in_groups<TileMultiplier>(p, {scratch});
+}
+
+// Rows that all meet the same b can be cut into matrices of any height. Returns one that fills
+// whole tiles and the L1 cache, or 0 if the product is better left as it is.
+INLINE Size restacked_height(const Product &p) {
+    constexpr Size MULTIPLE = 24;
+    auto is_stacked = [&](const View &v) {
+        return v.stride[2] == element_bytes(v.format) &&
+               (p.count == 1 || v.stride[0] == p.m * v.stride[1]);
+    };
+    if (p.by_dots || (p.count > 1 && p.b.stride[0])) return 0;
+    if (!is_stacked(p.a) || !is_stacked(p.out) || (!equals(p.beta, 0) && !is_stacked(p.c)))
+        return 0;
+    const Size height = (GROUP_ELEMENTS - p.k * p.n) / (p.k + p.n) / MULTIPLE * MULTIPLE;
+    if (height <= 0 || p.count * p.m < height) return 0;
+    const bool by_rows = RowMultiplier::suits({p.a, 1, height, p.k}, {p.b, 1, p.k, p.n});
+    return by_rows || !lanes_are_faster(p) ? height : 0;
+}
+
+// `count` matrices of `height` rows, from row `first` of the stack on.
+INLINE Product restack(Product p, Size first, Size count, Size height) {
+    auto cut = [=](View &v) { v.data += first * v.stride[1], v.stride[0] = height * v.stride[1]; };
+    cut(p.a), cut(p.out);
+    if (!equals(p.beta, 0)) cut(p.c);
+    p.b.stride[0] = 0, p.count = count, p.m = height;
+    return p;
+}
+
+void gemm(const Product *p, char *scratch) {
+    const Size height = restacked_height(*p), rows = p->count * p->m;
+    if (!height) return multiply_as_given(*p, scratch);
+    multiply_as_given(restack(*p, 0, rows / height, height), scratch);
+    if (const Size rest = rows % height)
+        multiply_as_given(restack(*p, rows - rest, 1, rest), scratch);
 }
 
 }  // namespace

@@ -14,8 +14,7 @@ template <int K>
 __attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Planar *out,
                                               Size groups, Size m, Size n, Size k,
                                               Lookahead ahead) {
-    const Size prefetches = max(ceil_div(ahead.lines(), groups * m * n), 1);
-    ahead.spread_over(groups * m * n * prefetches);
+    const Size burst = ahead.spread_over_bursts(groups * m * n);
     for (Size group = 0; group < groups; group++)
         for (Size i = 0; i < m; i++) {
             const Planar *row = a.data + group * a.group + i * a.row;
@@ -30,7 +29,7 @@ __attribute__((noinline)) void multiply_lanes(const Lanes a, const Lanes b, Plan
                 if (K == 0)
                     for (Size p = 0; p < k; p++) sum.add(row[p * a.col], col[p * b.row]);
                 *out++ = sum.total();
-                for (Size step = 0; step < prefetches; step++) ahead.step();
+                ahead.burst(burst);
             }
         }
 }

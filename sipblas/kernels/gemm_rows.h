@@ -16,13 +16,19 @@ template <int N, int P>
 constexpr int matrix_row_lane(int i) {
     return i / (2 * N * N) * 2 * N * N + 2 * N * P + i % (2 * N);
 }
-template <int N>
-constexpr int first_row_lane(int i) {
-    return i % (2 * N);
+// In every row: row P of the vector.
+template <int N, int P>
+constexpr int vector_row_lane(int i) {
+    return 2 * N * P + i % (2 * N);
+}
+// In every pair of lanes: element P of the row of N numbers that the pair lies in.
+template <int N, int P>
+constexpr int row_element_lane(int i) {
+    return i / (2 * N) * 2 * N + 2 * P + i % 2;
 }
 
 template <int N>
-INLINE Vec multiply_rows(Vec a, const Vec *b_rows) {
+INLINE Vec multiply_rows(Vec a, const Multiplicand *b_rows) {
     Sum sum;
 #ifdef SIPBLAS_SEPARATE_HALVES
     // A broadcast from memory is then cheaper than a shuffle.
@@ -30,12 +36,12 @@ INLINE Vec multiply_rows(Vec a, const Vec *b_rows) {
         asm("" : "+m"(a));
         UNROLL
         for (int p = 0; p < N; p++)
-            sum.add(load_factor(reinterpret_cast<char *>(&a) + p * Complex64::BYTES), b_rows[p]);
+            sum.add(splat_pair(reinterpret_cast<char *>(&a) + p * Complex64::BYTES), b_rows[p]);
         return sum.total();
     }
 #endif
     repeat<N>([&](auto p) __attribute__((always_inline)) {
-        sum.add_row_element<N, p.VALUE>(a, b_rows[p.VALUE]);
+        sum.add(shuffle<row_element_lane<N, p.VALUE>>(a, a), b_rows[p.VALUE]);
     });
     return sum.total();
 }
@@ -52,9 +58,10 @@ __attribute__((noinline)) void multiply_whole_matrices(const RowProduct p) {
     for_each_vector<PAIRS>(p.count * N * N, [&](Size i, Size n) __attribute__((always_inline)) {
         const Vec a = flip_signs(In::load(p.a.data + i * In::BYTES, n), p.a_signs);
         const Vec b = flip_signs(In::load(p.b.data + i * In::BYTES, n), p.b_signs);
-        Vec b_rows[N];
-        repeat<N>(
-            [&](auto row) { b_rows[row.VALUE] = shuffle<matrix_row_lane<N, row.VALUE>>(b, b); });
+        Multiplicand b_rows[N];
+        repeat<N>([&](auto row) {
+            b_rows[row.VALUE] = pick_multiplicand<matrix_row_lane<N, row.VALUE>>(b);
+        });
         Out::store(p.out.data + i * Out::BYTES, multiply_rows<N>(a, b_rows), n);
     });
 }
@@ -65,13 +72,14 @@ __attribute__((noinline)) void multiply_row_runs(const RowProduct p, Lookahead a
     for (Size matrix = 0; matrix < p.count; matrix++) {
         const char *a = p.a.data + matrix * p.a.stride[0], *b = p.b.data + matrix * p.b.stride[0];
         char *out = p.out.data + matrix * p.out.stride[0];
-        Vec b_rows[N];
-        UNROLL
-        for (int row = 0; row < N; row++) {
-            const char *from = b + row * N * In::BYTES;
-            const Vec once = N == PAIRS ? In::load(from) : In::load(from, N);
-            b_rows[row] = flip_signs(shuffle<first_row_lane<N>>(once, once), p.b_signs);
-        }
+        Multiplicand b_rows[N];
+        repeat<N>([&](auto row) __attribute__((always_inline)) {
+            constexpr int ROWS = min(PAIRS / N, N), PLACE = decltype(row)::VALUE % ROWS;
+            const char *from = b + (row.VALUE - PLACE) * N * In::BYTES;
+            const Vec v = ROWS * N == PAIRS ? In::load(from) : In::load(from, ROWS * N);
+            b_rows[row.VALUE] =
+                pick_multiplicand<vector_row_lane<N, PLACE>>(flip_signs(v, p.b_signs));
+        });
         for_each_vector<PAIRS>(p.m * N, [&](Size i, Size n) __attribute__((always_inline)) {
             const char *from = a + i * In::BYTES;
             const Vec rows = flip_signs(n == PAIRS ? In::load(from) : In::load(from, n), p.a_signs);

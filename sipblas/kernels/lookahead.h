@@ -9,36 +9,47 @@
 namespace sipblas {
 namespace {
 
+// The streams share one offset, because a tile's loop has no registers for more. A short stream
+// is thus fetched farther ahead than it needs.
 struct Lookahead {
-    static constexpr int STREAMS = 3;
-    uintptr_t next[STREAMS];  // integers, because they run past the ends of arrays
-    Size bytes[STREAMS];      // to be fetched in all, or by one step once spread
+    uintptr_t starts[3];  // integers, because they run past the ends of arrays
+    Size bytes = 0;       // of the longest stream, or of one step once spread
+    Size offset = 0;
 
-    // Follows `present` in memory, if its matrices are adjacent.
-    INLINE void follow(int stream, const Matrices &present) {
-        const Size matrix = present.matrix_bytes();
-        bytes[stream] = present.stride[0] == matrix ? present.count * matrix : 0;
-        next[stream] = uintptr_t(present.data) + bytes[stream];
-    }
-    INLINE void spread_over(Size steps) {
-        const float share = 1.0f / steps;
+    // Follows the operands whose matrices are adjacent in memory.
+    INLINE Lookahead(const Matrices &a, const Matrices &b, const Matrices &out) {
+        const Size lengths[3] = {length_of(a), length_of(b), length_of(out)};
+        const uintptr_t ends[3] = {uintptr_t(a.data) + lengths[0], uintptr_t(b.data) + lengths[1],
+                                   uintptr_t(out.data) + lengths[2]};
+        uintptr_t longest = ends[2];
         UNROLL
-        for (int i = 0; i < STREAMS; i++) bytes[i] = Size(bytes[i] * share + 0.9f);
+        for (int i = 0; i < 3; i++)
+            if (lengths[i] > bytes) bytes = lengths[i], longest = ends[i];
+        UNROLL
+        for (int i = 0; i < 3; i++) starts[i] = lengths[i] ? ends[i] : longest;
     }
-    template <int Streams = STREAMS>
+    static INLINE Size length_of(const Matrices &present) {
+        const Size matrix = present.matrix_bytes();
+        return present.stride[0] == matrix ? present.count * matrix : 0;
+    }
+
+    // Cache lines in the longest stream, before it is spread.
+    INLINE Size lines() const { return ceil_div(bytes, CACHE_LINE); }
+    INLINE void spread_over(Size steps) { bytes = Size(float(bytes) / steps + 0.9f); }
+    // Returns the steps that each burst must take, so that no line is skipped.
+    INLINE Size spread_over_bursts(Size bursts) {
+        const Size steps = max(Size(float(lines()) / bursts + 0.99f), 1);
+        spread_over(bursts * steps);
+        return steps;
+    }
     INLINE void step() {
         UNROLL
-        for (int i = 0; i < Streams; i++) {
-            prefetch(reinterpret_cast<const void *>(next[i]));
-            next[i] += bytes[i] * (STREAMS / Streams);
-        }
+        for (uintptr_t start : starts) prefetch(reinterpret_cast<const void *>(start), offset);
+        offset = opaque(offset + bytes);
     }
-    // Whether step<1>, with a rotation now and then, would skip no line.
-    INLINE bool can_take_turns() const { return STREAMS * longest() <= CACHE_LINE; }
-    INLINE void rotate() { *this = {{next[1], next[2], next[0]}, {bytes[1], bytes[2], bytes[0]}}; }
-    // Cache lines in the longest stream, before it is spread.
-    INLINE Size lines() const { return ceil_div(longest(), CACHE_LINE); }
-    INLINE Size longest() const { return max(max(bytes[0], bytes[1]), bytes[2]); }
+    INLINE void burst(Size steps) {
+        for (Size i = 0; i < steps; i++) step();
+    }
 };
 
 // For work with no inner loop long enough to fetch a line in each turn: it fetches a burst of
@@ -56,8 +67,8 @@ struct PacedLookahead {
         const Size lines = due;
         due -= lines;
         Lookahead local = ahead;
-        for (Size line = 0; line < lines; line++) local.step();
-        ahead = local;
+        local.burst(lines);
+        ahead.offset = local.offset;
     }
 };
 

@@ -52,6 +52,9 @@ INLINE Matrices stage(const Matrices &from, char *buffer, bool conj = false) {
     return staged;
 }
 
+// A vector runs on past the last of n numbers. Stale bytes there could be subnormal, and slow.
+INLINE void clear_after(char *buffer, Size n) { write(buffer + n * Complex64::BYTES, Vec{}); }
+
 // Hands out consecutive buffers.
 struct Scratch {
     char *next;

@@ -147,8 +147,7 @@ void solve(const Systems *systems, char *memory) {
         };
         const Matrices result = part(s.out, s.n, s.k);
         const Matrices left = part(s.a, s.m, s.n), right = has_b ? part(s.b, s.m, s.k) : result;
-        Lookahead streams;
-        streams.follow(0, left), streams.follow(1, right), streams.follow(2, result);
+        const Lookahead streams(left, right, result);
         // Work as `factor` and `substitute` count it.
         PacedLookahead ahead(streams, ceil_div(result.count, LANES) * side * side * (side + s.k));
         load_lanes(left, a, staging, ridge && s.m >= s.n);

@@ -10,12 +10,12 @@ template <class Engine>
 double spin_with(Size rounds) {
     constexpr int CHAINS = Engine::ROWS * Engine::VECTORS;
     // Volatile, so that the compiler can neither merge the chains nor drop them.
-    volatile float opaque = 0;
-    const float zeros[4] = {opaque, opaque, opaque, opaque};
+    volatile float unknown = 0;
+    const float zeros[4] = {unknown, unknown, unknown, unknown};
     const Quad factors = load_quad(zeros);
     Vec sums[CHAINS];
     UNROLL
-    for (int i = 0; i < CHAINS; i++) sums[i] = splat(opaque);
+    for (int i = 0; i < CHAINS; i++) sums[i] = splat(unknown);
     for (Size round = 0; round < rounds; round++) {
         UNROLL
         for (int i = 0; i < CHAINS; i++) {
@@ -23,7 +23,7 @@ double spin_with(Size rounds) {
         }
     }
     UNROLL
-    for (int i = 0; i < CHAINS; i++) opaque = sum_lanes(sums[i])[0];
+    for (int i = 0; i < CHAINS; i++) unknown = sum_lanes(sums[i])[0];
     return 2.0 * rounds * CHAINS * Engine::DEPTH * Engine::SPAN;
 }
 

@@ -123,7 +123,7 @@ struct Kernels {
     // The same with one number of y for each row of n, all in one format. Does nothing, and
     // returns false, unless n is 2, 4, 8 or 16.
     bool (*mul_rows)(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj);
-    // out = alpha * x + y. y is null, or has the format of out.
+    // out = alpha * x + y. y is null, or has the format of out, and then x is complex.
     void (*axpy)(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream);
     // The four sums of x.re * y.re, x.im * y.im, x.re * y.im and x.im * y.re. No run repeats.
     void (*dot)(const Run *x, const Run *y, Size n, float *sums);

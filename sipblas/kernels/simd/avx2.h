@@ -82,3 +82,4 @@ INLINE Vec splat_pair(const void *from) { return Vec(_mm256_set1_pd(read<double>
 }  // namespace sipblas
 
 #include "broadcast_quad.h"
+#include "duplicating_loads.h"

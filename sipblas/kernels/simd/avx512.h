@@ -3,6 +3,8 @@
 
 #include <immintrin.h>
 
+#define SIPBLAS_SUBTRACT_ADD
+
 namespace sipblas {
 namespace {
 
@@ -18,6 +20,8 @@ constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;
 #else
 // The older cores are short of issue slots, and this tile has the fewest loads.
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;
+// They also stream more slowly than they write to prefetched lines.
+#define SIPBLAS_SLOW_STREAMING
 #endif
 
 INLINE __mmask16 first_lanes(Size n) { return _bzhi_u32(0xffff, n); }
@@ -47,12 +51,14 @@ INLINE Vec from_half(Shorts v) { return _mm512_maskz_cvtph_ps(ALL, v); }
 INLINE Shorts to_half(Vec v) { return _mm512_maskz_cvtps_ph(ALL, v, _MM_FROUND_TO_NEAREST_INT); }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Vec subtract_add(Vec a, Vec b) { return _mm512_fmaddsub_ps(a, _mm512_set1_ps(1), b); }
 INLINE Vec splat_pair(const void *from) { return Vec(_mm512_set1_pd(read<double>(from))); }
 
 }  // namespace
 }  // namespace sipblas
 
 #include "broadcast_quad.h"
+#include "duplicating_loads.h"
 
 #ifdef __AVX512BF16__
 #define SIPBLAS_BFLOAT16_DOT

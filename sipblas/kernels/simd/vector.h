@@ -10,9 +10,9 @@
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*, L1_BYTES tile sizes that fit its registers, and the cache to plan for
 //
-// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes or
-// subtract_add, and say so with a macro. With SIPBLAS_SEPARATE_HALVES, shuffles across the middle
-// of a vector are avoided.
+// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes,
+// load_duplicating or subtract_add, and say so with a macro. With SIPBLAS_SEPARATE_HALVES, shuffles
+// across the middle of a vector are avoided, and with SIPBLAS_SLOW_STREAMING, `stream` is.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
 // Everything has internal linkage, so that the linker cannot mix code from two tiers.
@@ -50,6 +50,13 @@ INLINE T read(const void *from) {
 template <class T>
 INLINE void write(void *to, T value) {
     static_cast<Unaligned<T> *>(to)->value = value;
+}
+
+// Hides how a pointer or an offset moves, or gcc derives a register for each address from it.
+template <class T>
+INLINE T opaque(T value) {
+    asm("" : "+r"(value));
+    return value;
 }
 
 constexpr Size min(Size a, Size b) { return a < b ? a : b; }
@@ -176,9 +183,18 @@ INLINE void for_each_vector(Size n, Body body) {
     if (i < n) body(i, n - i);
 }
 
+#ifdef SIPBLAS_SLOW_STREAMING
+constexpr bool STREAMING_PAYS = false;
+#else
+constexpr bool STREAMING_PAYS = true;
+#endif
+
+enum Cache { L1_CACHE = 3, L2_CACHE = 2 };
+
 // By integers, because the address may lie past the end of an array.
+template <Cache Into = L2_CACHE>
 INLINE void prefetch(const void *address, Size offset = 0) {
-    __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(address) + offset), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(address) + offset), 0, Into);
 }
 
 }  // namespace
