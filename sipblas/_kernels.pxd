@@ -36,9 +36,9 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         bint conj_a, conj_b, by_dots
 
     enum Method:
-        PIVOTING, RIDGE
+        PIVOTING, RIDGE, BY_ROWS
 
-    const Size MAX_LANE_SIDE
+    const Size MAX_LANE_SIDE, MAX_ROW_SIDE
     const float SINGLE_CANCELLATION, SINGLE_GROWTH
     float probe_element(Size i)
 
@@ -47,6 +47,7 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         cpp_bool *doubted
         Size doubted_stride, count, m, n, k
         int method
+        float uncertainty
 
     struct Rows:
         char *data
@@ -59,10 +60,10 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         Size count
 
     cppclass RealGemm:
-        Size left_rows, right_rows, block_depth, block_bytes, pass_blocks
+        Size left_rows, right_rows, block_depth, block_bytes
         void pack_left(Rows, Size rows, Size k, Panels) const
         void pack_right(Rows, Size rows, Size k, Panels) const
-        void multiply(Panels, Panels, Size blocks, float *out, Size pitch, bint add) const
+        void multiply(Panels, Panels, Size blocks, float *out, Size pitch) const
 
     cppclass Kernels:
         Size lanes

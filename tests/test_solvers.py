@@ -43,9 +43,9 @@ def single_precision_only(monkeypatch):
     """Or a faulty kernel could pass by doubting everything."""
     solve = _lapack.solve
 
-    def checked(a, b, tolerance):
+    def checked(a, *rest):
         assert a.dtype == np.complex64, "a sound matrix was solved again in double precision"
-        return solve(a, b, tolerance)
+        return solve(a, *rest)
 
     monkeypatch.setattr(_lapack, "solve", checked)
 
@@ -62,14 +62,21 @@ def exact_ridge(a, b, reg):
     return matrix if b is None else matrix @ wide(b)
 
 
+def one_by_one(solver, a):
+    """A matrix that is alone has another kernel than one in a batch."""
+    return np.stack([solver(matrix) for matrix in a])
+
+
 def assert_solved(result, exact, amplification):
     assert_rounded(result, exact, 16 * amplification * SINGLE * abs(exact).max(initial=0))
 
 
 @pytest.mark.usefixtures("single_precision_only")
 @pytest.mark.parametrize("n", SIZES)
-def test_every_size(rng, n):
-    a, b = conditioned(rng, 19, n, n, 5).astype(np.complex64), random(rng, (19, n, 7), np.complex64)
+@pytest.mark.parametrize("count", [1, 19])
+def test_every_size(rng, count, n):
+    a = conditioned(rng, count, n, n, 5).astype(np.complex64)
+    b = random(rng, (count, n, 7), np.complex64)
     assert_solved(inv_batched(a), np.linalg.inv(wide(a)), 5)
     assert_solved(solve_batched(a, b), np.linalg.solve(wide(a), wide(b)), 5)
     assert_solved(ridge_batched(a, b), np.linalg.solve(wide(a), wide(b)), 25)
@@ -91,7 +98,7 @@ def test_ridge_is_rounded_once(rng, dtype, shape, k):
 @pytest.mark.once
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 @pytest.mark.parametrize("k", [None, 1, 70])
-@pytest.mark.parametrize("shape", [(260, 19), (19, 260), (1000, 17), (17, 1000)])
+@pytest.mark.parametrize("shape", [(210, 19), (19, 210), (1000, 17), (17, 1000), (257, 260)])
 @pytest.mark.parametrize("count", [1, 9])
 def test_ridge_on_both_sides_of_the_kernels_limits(rng, dtype, count, shape, k):
     a = conditioned(rng, count, *shape, 3).astype(dtype)
@@ -110,30 +117,43 @@ def residual(a, x, b):
 def test_residuals_are_as_small_as_lapacks(rng, n, condition):
     a = conditioned(rng, 8 if EMULATED or n > 32 else 64, n, n, condition).astype(np.complex64)
     for b in (np.eye(n, dtype=np.complex64), random(rng, (n, 1), np.complex64)):
-        ours = inv_batched(a) if b.shape[1] == n else solve_batched(a, b)
+        solver = inv_batched if b.shape[1] == n else partial(solve_batched, b=b)
         lapack = np.stack([scipy.linalg.lapack.cgesv(matrix, b)[2] for matrix in a])
-        assert residual(a, ours, b).mean() < 2 * residual(a, lapack, b).mean()
+        for ours in (solver(a), one_by_one(solver, a)):
+            assert residual(a, ours, b).mean() < 2 * residual(a, lapack, b).mean()
+
+
+@pytest.mark.parametrize("shape", [(600, 12), (12, 600)])
+@pytest.mark.parametrize("condition", [1, 30, 300])
+def test_long_ridge_loses_only_the_square_of_the_condition(rng, shape, condition):
+    a = conditioned(rng, 3, *shape, condition).astype(np.complex64)
+    for b in (None, a @ random(rng, (shape[1], 2), np.complex64)):
+        error = relative_error(ridge_batched(a, b), exact_ridge(a, b, 0))
+        assert error < 1e-6 + 1e-7 * condition**2
 
 
 @pytest.mark.usefixtures("single_precision_only")
-@pytest.mark.parametrize("n", [67] if EMULATED else [64, 67, 128, 129])
+@pytest.mark.parametrize("n", [67] if EMULATED else [64, 67, 256, 257])
 def test_pivots_are_found_in_every_row(rng, n):
     a = np.stack([rng.permutation(np.eye(n, dtype=np.complex64)) for _ in range(9)])
     np.testing.assert_array_equal(inv_batched(a), a.mT)
 
 
-@pytest.mark.parametrize("n", [1, 3, 8, by_lapack(66)])
+@pytest.mark.parametrize(
+    ("count", "n"), [(17, 1), (17, 3), (17, 8), (1, 8), (1, 35), by_lapack(1, 257)]
+)
 @pytest.mark.parametrize("power", [-126, -100, -63, -40, -30, 30, 40, 63, 100, 126])
-def test_any_scale(rng, n, power):
-    a = (conditioned(rng, 2, n, n, 2) * 2.0**power).astype(np.complex64)
+def test_any_scale(rng, count, n, power):
+    a = (conditioned(rng, count, n, n, 2) * 2.0**power).astype(np.complex64)
     assert relative_error(inv_batched(a), np.linalg.inv(wide(a))) < 1e-5
     assert relative_error(ridge_batched(a), np.linalg.inv(wide(a))) < 1e-5
     for solver in (solve_batched, ridge_batched):
-        assert relative_error(solver(a, a), np.stack([np.eye(n)] * 2)) < 1e-5
+        assert relative_error(solver(a, a), np.stack([np.eye(n)] * count)) < 1e-5
 
 
-def test_the_normal_equations_lose_nothing_to_underflow():
-    a, b = np.full((2, 1), 2.0**-20, np.complex64), np.full(2, 2.0**-140, np.complex64)
+@pytest.mark.parametrize("m", [2, 8192])
+def test_the_normal_equations_lose_nothing_to_underflow(m):
+    a, b = np.full((m, 1), 2.0**-20, np.complex64), np.full(m, 2.0**-140, np.complex64)
     assert ridge_batched(a, b) == 2.0**-120
 
 
@@ -169,7 +189,7 @@ SPOILERS = {
 
 
 @every_solver
-@pytest.mark.parametrize(("count", "n"), [(30000, 4), (10000, 16), (100, 130)])
+@pytest.mark.parametrize(("count", "n"), [(30000, 4), (10000, 16), (300, 65), (8, 257)])
 @pytest.mark.once
 def test_rounding_hides_no_singular_matrix(rng, solver, count, n):
     """By their pivots alone, one in some thousands would pass, and far more Gram matrices."""
@@ -178,9 +198,32 @@ def test_rounding_hides_no_singular_matrix(rng, solver, count, n):
     assert np.isnan(solver(a, random(rng, (n, 2), np.complex64), errors="nan")).all()
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize(("side", "depth"), [(2, 64), (2, 256), (5, 800), (2, 2048), (5, 1100)])
+def test_rounding_hides_no_singular_long_matrix(rng, transpose, side, depth):
+    """Terms of one size round the same way each time, so their errors add up."""
+    a = np.round(1000 * random(rng, (400, side, 1), np.complex64))
+    a = a * rng.choice(np.float32([-1, 1]), (400, side, depth))
+    a[:, -1] = (3 + 1j) * a[:, :-1].sum(1)
+    a = a.mT if transpose else a
+    for b in (None, a[..., :1]):
+        assert np.isnan(ridge_batched(a, b, errors="nan")).all()
+
+
 @every_solver
 @pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
-@pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66, by_lapack(129)])
+@pytest.mark.parametrize("n", [9, 35, by_lapack(257)])
+def test_a_bad_matrix_is_found_alone(rng, solver, spoil, n):
+    a = random(rng, (n, n), np.complex64)
+    spoil(a)
+    with pytest.raises(np.linalg.LinAlgError, match="the matrix is singular"):
+        solver(a, random(rng, (n, 2), np.complex64))
+
+
+@every_solver
+@pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+@pytest.mark.parametrize("n", [2, 7] if EMULATED else [2, 7, 16, 66])
 def test_a_bad_matrix_is_found_and_touches_no_neighbour(rng, solver, spoil, n):
     a = conditioned(rng, 36, n, n, 3).astype(np.complex64).reshape(3, 12, n, n)
     b = random(rng, (n, 2), np.complex64)
@@ -225,13 +268,34 @@ def test_double_precision_is_kept(rng):
 
 @every_solver
 @every_layout
-@pytest.mark.parametrize("n", [3, 16])
-def test_layouts_change_no_bit(rng, solver, layout, n):
-    a, b = random(rng, (2, 19, n, n), complex32), random(rng, (19, n, 16), complex32)
+@pytest.mark.parametrize(("count", "n"), [(19, 3), (19, 16), (1, 33)])
+def test_layouts_change_no_bit(rng, solver, layout, count, n):
+    a, b = random(rng, (2, count, n, n), complex32), random(rng, (count, n, 16), complex32)
     clean = solver(a, b)
     out = layout(np.zeros_like(clean))
     assert solver(layout(a), layout(b), out=out) is out
     assert bits(out) == bits(clean)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("shape", [(700, 40), (40, 700)])
+@pytest.mark.parametrize("k", [None, 3])
+def test_blocks_of_long_matrices_change_no_bit(rng, shape, k):
+    a, reg = random(rng, (100, *shape), complex32), rng.random(100)
+    a[90], reg[90] = 0, 0
+    ridge = partial(ridge_batched, b=k and random(rng, (shape[0], k), complex32), reg=reg)
+    clean = ridge(a, errors="nan", workers=3)
+    assert bits(ridge(a, errors="nan", workers=1)) == bits(clean)
+    assert bits(ridge(a.astype(a.dtype.newbyteorder(">")), errors="nan")) == bits(clean)
+    with pytest.raises(np.linalg.LinAlgError, match="index 90 is"):
+        ridge(a, workers=1)
+
+
+@pytest.mark.usefixtures("single_precision_only")
+@pytest.mark.parametrize(("n", "k"), [(3, 3000), (20, 333), (70, 75)])
+def test_one_matrix_with_many_right_hand_sides(rng, n, k):
+    a, b = conditioned(rng, 1, n, n, 5).astype(np.complex64), random(rng, (n, k), np.complex64)
+    assert_solved(solve_batched(a, b), np.linalg.solve(wide(a), wide(b)), 5)
 
 
 @every_solver
@@ -247,7 +311,7 @@ def test_in_place_and_on_many_threads(rng, solver):
 @every_side
 @every_complex
 def test_no_byte_beyond_the_operands_is_touched(rng, solver, side, dtype):
-    for count, n in [(1, 1), (17, 2), (16, 3), (5, 16)]:
+    for count, n in [(1, 1), (17, 2), (16, 3), (9, 16), (1, 13), (1, 33)]:
         a, b = random(rng, (count, n, n), dtype), random(rng, (count, n, 3), dtype)
         clean = solver(a, b)
         out = guarded(np.zeros_like(clean), side)

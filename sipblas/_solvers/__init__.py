@@ -13,6 +13,7 @@ from sipblas._operands import (
     require_ndim,
     unbroadcast,
 )
+from sipblas._solvers import _systems
 from sipblas._solvers._solution import Solution
 
 Errors = Literal["raise", "nan"]
@@ -52,6 +53,10 @@ def inv_batched(
     >>> bool((inverses[0] == [[0, 0.5], [-1j, 0]]).all()), bool(np.isnan(inverses[1]).all())
     (True, True)
     """
+    if _are_defaults(errors, out, dtype, workers):
+        plain = _systems.solve_if_plain(a, None)
+        if plain is not None:
+            return plain
     return _solve(Operands(a=a), None, errors, out, dtype, workers)
 
 
@@ -86,6 +91,10 @@ def solve_batched(
     >>> sipblas.solve_batched(a, np.array([2, 1 + 1j], np.complex64))
     array([1.+0.j, 0.+1.j], dtype=complex64)
     """
+    if b is not None and _are_defaults(errors, out, dtype, workers):
+        plain = _systems.solve_if_plain(a, b)
+        if plain is not None:
+            return plain
     return _solve(Operands(a=a, b=b), None, errors, out, dtype, workers)
 
 
@@ -132,6 +141,10 @@ def ridge_batched(
     if lowest < 0:
         raise ValueError(f"reg must not be negative, got {lowest}")
     return _solve(operands, reg, errors, out, dtype, workers)
+
+
+def _are_defaults(errors: str, out: Any, dtype: Any, workers: int | None) -> bool:
+    return out is dtype is workers is None and isinstance(errors, str) and errors == "raise"
 
 
 def _solve(

@@ -51,7 +51,7 @@ cdef bint passes_probe(float complex *lu, int n, int *pivots, double size,
 
 
 @cython.boundscheck(False)
-def solve(Number[:, :, ::1] a, Number[:, :, ::1] b, double tolerance):
+def solve(Number[:, :, ::1] a, Number[:, :, ::1] b, double tolerance, double uncertainty):
     """Solve in place, for batches of column-major matrices. Returns which were singular.
 
     In single precision, that includes those that are too ill-conditioned to tell.
@@ -68,7 +68,7 @@ def solve(Number[:, :, ::1] a, Number[:, :, ::1] b, double tolerance):
         for i in range(a.shape[0]):
             lu = &a[i, 0, 0]
             if Number is cython.floatcomplex:
-                size = total_magnitude(lu, a.shape[1] * n) / n
+                size = uncertainty * total_magnitude(lu, a.shape[1] * n) / n
                 cgetrf(&n, &n, lu, &n, &pivots[0], &info)
                 cgetrs("N", &n, &k, lu, &n, &pivots[0], &b[i, 0, 0], &n, &info)
                 flags[i] = not passes_probe(lu, n, &pivots[0], size, &probe[0])

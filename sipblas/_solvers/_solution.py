@@ -12,7 +12,7 @@ from sipblas._arrays import kernels_read
 from sipblas._blocks import BLOCK_ELEMENTS, run_in_blocks
 from sipblas._dtypes import COMPLEX64, COMPLEX128, FLOAT32, KERNEL_TYPES, Array, DType, Shape
 from sipblas._operands import unbroadcast
-from sipblas._solvers import _systems
+from sipblas._solvers import _systems, _unfused
 
 # Singular is a pivot this much smaller than the terms that made it, by the precision of the input.
 _TOLERANCE = {COMPLEX64: 2.0**-40, COMPLEX128: 2.0**-49}
@@ -37,7 +37,13 @@ class Solution:
         self._batch, self._done = out.shape[:-2], 0
         single = self._precision is COMPLEX64
         (m, n), k = a.shape[-2:], 0 if b is None else b.shape[-1]
-        self._in_lanes = single and _systems.suits_lanes(math.prod(self._batch), m, n, k)
+        count, side = math.prod(self._batch), min(m, n)
+        fused = None if reg is None else _systems.ridge_method(count, m, n, k)
+        self._by_products = reg is not None and fused is None
+        self._method = _systems.square_method(count, side) if fused is None else fused
+        self._uncertainty = (
+            1 if reg is None else _systems.gram_uncertainty(max(m, n), fused is not None)
+        )
         if single and reg is not None and reg.size <= _MOST_MATRICES:
             with np.errstate(all="ignore"):
                 reg = reg.astype(FLOAT32)
@@ -48,11 +54,15 @@ class Solution:
             self._solve_block(parts[0], None if b is None else parts[1], last, parts[-1])
 
         elements = BLOCK_ELEMENTS
-        if self._in_lanes and kernels_read(out, *inputs):
-            if math.prod(self._batch) <= _MOST_MATRICES:
+        in_kernels = single and self._method is not None
+        if in_kernels and kernels_read(out, *inputs):
+            most = _MOST_MATRICES
+            if self._by_products:
+                most = _unfused.matrices_at_once(side, k, self._workers)
+            if count <= most:
                 return solve_block(*inputs, out)
-            elements = _MOST_MATRICES * out.shape[-2] * out.shape[-1]
-        accepted = KERNEL_TYPES if self._in_lanes else {self._precision}
+            elements = most * sum(math.prod(array.shape[-2:]) for array in (*inputs, out))
+        accepted = KERNEL_TYPES if in_kernels else {self._precision}
         run_in_blocks(solve_block, inputs, out, 2, accepted, self._precision, elements)
 
     def check(self) -> None:
@@ -66,12 +76,17 @@ class Solution:
     def _solve_block(self, a: Array, b: Array | None, reg: Array | None, out: Array) -> None:
         if self._first_singular is not None:
             return
-        if self._in_lanes:
-            doubted = _systems.solve(a, b, reg, out, self._workers)
-        elif self._precision is COMPLEX64:
-            doubted = _single_by_lapack(a, b, reg, out)
-        else:
+        if self._precision is not COMPLEX64:
             doubted = np.ones(out.shape[:-2], bool)
+        elif self._method is None:
+            doubted = _single_by_lapack(a, b, reg, out, self._uncertainty)
+        elif reg is not None and self._by_products:
+            with np.errstate(all="ignore"):
+                doubted = _unfused.solve(
+                    self._method, a, b, reg, out, self._workers, self._uncertainty
+                )
+        else:
+            doubted = _systems.solve(self._method, a, b, reg, out, self._workers, self._uncertainty)
         if np.count_nonzero(doubted):
             self._solve_in_double(a, b, reg, out[None], np.flatnonzero(doubted))
         self._done += doubted.size
@@ -88,9 +103,9 @@ class Solution:
 
         for start in range(0, len(chosen), step):
             index = np.unravel_index(chosen[start : start + step], batch)
-            rest = (None if array is None else take(array, index) for array in (b, reg))
+            right, shift = (None if array is None else take(array, index) for array in (b, reg))
             with np.errstate(all="ignore"):
-                x, singular = _by_lapack(take(a, index), _TOLERANCE[self._precision], *rest)
+                x, singular = _by_lapack(take(a, index), _TOLERANCE[self._precision], right, shift)
                 x[singular] = complex(np.nan, np.nan)
                 out[index] = x
             if self._raises and singular.any():
@@ -99,11 +114,13 @@ class Solution:
                 return
 
 
-def _single_by_lapack(a: Array, b: Array | None, reg: Array | None, out: Array) -> Array:
+def _single_by_lapack(
+    a: Array, b: Array | None, reg: Array | None, out: Array, uncertainty: float
+) -> Array:
     """Fill `out`, and return which matrices of it are in doubt."""
     from sipblas._solvers._lapack import SINGLE_TOLERANCE
 
-    out[...], doubted = _by_lapack(a, SINGLE_TOLERANCE, b, reg)
+    out[...], doubted = _by_lapack(a, SINGLE_TOLERANCE, b, reg, uncertainty)
     doubted |= ~np.isfinite(out).all((-2, -1))
     for array in (a, b):
         if array is not None:
@@ -113,7 +130,11 @@ def _single_by_lapack(a: Array, b: Array | None, reg: Array | None, out: Array) 
 
 
 def _by_lapack(
-    a: Array, tolerance: float, b: Array | None = None, reg: Array | None = None
+    a: Array,
+    tolerance: float,
+    b: Array | None = None,
+    reg: Array | None = None,
+    uncertainty: float = 1,
 ) -> tuple[Array, Array]:
     """The solutions in the type of a, and which matrices are singular."""
     from sipblas._solvers import _lapack
@@ -129,7 +150,7 @@ def _by_lapack(
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     lu, x = (np.broadcast_to(y, batch + y.shape[-2:]).mT.copy() for y in (a, b))
     singular = _lapack.solve(
-        lu.reshape(-1, *lu.shape[-2:]), x.reshape(-1, *x.shape[-2:]), tolerance
+        lu.reshape(-1, *lu.shape[-2:]), x.reshape(-1, *x.shape[-2:]), tolerance, uncertainty
     )
     return _product(transpose, x.mT, conj_a=True) if wide else x.mT, singular.reshape(batch)
 

@@ -6,9 +6,11 @@ cimport numpy as cnp
 from libcpp cimport bool as cpp_bool
 
 from sipblas._arrays cimport matrix_view
-from sipblas._kernels cimport MAX_LANE_SIDE, PIVOTING, RIDGE, Size, Systems
+from sipblas._kernels cimport (BY_ROWS, LONGEST_SUM, MAX_LANE_SIDE, MAX_ROW_SIDE, PIVOTING, RIDGE,
+                               Size, Systems)
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels
+from sipblas._plain cimport are_plain, plain_result
 from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
                             cut, locate, share_out, start_walk)
 
@@ -30,12 +32,28 @@ cdef struct Job:
     Systems systems
 
 
-def suits_lanes(Size count, Size m, Size n, Size k):
-    """Few matrices leave lanes idle, and LAPACK overtakes them sooner."""
-    if count == 1:
-        return min(m, n) <= 40 and m * n <= SMALL_ELEMENTS and k <= 4 * columns_at_once(m, n)
-    most = MAX_ELEMENTS if 2 * count >= kernels.lanes else SMALL_ELEMENTS
-    return min(m, n) <= MAX_LANE_SIDE and m * n <= most
+cpdef square_method(Size count, Size n):
+    """How the kernels best solve `count` systems of side n, or None if they cannot."""
+    if n > MAX_ROW_SIDE:
+        return None
+    # A matrix costs about 1 + 1.5 * lanes / n times as much by rows as in a full group.
+    few = count * (1 + 1.5 * kernels.lanes / n) < kernels.lanes
+    return BY_ROWS if few or n * n > SMALL_ELEMENTS else PIVOTING
+
+
+def ridge_method(Size count, Size m, Size n, Size k):
+    """The fused kernel, or None where separate products are faster."""
+    cdef Size side = min(m, n)
+    if side > MAX_LANE_SIDE or m * n > (MAX_ELEMENTS if max(m, n) <= 256 else SMALL_ELEMENTS):
+        return None
+    # Idle lanes cost as much as busy ones, which only little work can afford.
+    return None if 2 * count < kernels.lanes and m * n * (side + k) > 32768 else RIDGE
+
+
+def gram_uncertainty(Size depth, bint fused):
+    """The errors of a long sum can all have one sign, and lift a singular matrix's last pivot."""
+    cdef double additions = depth if fused else min(depth, LONGEST_SUM) + depth // LONGEST_SUM
+    return max(additions / 8, 1)
 
 
 cdef Size columns_at_once(Size m, Size n) noexcept:
@@ -54,15 +72,12 @@ cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nog
     kernels.solve(&s, scratch)
 
 
-def solve(cnp.ndarray a, cnp.ndarray b, cnp.ndarray reg, cnp.ndarray out, workers):
-    """Fill a non-empty `out`, and return which matrices of it are in doubt.
-
-    Without b it is the identity. With reg, of shape (..., 1, 1), this is ridge regression.
-    """
+cdef cnp.ndarray fill(int method, cnp.ndarray a, cnp.ndarray b, cnp.ndarray reg, cnp.ndarray out,
+                      workers, float uncertainty):
     cdef cnp.ndarray doubted = np.zeros((<object>out).shape[:-2] + (1, 1), bool)
     cdef Job job
     cdef Systems *s = &job.systems
-    s.method = PIVOTING if reg is None else RIDGE
+    s.method, s.uncertainty = method, uncertainty
     cdef tuple arrays = (out, a, a if b is None else b, a if reg is None else reg, doubted)
     s.out, s.a = matrix_view(out), matrix_view(a)
     s.b, s.reg = matrix_view(arrays[B]), matrix_view(arrays[REG])
@@ -86,7 +101,29 @@ def solve(cnp.ndarray a, cnp.ndarray b, cnp.ndarray reg, cnp.ndarray out, worker
     cdef double work = 2.0 * s.m * s.n * (s.k + min(s.m, s.n)) / kernels.lanes + s.m * (s.n + s.k)
     cdef int threads = thread_count(workers, cnp.PyArray_SIZE(doubted) * work)
     if threads > 1:
-        share_out(&job.walk, batch, TASKS_PER_THREAD * threads, kernels.lanes)
+        share_out(&job.walk, batch, TASKS_PER_THREAD * threads,
+                  1 if method == BY_ROWS else kernels.lanes)
     s.k = cols.tile
     run_tasks(solve_tile, &job, count_tiles(&job.walk), threads, kernels.solve_scratch(s))
-    return doubted[..., 0, 0]
+    return doubted
+
+
+def solve(method, a, b, reg, out, workers, uncertainty):
+    """Fill a non-empty `out`, and return which matrices of it are in doubt.
+
+    Without b it is the identity. With reg, of shape (..., 1, 1), this is ridge regression.
+    """
+    return fill(method, a, b, reg, out, workers, uncertainty)[..., 0, 0]
+
+
+def solve_if_plain(a, b):
+    """a^-1 b for a few plain matrices with the same batch axes and none in doubt, or None."""
+    right = a if b is None else b
+    if not are_plain(a, right) or a.ndim < 2 or a.shape[:-1] != right.shape[:-1]:
+        return None
+    m, n = a.shape[-2:]
+    if m != n or right.size > SMALL_ELEMENTS or a.size > SMALL_ELEMENTS:
+        return None
+    result = plain_result(right.shape, None, a, right, False)
+    doubted = fill(square_method(a.size // (n * n), n), a, b, None, result, None, 1)
+    return None if 1 in doubted.tobytes() else result

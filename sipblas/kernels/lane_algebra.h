@@ -2,14 +2,11 @@
 #pragma once
 
 #include "lanes.h"
+#include "trust.h"
 
 namespace sipblas {
 namespace {
 
-using Mask = decltype(Vec{} < Vec{});
-
-INLINE bool all_of(Mask mask) { return sum_lanes(mask ? Vec{} : splat(1))[0] == 0; }
-INLINE Vec absolute(Vec v) { return Vec(Words(v) & 0x7fffffff); }
 // The size by which LAPACK compares pivots.
 INLINE Vec magnitude(Planar z) { return absolute(z.re) + absolute(z.im); }
 INLINE Planar conjugate(Planar z) { return {z.re, -z.im}; }
@@ -20,13 +17,7 @@ INLINE Planar times(Planar a, Planar b) {
     return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
 }
 
-// Loads an operand once, where gcc would load it again for every multiply-add.
-INLINE Planar held(Planar z) {
-#ifdef __AVX2__
-    asm("" : "+v"(z.re), "+v"(z.im));
-#endif
-    return z;
-}
+INLINE Planar held(Planar z) { return {held(z.re), held(z.im)}; }
 
 enum Update { SUBTRACT, SET, SET_CONJUGATING_B };
 

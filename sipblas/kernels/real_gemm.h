@@ -116,47 +116,60 @@ void pack_right(Rows from, Size rows, Size k, Panels to) {
     });
 }
 
+template <int Vectors>
+INLINE void prefetch_vectors(const void *first) {
+    UNROLL
+    for (size_t i = 0; i < Vectors * sizeof(Vec); i += CACHE_LINE) prefetch<L1_CACHE>(first, i);
+}
+
+// What later tiles will read, for one tile to prefetch as it goes.
+struct Upcoming {
+    const char *left;   // the next tile's, whose rows are all needed at once
+    const char *right;  // this tile's share of the next panel, which lies in a far cache
+    Size right_step;    // for each turn of the loop
+};
+
+// Whichever operand is held for a whole step takes registers; the other passes through.
+constexpr bool HOLDS_LEFT = sizeof(Quad) >= 4 * sizeof(float);
+// Floats of a row that one turn of the loop takes. With more, gcc spills the tile; with fewer,
+// the loop's own instructions show.
+constexpr Size TURN = HOLDS_LEFT ? 4 : LANES == 16 ? 2 : LANES;
+
 template <class Engine>
 __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *right, Size blocks,
-                                                  float *out, Size pitch, bool add) {
+                                                  float *out, Size pitch, bool add,
+                                                  const Upcoming &next) {
     constexpr int SPAN = Engine::SPAN, HEIGHT = Engine::ROWS / SPAN, WIDTH = Engine::VECTORS * SPAN;
-    // Whichever operand is held for a whole step takes registers; the other passes through.
-    constexpr bool HOLDS_LEFT = sizeof(Quad) >= 4 * sizeof(float);
-    // Floats of a row that one turn of the loop takes. With more, gcc spills SVE's tiles, and the
-    // loop outgrows Intel's cache of decoded instructions.
-    constexpr size_t TURN = 4;
-    const float *ahead = left + 2 * HEIGHT * LANES;
-    size_t remaining = blocks * SPAN * LANES;
+    // Read one by one: a wider load of what was just stored would wait for the last tile's stores.
+    const char *next_left = next.left, *next_right = next.right;
     Vec sums[HEIGHT][WIDTH] = {};
     UNROLL
-    for (int i = 0; i < Engine::ROWS; i++) {
-        UNROLL
-        for (int j = 0; j < Engine::VECTORS * LANES; j += 16)
-            __builtin_prefetch(out + i * pitch + j);
-    }
+    for (int i = 0; i < Engine::ROWS; i++) prefetch_vectors<Engine::VECTORS>(out + i * pitch);
     do {
-        // A block's rows are all needed at once, which outruns the hardware prefetcher.
         if constexpr (!HOLDS_LEFT) {
-            UNROLL
-            for (size_t i = 0; i < TURN * HEIGHT; i += 16) __builtin_prefetch(ahead + i);
-            ahead += TURN * HEIGHT;
+            prefetch_vectors<HEIGHT>(next_left);
+            next_left += HEIGHT * sizeof(Vec);
         }
-        Quad factors[HEIGHT];
-        UNROLL
-        for (int i = 0; i < HEIGHT; i++) factors[i] = load_quad(left + i * SPAN * LANES);
-        repeat<TURN / (SPAN * SPAN)>([&](auto lane) __attribute__((always_inline)) {
+        KEEP_ROLLED
+        for (Size word = 0; word < SPAN * LANES; word += TURN, left += TURN) {
+            prefetch(next_right);
+            next_right += next.right_step;
+            Quad factors[HEIGHT];
             UNROLL
-            for (int n = 0; n < HEIGHT * WIDTH; n++) {
-                const int i = HOLDS_LEFT ? n % HEIGHT : n / WIDTH;
-                const int j = HOLDS_LEFT ? n / HEIGHT : n % WIDTH;
-                sums[i][j] = Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
-            }
-            right += WIDTH;
-        });
-        remaining -= TURN;
-        const bool ends_block = TURN == SPAN * LANES || remaining % (SPAN * LANES) == 0;
-        left += TURN + ends_block * (HEIGHT - 1) * SPAN * LANES;
-    } while (remaining);
+            for (int i = 0; i < HEIGHT; i++) factors[i] = load_quad(left + i * SPAN * LANES);
+            repeat<TURN / (SPAN * SPAN)>([&](auto lane) __attribute__((always_inline)) {
+                UNROLL
+                for (int n = 0; n < HEIGHT * WIDTH; n++) {
+                    const int i = HOLDS_LEFT ? n % HEIGHT : n / WIDTH;
+                    const int j = HOLDS_LEFT ? n / HEIGHT : n % WIDTH;
+                    sums[i][j] =
+                        Engine::template step<lane.VALUE>(right[j], factors[i], sums[i][j]);
+                }
+                right += WIDTH;
+            });
+        }
+        left += (HEIGHT - 1) * SPAN * LANES;
+    } while (--blocks);
 
     UNROLL
     for (int i = 0; i < Engine::ROWS; i++, out += pitch) {
@@ -170,28 +183,36 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
     }
 }
 
-// A right panel stays in the L1 cache while the narrower left panels stream past it.
+// In each pass, a piece of a right panel stays in the L1 cache while the left panels stream past.
 template <class Engine>
-void multiply_panels(Panels left, Panels right, Size blocks, float *out, Size pitch, bool add) {
-    for (Size j = 0; j < right.count; j++)
-        for (Size i = 0; i < left.count; i++)
-            multiply_real_tile<Engine>(
-                reinterpret_cast<const float *>(left.data + i * left.stride),
-                reinterpret_cast<const Vec *>(right.data + j * right.stride), blocks,
-                out + i * Engine::ROWS * pitch + j * Engine::VECTORS * LANES, pitch, add);
+void multiply_panels(Panels left, Panels right, Size blocks, float *out, Size pitch) {
+    constexpr Size COLS = Engine::VECTORS * LANES, PASS = L1_BYTES / 2 / (COLS * sizeof(Vec));
+    constexpr Size LEFT_PASS = PASS * Engine::ROWS * sizeof(Vec),
+                   RIGHT_PASS = PASS * COLS * sizeof(Vec);
+    constexpr Size TURNS = PASS * Engine::SPAN * LANES / TURN;
+    const Size step = min(ceil_div(RIGHT_PASS / TURNS, max(left.count, 1)), CACHE_LINE);
+    for (Size done = 0; done < blocks;
+         done += PASS, left.data += LEFT_PASS, right.data += RIGHT_PASS)
+        for (Size j = 0; j < right.count; j++) {
+            const bool ends_pass = j + 1 == right.count;
+            const char *a = left.data, *b = right.data + j * right.stride;
+            Upcoming next = {a, ends_pass ? right.data + RIGHT_PASS : b + right.stride, step};
+            for (Size i = 0; i < left.count; i++, a += left.stride, next.right += TURNS * step) {
+                next.left =
+                    i + 1 < left.count ? a + left.stride : left.data + ends_pass * LEFT_PASS;
+                multiply_real_tile<Engine>(
+                    reinterpret_cast<const float *>(a), reinterpret_cast<const Vec *>(b),
+                    min(PASS, blocks - done), out + i * Engine::ROWS * pitch + j * COLS, pitch,
+                    done > 0, next);
+            }
+        }
 }
 
 template <class Engine>
 constexpr RealGemm real_gemm() {
     constexpr Size RIGHT_ROWS = Engine::VECTORS * LANES;
-    return {Engine::ROWS,
-            RIGHT_ROWS,
-            Engine::DEPTH,
-            sizeof(Vec),
-            L1_BYTES / 2 / (RIGHT_ROWS * sizeof(Vec)),
-            pack_left<Engine>,
-            pack_right<Engine>,
-            multiply_panels<Engine>};
+    return {Engine::ROWS,      RIGHT_ROWS,         Engine::DEPTH,          sizeof(Vec),
+            pack_left<Engine>, pack_right<Engine>, multiply_panels<Engine>};
 }
 
 }  // namespace

@@ -64,9 +64,10 @@ struct Product {
     bool by_dots;
 };
 
-enum Method { PIVOTING, RIDGE };
+// The first two put a matrix in each lane. They round differently, so a call keeps to one.
+enum Method { PIVOTING, RIDGE, BY_ROWS };
 
-constexpr Size MAX_LANE_SIDE = 128;
+constexpr Size MAX_LANE_SIDE = 128, MAX_ROW_SIDE = 256;
 // A pivot that is this much smaller than the terms that made it is mostly rounding error.
 constexpr float SINGLE_CANCELLATION = 0x1p-17f;
 // Now and then rounding lifts a singular matrix's pivot past that, but its solution gives it away:
@@ -76,7 +77,7 @@ constexpr float SINGLE_GROWTH = 0x1p21f;
 static constexpr float probe_element(Size i) { return int32_t((i + 1) * 0x9e3779b9) * 0x1p-31f; }
 
 // `count` systems, in which a is m x n, b is m x k and out is n x k. Without b.data, b is the
-// identity and a is not wide. The shorter side of a is at most MAX_LANE_SIDE. reg is 1 x 1.
+// identity and a is not wide. The shorter side of a is within the method's limit. reg is 1 x 1.
 // `doubted` is set where a result must be computed again in double precision: the matrix is
 // nearly singular, not finite, or at the edge of the range. out overlaps nothing.
 struct Systems {
@@ -85,6 +86,7 @@ struct Systems {
     Size doubted_stride;
     Size count, m, n, k;
     int method;
+    float uncertainty;  // SINGLE_GROWTH is divided by it, for a matrix that is made by long sums
 };
 
 // Rows of real numbers, each contiguous.
@@ -106,11 +108,10 @@ struct RealGemm {
     Size left_rows, right_rows;  // in one panel
     Size block_depth;            // steps of k in one block
     Size block_bytes;            // of one row in one block
-    Size pass_blocks;            // that many blocks of a right panel fit the L1 cache
     void (*pack_left)(Rows from, Size rows, Size k, Panels to);
     void (*pack_right)(Rows from, Size rows, Size k, Panels to);
-    // Writes, or adds to, whole tiles of `out`, whose rows are `pitch` floats apart.
-    void (*multiply)(Panels left, Panels right, Size blocks, float *out, Size pitch, bool add);
+    // Writes whole tiles of `out`, whose rows are `pitch` floats apart.
+    void (*multiply)(Panels left, Panels right, Size blocks, float *out, Size pitch);
 };
 
 struct Kernels {

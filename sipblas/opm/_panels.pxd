@@ -54,11 +54,4 @@ cdef inline Panels from_step(const Operand *operand, Size k) noexcept nogil:
 cdef inline void multiply(const Operand *left, const Operand *right, float *out,
                           Size pitch) noexcept nogil:
     """out = left @ right.T, in whole tiles."""
-    cdef const RealGemm *gemm = left.gemm
-    cdef Panels a = left.panels, b = right.panels
-    cdef Size done = 0, step = gemm.pass_blocks
-    while done < left.blocks:
-        gemm.multiply(a, b, min(step, left.blocks - done), out, pitch, done > 0)
-        a.data += step * left.height * gemm.block_bytes
-        b.data += step * right.height * gemm.block_bytes
-        done += step
+    left.gemm.multiply(left.panels, right.panels, left.blocks, out, pitch)

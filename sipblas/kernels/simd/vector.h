@@ -32,6 +32,7 @@
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
+#define KEEP_ROLLED _Pragma("GCC unroll 1")
 
 namespace sipblas {
 namespace {
@@ -166,6 +167,14 @@ INLINE Vec flip_signs(Vec v, Vec signs) { return Vec(Words(v) ^ Words(signs)); }
 INLINE Vec real_signs() { return zip_low(splat(-0.0f), Vec{}); }
 INLINE Vec imag_signs() { return zip_low(Vec{}, splat(-0.0f)); }
 INLINE Vec conjugating(bool conj) { return conj ? imag_signs() : Vec{}; }
+
+// Loads an operand once, where gcc would load it again for every multiply-add.
+INLINE Vec held(Vec v) {
+#ifdef __AVX2__
+    asm("" : "+v"(v));
+#endif
+    return v;
+}
 
 // The sum of all lanes, in every lane.
 template <int Distance = LANES / 2>

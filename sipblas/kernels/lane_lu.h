@@ -10,9 +10,6 @@
 namespace sipblas {
 namespace {
 
-// A pivot is trusted if its square neither overflows nor underflows, with room to spare.
-constexpr float SMALLEST_PIVOT = 0x1p-62f, LARGEST_PIVOT = 0x1p62f;
-
 INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
     Vec best = magnitude(a(j, j));
     Exchange with = {splat(j), {}};
@@ -37,12 +34,10 @@ INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
     return {with.row, {j < 64 ? low & ~own : low, j < 64 ? high : high & ~own}};
 }
 
-// Whether pivot j is in range, and more than the rounding errors of the terms that made it.
 INLINE Mask is_trusted(Lanes lu, Size j) {
     Vec terms = {};
     for (Size p = 0; p < j; p++) terms = fma(magnitude(lu(j, p)), magnitude(lu(p, j)), terms);
-    const Vec size = magnitude(lu(j, j));
-    return (size > terms * SINGLE_CANCELLATION) & (size > SMALLEST_PIVOT) & (size < LARGEST_PIVOT);
+    return is_sound_pivot(magnitude(lu(j, j)), terms);
 }
 
 // Rows i and i + 1, if there is one, of L^-1 b; the rows above them are done.

@@ -1,0 +1,167 @@
+// Batched inverse, solve and ridge regression, with one matrix in each lane.
+#pragma once
+
+#include "lane_lu.h"
+
+namespace sipblas {
+namespace {
+
+// The operands of one group. `out` starts as b wherever it has b's shape.
+struct Group {
+    Lanes a, b, reg, gram, out;
+    Size m, n, k;
+    float uncertainty;
+    PacedLookahead &ahead;
+};
+
+INLINE Vec total_magnitude(Lanes a, Size rows, Size cols) {
+    Vec total = {};
+    for (Size i = 0; i < rows; i++)
+        for (Size j = 0; j < cols; j++) total += magnitude(a(i, j));
+    return total;
+}
+
+// N is n when that is small enough to unroll every loop, else 0.
+template <int N>
+INLINE Mask solve_square(const Group &g, bool inverse) {
+    const Size n = N ? N : g.n;
+    const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1}, x = g.out.row_major();
+    Exchange exchanges[N ? N : MAX_LANE_SIDE];
+    const Vec a_size = total_magnitude(a, n, n) * (g.uncertainty / n);
+    Mask trusted = factor<false>(a, n, exchanges, g.ahead);
+    if (!inverse) {
+        const Vec b_size = total_magnitude(x, n, g.k);
+        for (Size j = 0; j < n; j++) exchange_rows(x, g.k, j, exchanges[j]);
+        trusted &= substitute(a, x, n, g.k, false, g.ahead);
+        return trusted & grew_little(a_size, total_magnitude(x, n, g.k), b_size);
+    }
+    for (Size i = 0; i < n; i++) {
+        for (Size j = 0; j < n; j++) x(i, j) = Planar{};
+        x(i, i).re = splat(1);
+    }
+    trusted &= substitute(a, x, n, n, true, g.ahead);
+    for (Size j = n - 1; j >= 0; j--) exchange_rows(x.transposed(), n, j, exchanges[j]);
+    return trusted & grew_little(a_size, total_magnitude(x, n, n), splat(n));
+}
+
+// The normal equations square the scale, so that their terms could vanish without a sign.
+INLINE Mask has_moderate_scale(Lanes a, Size rows, Size cols) {
+    Words largest = {};
+    for (Size i = 0; i < rows; i++)
+        for (Size j = 0; j < cols; j++) {
+            const Words size = Words(magnitude(a(i, j)));
+            largest = size > largest ? size : largest;
+        }
+    const Vec size = Vec(largest);
+    return (size == 0) | ((size > 0x1p-32f) & (size < 0x1p32f));
+}
+
+// The normal equations have a moderate solution even if they are singular, so their own b shows
+// nothing. The probe takes the row after the factors.
+Mask passes_probe(Lanes lu, Size n, Vec size, PacedLookahead ahead) {
+    const Lanes probe = lu.from(n, 0).transposed();
+    for (Size i = 0; i < n; i++) probe(i, 0) = Planar{splat(probe_element(i)), Vec{}};
+    const Vec before = total_magnitude(probe, n, 1);
+    substitute(lu, probe, n, 1, false, ahead);
+    return grew_little(size, total_magnitude(probe, n, 1), before);
+}
+
+template <int N>
+INLINE Mask solve_ridge(const Group &g, bool has_b) {
+    const bool wide = g.m < g.n;
+    const Size side = N ? N : min(g.m, g.n), depth = max(g.m, g.n);
+    const Lanes a = g.a.row_major(), b = g.b.row_major(), out = g.out.row_major();
+    const Lanes gram = {g.gram.data, 0, N ? N : g.gram.row, 1};
+    // A tall a was loaded conjugated, so either way the Gram matrix is p @ p^H.
+    const Lanes p = wide ? a : a.transposed();
+    Mask trusted = has_moderate_scale(a, g.m, g.n);
+    if (has_b) trusted &= has_moderate_scale(b, g.m, g.k);
+
+    for (Size i = 0; i < side; i += 2)
+        update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
+                                  min(i + 2, side), depth);
+    Vec trace = {};
+    for (Size i = 0; i < side; i++) trace += absolute(gram(i, i).re += g.reg.data->re);
+    trace *= g.uncertainty;
+    trusted &= factor<true>(gram, side, nullptr, g.ahead);
+    const Mask damped = grew_little(trace, splat(1), g.reg.data->re);
+    if (!all_of(damped)) trusted &= damped | passes_probe(gram, side, trace, g.ahead);
+
+    if (!has_b) {
+        for (Size i = 0; i < side; i++)
+            for (Size j = 0; j < depth; j++) out(i, j) = p(i, j);
+    } else if (!wide) {
+        set_product<SET>(out, p, b, side, g.k, depth);
+    }
+    trusted &= substitute(gram, wide ? b : out, side, g.k, false, g.ahead);
+    if (wide) set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m);
+    return trusted;
+}
+
+template <int N>
+__attribute__((noinline)) Mask solve_group(const Group &g, int method, bool has_b) {
+    return method == RIDGE ? solve_ridge<N>(g, has_b) : solve_square<N>(g, !has_b);
+}
+
+// Rows a power of two apart would share the sets of the L1 cache.
+constexpr Size lane_pitch(Size cols) { return cols + (cols % 16 == 0); }
+
+INLINE Lanes take_matrices(Scratch &scratch, Size count, Size rows, Size cols) {
+    const Size pitch = lane_pitch(cols);
+    return {take_lanes(scratch, count, rows * pitch), rows * pitch, pitch, 1};
+}
+
+// The lanes of all operands of one group, and room to stage the largest.
+INLINE Size group_elements(const Systems &s) {
+    const Size side = min(s.m, s.n), b_rows = s.b.data ? s.m : 0;
+    return s.m * (s.n + 1) + (b_rows + s.n) * (s.k + 1) + (side + 1) * (side + 1) + 1 +
+           max(s.m * s.n, max(b_rows, s.n) * s.k);
+}
+
+INLINE Size lane_scratch(const Systems &s) {
+    return max(group_elements(s) * Size(sizeof(Planar)), L1_BYTES) + 8 * 2048;
+}
+
+void solve_in_lanes(const Systems &s, char *memory) {
+    const bool ridge = s.method == RIDGE, has_b = s.b.data;
+    const Size side = min(s.m, s.n);
+    const Size step = LANES * max(L1_BYTES / Size(sizeof(Planar)) / group_elements(s), 1);
+    Scratch scratch = {memory};
+    const Lanes a = take_matrices(scratch, step, s.m, s.n);
+    const Lanes out = take_matrices(scratch, step, s.n, s.k);
+    const Lanes b = ridge ? take_matrices(scratch, step, has_b ? s.m : 0, s.k) : out;
+    const Lanes reg = take_matrices(scratch, step, 1, 1);
+    const Lanes gram = take_matrices(scratch, LANES, side + 1, side);
+    char *staging = scratch.next;
+
+    auto solver = solve_group<0>;
+    repeat<4>([&](auto n) {
+        if (side == n.VALUE + 1) solver = solve_group<n.VALUE + 1>;
+    });
+    for (Size first = 0; first < s.count; first += step) {
+        auto part = [&](View view, Size rows, Size cols) {
+            return Matrices{view, s.count, rows, cols}.slice(first, step);
+        };
+        const Matrices result = part(s.out, s.n, s.k);
+        const Matrices left = part(s.a, s.m, s.n), right = has_b ? part(s.b, s.m, s.k) : result;
+        const Lookahead streams(left, right, result);
+        // Work as `factor` and `substitute` count it.
+        PacedLookahead ahead(streams, ceil_div(result.count, LANES) * side * side * (side + s.k));
+        load_lanes(left, a, staging, ridge && s.m >= s.n);
+        if (has_b) load_lanes(right, b, staging);
+        if (ridge) load_lanes(part(s.reg, 1, 1), reg, staging);
+        for (Size done = 0; done < result.count; done += LANES) {
+            const Size i = done / LANES;
+            const Group group = {a[i], b[i], reg[i], gram,          out[i],
+                                 s.m,  s.n,  s.k,    s.uncertainty, ahead};
+            const Mask trusted = solver(group, s.method, has_b);
+            if (all_of(trusted)) continue;
+            for (Size lane = 0; lane < min(result.count - done, LANES); lane++)
+                if (!trusted[lane]) s.doubted[(first + done + lane) * s.doubted_stride] = true;
+        }
+        store_lanes(result, out, staging);
+    }
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,221 @@
+// Inverse and solve of one matrix at a time, with vectors along its rows.
+//
+// This suits matrices too few to fill the lanes, or so large that a group of them outgrows the
+// caches. In Crout's order, with L transposed, every step is one row less a sum of earlier rows.
+#pragma once
+
+#include "lookahead.h"
+#include "trust.h"
+
+namespace sipblas {
+namespace {
+
+// Rows of complex64, each followed by at least a vector of zeros.
+struct PaddedRows {
+    Scalar *data;
+    Size pitch;
+
+    static INLINE Size pitch_for(Size cols) { return round_up(cols, PAIRS) + PAIRS; }
+    INLINE PaddedRows(Scratch &scratch, Size rows, Size cols) : pitch(pitch_for(cols)) {
+        data = reinterpret_cast<Scalar *>(scratch.take(rows * pitch * sizeof(Scalar)));
+    }
+    INLINE Scalar *at(Size i, Size j) const { return data + i * pitch + j; }
+    INLINE Matrices matrix(Size rows, Size cols) const {
+        constexpr Size BYTES = sizeof(Scalar);
+        return {
+            {reinterpret_cast<char *>(data), {0, pitch * BYTES, BYTES}, COMPLEX64}, 1, rows, cols};
+    }
+    INLINE void load(const Matrices &from) const {
+        for (Size i = 0; i < from.rows; i++)
+            for (Size j = pitch - 2 * PAIRS; j < pitch; j += PAIRS) write(at(i, j), Vec{});
+        copy(matrix(from.rows, from.cols), from);
+    }
+};
+
+// The sum over p < depth of factors[p * factor_step] times the row at rows[p * row_step].
+struct RowSum {
+    const Scalar *factors, *rows;
+    Size factor_step, row_step, depth;
+};
+
+// Enough independent sums to hide the latency of a multiply-add.
+constexpr int STRIP_VECTORS = 8 * sizeof(Vec) / sizeof(Sum);
+
+template <int Vectors = STRIP_VECTORS>
+INLINE void subtract_rows(Scalar *row, Size cols, RowSum terms) {
+    for (; cols > (Vectors - 1) * PAIRS; cols -= Vectors * PAIRS) {
+        Sum sums[Vectors];
+        const Scalar *factors = terms.factors, *rows = terms.rows;
+        for (Size p = terms.depth; p; p--, factors += terms.factor_step, rows += terms.row_step) {
+            const Factor factor = load_factor(reinterpret_cast<const char *>(factors));
+            UNROLL
+            for (int j = 0; j < Vectors; j++)
+                sums[j].add(factor, held(read<Vec>(rows + j * PAIRS)));
+        }
+        UNROLL
+        for (int j = 0; j < Vectors; j++, row += PAIRS)
+            write(row, read<Vec>(row) - sums[j].total());
+        terms.rows += Vectors * PAIRS;
+    }
+    if constexpr (Vectors > 1) subtract_rows<Vectors <= 4 ? Vectors - 1 : 4>(row, cols, terms);
+}
+
+INLINE void scale_row(Scalar *row, Size cols, const Scalar *by) {
+    const Vec factor = splat_pair(by);
+    for (Size j = 0; j < cols; j += PAIRS) write(row + j, complex_mul(read<Vec>(row + j), factor));
+}
+
+template <class T>
+INLINE void exchange_at(void *a, void *b) {
+    const T was_a = read<T>(a);
+    write(a, read<T>(b)), write(b, was_a);
+}
+
+// Of each number, in both of its lanes.
+INLINE Vec magnitudes(const Scalar *from) {
+    const Vec parts = absolute(read<Vec>(from));
+    return parts + swap_parts(parts);
+}
+
+INLINE Vec total_magnitude(PaddedRows a, Size rows, Size cols) {
+    Vec total = {};
+    for (Size i = 0; i < rows; i++) {
+        Vec row = {};
+        for (Size j = 0; j < cols; j += PAIRS) row += absolute(read<Vec>(a.at(i, j)));
+        total += row;
+    }
+    return sum_lanes(total);
+}
+
+template <int Distance = LANES / 2>
+INLINE uint32_t largest_of_pairs(Words v) {
+    const Words other = shuffle<partner_lane<Distance>>(v, v);
+    v = other > v ? other : v;
+    if constexpr (Distance > 2) return largest_of_pairs<Distance / 2>(v);
+    return v[0];
+}
+
+// The last bits of each size make way for its place, counted down so that the first of equals wins.
+INLINE Size find_largest(const Scalar *numbers, Size count) {
+    constexpr uint32_t LAST = MAX_ROW_SIDE - 1;
+    static_assert((LAST & MAX_ROW_SIDE) == 0);
+    Words places, best = {};
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) places[lane] = LAST - lane / 2;
+    for (Size i = 0; i < count; i += PAIRS, places -= PAIRS) {
+        const Words key = (Words(magnitudes(numbers + i)) & ~LAST) | places;
+        best = key > best ? key : best;
+    }
+    // The padding is NaN if the matrix is.
+    return min(~largest_of_pairs(best) & LAST, count - 1);
+}
+
+struct RowSystem {
+    Size n, k;
+    PaddedRows upper, lower, x;  // lower is transposed
+    PaddedRows pivots;           // their values, their reciprocals, and the sizes of their terms
+
+    RowSystem(Scratch scratch, Size side, Size cols)
+        : n(side),
+          k(cols),
+          upper(scratch, n, n),
+          lower(scratch, n, n),
+          x(scratch, n, k),
+          pivots(scratch, 3, n) {}
+
+    INLINE void exchange_rows(Size i, Size other) const {
+        for (Size p = 0; p <= i; p++) exchange_at<uint64_t>(lower.at(p, i), lower.at(p, other));
+        for (Size j = i / PAIRS * PAIRS; j < n; j += PAIRS)
+            exchange_at<Vec>(upper.at(i, j), upper.at(other, j));
+        for (Size j = 0; j < k; j += PAIRS) exchange_at<Vec>(x.at(i, j), x.at(other, j));
+    }
+
+    INLINE void factor(PacedLookahead &ahead) const {
+        for (Size j = 0; j < n; j++) {
+            ahead.advance(1);
+            Scalar *column = lower.at(j, j);
+            for (Size i = j; i < n; i++) write(lower.at(j, i), read<uint64_t>(upper.at(i, j)));
+            write(lower.at(j, n), Vec{});
+            subtract_rows(column, n - j,
+                          {upper.at(0, j), lower.at(0, j), upper.pitch, lower.pitch, j});
+            const Size chosen = find_largest(column, n - j);
+            const Scalar pivot = *pivots.at(0, j) = column[chosen];
+            const float scale = 1 / (pivot.re * pivot.re + pivot.im * pivot.im);
+            *pivots.at(1, j) = {pivot.re * scale, -pivot.im * scale};
+            if (chosen) exchange_rows(j, j + chosen);
+            subtract_rows(upper.at(j, j + 1), n - j - 1,
+                          {lower.at(0, j), upper.at(0, j + 1), lower.pitch, upper.pitch, j});
+            scale_row(column + 1, n - j - 1, pivots.at(1, j));
+        }
+    }
+
+    INLINE bool has_sound_pivots() const {
+        Scalar *terms = pivots.at(2, 0);
+        for (Size j = 0; j < pivots.pitch; j += PAIRS) write(terms + j, Vec{});
+        for (Size p = 0; p < n; p++)
+            for (Size j = p + 1; j < n; j += PAIRS)
+                write(terms + j, fma(magnitudes(lower.at(p, j)), magnitudes(upper.at(p, j)),
+                                     read<Vec>(terms + j)));
+        for (Size j = n; j < pivots.pitch; j++) *pivots.at(0, j) = {1, 0};
+        Mask sound = ~Mask{};
+        for (Size j = 0; j < n; j += PAIRS)
+            sound &= is_sound_pivot(magnitudes(pivots.at(0, j)), read<Vec>(terms + j));
+        return all_of(sound);
+    }
+
+    // A strip of columns at a time, so that it stays in the L1 cache.
+    INLINE void substitute() const {
+        for (Size j = 0; j < k; j += STRIP_VECTORS * PAIRS) {
+            const Size cols = min(k - j, STRIP_VECTORS * PAIRS);
+            for (Size i = 1; i < n; i++)
+                subtract_rows(x.at(i, j), cols,
+                              {lower.at(0, i), x.at(0, j), lower.pitch, x.pitch, i});
+            for (Size i = n - 1; i >= 0; i--) {
+                subtract_rows(x.at(i, j), cols,
+                              {upper.at(i, n - 1), x.at(n - 1, j), -1, -x.pitch, n - 1 - i});
+                scale_row(x.at(i, j), cols, pivots.at(1, i));
+            }
+        }
+    }
+
+    // Returns whether the result can be trusted. Without b.data, b is the identity.
+    bool solve(const Matrices &a, const Matrices &b, const Matrices &out, float uncertainty) const {
+        PacedLookahead ahead(Lookahead(a, b.data ? b : out, out), n);
+        upper.load(a);
+        if (b.data) {
+            x.load(b);
+        } else {
+            for (Size i = 0; i < n * x.pitch; i += PAIRS) write(x.data + i, Vec{});
+            for (Size i = 0; i < n; i++) x.at(i, i)->re = 1;
+        }
+        const Vec a_size = total_magnitude(upper, n, n) * (uncertainty / n);
+        const Vec b_size = total_magnitude(x, n, k);
+        factor(ahead);
+        substitute();
+        copy(out, x.matrix(n, k));
+        const Vec x_size = total_magnitude(x, n, k);
+        return has_sound_pivots() &&
+               all_of(grew_little(a_size, x_size, b_size) & (x_size * 0 == 0));
+    }
+};
+
+INLINE Size row_scratch(const Systems &s) {
+    const Size elements =
+        (2 * s.n + 3) * PaddedRows::pitch_for(s.n) + s.n * PaddedRows::pitch_for(s.k);
+    return elements * sizeof(Scalar) + 8 * CACHE_LINE;
+}
+
+void solve_by_rows(const Systems &s, char *memory) {
+    const RowSystem system({memory}, s.n, s.k);
+    for (Size i = 0; i < s.count; i++) {
+        auto one = [&](View view, Size cols) {
+            return Matrices{view, s.count, s.n, cols}.slice(i, 1);
+        };
+        if (!system.solve(one(s.a, s.n), s.b.data ? one(s.b, s.k) : Matrices{}, one(s.out, s.k),
+                          s.uncertainty))
+            s.doubted[i * s.doubted_stride] = true;
+    }
+}
+
+}  // namespace
+}  // namespace sipblas
