@@ -40,7 +40,7 @@ def run(case: Case) -> tuple[float, str]:
     allocated = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    times = race({"sipblas": contest.ours, **contest.peers})
+    times = race({"sipblas": contest.ours, **contest.peers}, case.target or 1)
     ours = times.pop("sipblas")
     # Slowest first, so that each peer ends up with its best form.
     peers = {form.partition(":")[0]: times[form] for form in sorted(times, key=times.get)[::-1]}

@@ -20,6 +20,8 @@ THREADS = sipblas.show_config("dicts")["threads"]
 PAUSE = 0.12
 ROUNDS = 3
 SECONDS_PER_ROUND = 0.06
+# A race that noise could decide gets as many rounds again, each this many times as long.
+CLOSE, LONGER = 1.3, 5
 
 
 @dataclass
@@ -53,10 +55,10 @@ class Case:
         return " or ".join(goal for goal, _ in goals) + besides + " missed" * bool(missed)
 
 
-def timed_round(call: Call) -> float:
+def timed_round(call: Call, seconds: float = SECONDS_PER_ROUND) -> float:
     """The shortest time of one call, taken over batches that are long enough to measure."""
     time.sleep(PAUSE)
-    best, repeats, deadline = float("inf"), 1, time.perf_counter() + SECONDS_PER_ROUND
+    best, repeats, deadline = float("inf"), 1, time.perf_counter() + seconds
     while True:
         start = time.perf_counter()
         for _ in range(repeats):
@@ -68,7 +70,7 @@ def timed_round(call: Call) -> float:
         repeats *= 2 if end - start < 2e-4 else 1
 
 
-def race(calls: dict[str, Call]) -> dict[str, float]:
+def race(calls: dict[str, Call], target: float) -> dict[str, float]:
     """Each call's best time. Rounds alternate, so that a noisy spell hits every contender."""
     best = {name: timed_round(call) for name, call in calls.items()}
     for done in range(1, ROUNDS):
@@ -77,6 +79,11 @@ def race(calls: dict[str, Call]) -> dict[str, float]:
             # After a warm round, a contender this far behind cannot change the ratio.
             if done == 1 or best[name] < 2 * runner_up:
                 best[name] = min(best[name], timed_round(call))
+    rival = min(best.keys() - {"sipblas"}, key=best.__getitem__)
+    if best[rival] < CLOSE * target * best["sipblas"]:
+        for name in ["sipblas", rival] * ROUNDS:
+            seconds = LONGER * max(SECONDS_PER_ROUND, best[name] / 2)
+            best[name] = min(best[name], timed_round(calls[name], seconds))
     return best
 
 
@@ -112,7 +119,7 @@ def bandwidth(log2_bytes: int, rounds: int) -> float:
 
 def limit(contest: Contest) -> tuple[float, str]:
     """The least time that arithmetic or memory allows, and which of them sets it."""
-    limits = [(contest.flops / peak_flops(contest.bfloat16), "peak")]
+    limits = [(contest.flops and contest.flops / peak_flops(contest.bfloat16), "peak")]
     if contest.traffic > 2**16:
         size = min(round(np.log2(contest.traffic)), 29)
         limits.append((contest.traffic / bandwidth(size), "memory"))

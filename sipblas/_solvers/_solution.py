@@ -103,8 +103,8 @@ class Solution:
 
         for start in range(0, len(chosen), step):
             index = np.unravel_index(chosen[start : start + step], batch)
-            right, shift = (None if array is None else take(array, index) for array in (b, reg))
             with np.errstate(all="ignore"):
+                right, shift = (None if y is None else take(y, index) for y in (b, reg))
                 x, singular = _by_lapack(take(a, index), _TOLERANCE[self._precision], right, shift)
                 x[singular] = complex(np.nan, np.nan)
                 out[index] = x
