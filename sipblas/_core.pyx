@@ -73,19 +73,14 @@ cdef bint steps_by(const View *view, const Size *size, Size step) noexcept nogil
     return True
 
 
-cdef bint scale_short_rows(const Job *job, Tile *tile) noexcept nogil:
-    """Multiply adjacent rows by adjacent numbers, if the tile is that and the kernel can."""
+cdef void scale_short_rows(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
-    cdef Size[3] one_a_row = [tile.size[0], tile.size[1], 1]
     cdef int i
     for i in range(OPERANDS):
         runs[i] = Run(tile.data[i], job.views[i].format, False)
-        if runs[i].format != runs[OUT].format or not steps_by(
-            &job.views[i], &one_a_row[0] if i == Y else &tile.size[0], job.itemsize[i]
-        ):
-            return False
-    return kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[0] * tile.size[1],
-                            tile.size[2], job.conj)
+    kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[1], tile.size[2], job.conj)
 
 
 cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -94,8 +89,6 @@ cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexc
     cdef Run[OPERANDS] runs
     cdef View view, staged
     cdef int i
-    if job.operation == MUL and job.views[Y].stride[2] == 0 and scale_short_rows(job, &tile):
-        return
     staged.format = COMPLEX64
     staged.stride[2] = 8
     staged.stride[1] = 8 * tile.size[2]
@@ -151,6 +144,20 @@ cdef bint has_direct_rows(const Job *job, const Axis *inner) noexcept:
     return inner.size >= SHORTEST_DIRECT_ROW or job.walk.ndim == 1
 
 
+cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
+    """Whether many adjacent rows are multiplied by adjacent numbers, as `mul_rows` wants."""
+    if job.operation != MUL or job.walk.ndim < 2 or inner.size not in (2, 4, 8, 16):
+        return False
+    cdef const Axis *rows = inner - 1
+    cdef Size i, item = job.itemsize[OUT]
+    for i in range(OPERANDS):
+        if (job.views[i].format != job.views[OUT].format
+                or inner.stride[i] != (0 if i == Y else item)
+                or rows.stride[i] != (item if i == Y else inner.size * item)):
+            return False
+    return rows.size >= SHORTEST_DIRECT_ROW
+
+
 cdef void start(Job *job, Operation operation, tuple arrays) except *:
     cdef cnp.ndarray array
     cdef int i
@@ -168,7 +175,8 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
     # A result that is also an input is in the cache already.
     job.stream = (cnp.PyArray_NBYTES(out) >= STREAM_BYTES and axes[2].size >= STREAM_ROW
                   and job.walk.data[X] != out.data)
-    cdef bint direct = has_direct_rows(job, axes[2])
+    cdef bint short_rows = scales_short_rows(job, axes[2])
+    cdef bint direct = short_rows or has_direct_rows(job, axes[2])
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
     cut(axes[2], 2, room // (min(axes[1].size, 32) if axes[1] else 1) // 16 * 16, 16)
@@ -176,7 +184,8 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
     if not crosses:
         axes[1] = innermost_free_axis(&job.walk)
     # A third axis needs room too, or the result's cache lines are written a piece at a time.
-    cut(axes[1], 1, min(room // axes[2].tile, 64 if crosses and job.walk.ndim > 2 else room))
+    cut(axes[1], 1, min(room // axes[2].tile, 64 if crosses and job.walk.ndim > 2 else room),
+        16 if short_rows else 1)
     axes[0] = innermost_free_axis(&job.walk)
     cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
     # If both factors cross, transposing their product is half the work.
@@ -189,7 +198,8 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
 
     cdef int threads = thread_count(workers, cnp.PyArray_SIZE(out) * (1.0 if direct else 2.0))
     if direct:
-        run_tasks(operate_on_rows, job, count_tiles(&job.walk), threads, 0)
+        run_tasks(scale_short_rows if short_rows else operate_on_rows, job, count_tiles(&job.walk),
+                  threads, 0)
     else:
         run_tasks(operate_on_staged, job, count_tiles(&job.walk), threads, OPERANDS * STAGING_BYTES)
 

@@ -69,7 +69,7 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         Size lanes
         void copy(const View *to, const View *source, const Size *size, bint conj) const
         void mul(const Run *x, const Run *y, const Run *out, Size n, bint conj, bint stream) const
-        bint mul_rows(const Run *x, const Run *y, const Run *out, Size, Size n, bint conj) const
+        void mul_rows(const Run *x, const Run *y, const Run *out, Size, Size n, bint conj) const
         void axpy(Scalar, const Run *x, const Run *y, const Run *out, Size n, bint stream) const
         void dot(const Run *x, const Run *y, Size n, float *sums) const
         Size solve_scratch(const Systems *) const

@@ -9,9 +9,15 @@ namespace {
 
 // Bytes from an element to its prefetch. The hardware's own prefetcher stops at every page, but
 // what follows a short run may not be wanted at all.
-INLINE Size reach_of_run(Size n) { return n < 512 ? 0 : 2048; }
+INLINE Size reach_of_run(Size n) { return n < 512 ? 0 : STRONG_PREFETCHER ? 4096 : 2048; }
 
-template <class Type>
+// A strong prefetcher is only hindered by help, unless nothing is stored.
+template <bool Stores = true>
+INLINE void prefetch_run(const char *element, Size reach) {
+    if (!Stores || !STRONG_PREFETCHER) prefetch<L1_CACHE>(element, reach);
+}
+
+template <class Type, bool Stores = true>
 struct RunReader {
     const char *data;
     Size reach;
@@ -20,7 +26,7 @@ struct RunReader {
 
     INLINE Vec at(Size i, Size count) const { return Type::load(data + i * Type::BYTES, count); }
     INLINE Vec at(Size i) const {
-        prefetch<L1_CACHE>(data + i * Type::BYTES, reach);
+        prefetch_run<Stores>(data + i * Type::BYTES, reach);
         return Type::load(data + i * Type::BYTES);
     }
 };
@@ -57,7 +63,7 @@ INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {
         stream_fence();
     }
     for (const Size reach = reach_of_run(n); i + PAIRS <= n; i += PAIRS) {
-        prefetch<L1_CACHE>(out + i * Out::BYTES, reach);
+        prefetch_run(out + i * Out::BYTES, reach);
         Out::store(out + i * Out::BYTES, compute(i));
     }
     partial(i, n - i);
@@ -91,10 +97,12 @@ constexpr int row_factor_lane(int i) {
 template <class Type, int N>
 void mul_rows_as(Run x, Run y, char *out, Size rows, bool conj) {
     constexpr Size BYTES = PAIRS * Type::BYTES;
+    const Size reach = reach_of_run(rows * N);
     for (; rows >= PAIRS; rows -= PAIRS, y.data += BYTES) {
         const Vec factors = Type::load(y.data);
         repeat<N>([&](auto i) __attribute__((always_inline)) {
             const Vec spread = shuffle<row_factor_lane<N, i.VALUE>>(factors, factors);
+            prefetch_run(x.data, reach), prefetch_run(out, reach);
             Type::store(out, complex_mul(Type::load(x.data), spread, conj));
             x.data += BYTES, out += BYTES;
         });
@@ -105,17 +113,13 @@ void mul_rows_as(Run x, Run y, char *out, Size rows, bool conj) {
     }
 }
 
-bool mul_rows(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj) {
-    bool done = false;
+void mul_rows(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj) {
     with_part(x->format, [&](auto part) {
         repeat<4>([&](auto power) {
             constexpr int N = 2 << decltype(power)::VALUE;
-            if (n != N) return;
-            mul_rows_as<Complex<decltype(part)>, N>(*x, *y, out->data, rows, conj);
-            done = true;
+            if (n == N) mul_rows_as<Complex<decltype(part)>, N>(*x, *y, out->data, rows, conj);
         });
     });
-    return done;
 }
 
 // A conversion does so little for each vector that it cannot afford the branches of axpy_as.
@@ -165,8 +169,8 @@ void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool
 template <class X, class Y, bool Same = false>
 void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
     constexpr int CHAINS = 4;
-    const RunReader<X> x(x_run, n);
-    const RunReader<Y> y(y_run, n);
+    const RunReader<X, false> x(x_run, n);
+    const RunReader<Y, false> y(y_run, n);
     Vec straight[CHAINS] = {}, crossed[CHAINS] = {};
     auto add = [&](int chain, Size i, auto... count) __attribute__((always_inline)) {
         const Vec a = x.at(i, count...), b = Same ? a : y.at(i, count...);

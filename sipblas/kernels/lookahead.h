@@ -9,6 +9,8 @@
 namespace sipblas {
 namespace {
 
+constexpr Cache AHEAD_CACHE = STRONG_PREFETCHER ? L1_CACHE : L2_CACHE;
+
 // The streams share one offset, because a tile's loop has no registers for more. A short stream
 // is thus fetched farther ahead than it needs.
 struct Lookahead {
@@ -44,7 +46,8 @@ struct Lookahead {
     }
     INLINE void step() {
         UNROLL
-        for (uintptr_t start : starts) prefetch(reinterpret_cast<const void *>(start), offset);
+        for (uintptr_t start : starts)
+            prefetch<AHEAD_CACHE>(reinterpret_cast<const void *>(start), offset);
         offset = opaque(offset + bytes);
     }
     INLINE void burst(Size steps) {

@@ -92,7 +92,21 @@ template <class Engine>
 void pack_left(Rows from, Size rows, Size k, Panels to) {
     constexpr int ROWS = Engine::ROWS, SPAN = Engine::SPAN;
     with_part(from.format, [=](auto part) {
-        for (Size row = 0; row < to.count * ROWS; row += SPAN) {
+        Size row = 0;
+        // Whole panels of whole blocks need no checks, which would cost more than a short row.
+        for (char *panel = to.data; k % Engine::DEPTH == 0 && row + ROWS <= rows;
+             row += ROWS, panel += to.stride) {
+            Vec *next = reinterpret_cast<Vec *>(panel);
+            for (Size start = 0; start < k; start += Engine::DEPTH) {
+                Rows block = from;
+                block.data += row * from.stride + start * part.BYTES;
+                UNROLL
+                for (int i = 0; i < ROWS; i += SPAN, next += SPAN)
+                    load_interleaved<Engine, decltype(part), SPAN>(next, block, i, ROWS, 0,
+                                                                   Engine::DEPTH);
+            }
+        }
+        for (; row < to.count * ROWS; row += SPAN) {
             Vec *next = reinterpret_cast<Vec *>(to.data + row / ROWS * to.stride) + row % ROWS;
             for (Size start = 0; start < k; start += Engine::DEPTH, next += ROWS)
                 load_interleaved<Engine, decltype(part), SPAN>(next, from, row, rows, start, k);

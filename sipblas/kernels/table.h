@@ -121,9 +121,8 @@ struct Kernels {
     void (*copy)(const View *to, const View *from, const Size *size, bool conj);
     // out may be x or y. `stream` writes past the caches.
     void (*mul)(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream);
-    // The same with one number of y for each row of n, all in one format. Does nothing, and
-    // returns false, unless n is 2, 4, 8 or 16.
-    bool (*mul_rows)(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj);
+    // The same with one number of y for each row of n, all in one format. n is 2, 4, 8 or 16.
+    void (*mul_rows)(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj);
     // out = alpha * x + y. y is null, or has the format of out, and then x is complex.
     void (*axpy)(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream);
     // The four sums of x.re * y.re, x.im * y.im, x.re * y.im and x.im * y.re. No run repeats.

@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#define SIPBLAS_EXTEND_BYTES
 #define SIPBLAS_SUBTRACT_ADD
 
 namespace sipblas {
@@ -17,6 +18,7 @@ constexpr Size L1_BYTES = 32 << 10;
 constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
 #ifdef __AVX512BF16__
 constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;
+#define SIPBLAS_STRONG_PREFETCHER
 #else
 // The older cores are short of issue slots, and this tile has the fewest loads.
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;
@@ -46,6 +48,9 @@ INLINE void stream_fence() { _mm_sfence(); }
 // The zero-masking forms, since gcc 12 warns about the undefined source of the plain ones.
 constexpr __mmask16 ALL = 0xffff;
 INLINE Words extend(Shorts v) { return Words(_mm512_maskz_cvtepu16_epi32(ALL, v)); }
+INLINE Words extend_bytes(Shorts v) {
+    return Words(_mm512_maskz_cvtepu8_epi32(ALL, read<__m128i>(&v)));
+}
 INLINE Shorts truncate(Words v) { return _mm512_maskz_cvtepi32_epi16(ALL, __m512i(v)); }
 INLINE Vec from_half(Shorts v) { return _mm512_maskz_cvtph_ps(ALL, v); }
 INLINE Shorts to_half(Vec v) { return _mm512_maskz_cvtps_ph(ALL, v, _MM_FROUND_TO_NEAREST_INT); }

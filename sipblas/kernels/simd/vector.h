@@ -13,6 +13,7 @@
 // It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes,
 // load_duplicating or subtract_add, and say so with a macro. With SIPBLAS_SEPARATE_HALVES, shuffles
 // across the middle of a vector are avoided, and with SIPBLAS_SLOW_STREAMING, `stream` is.
+// SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
 // Everything has internal linkage, so that the linker cannot mix code from two tiers.
@@ -196,6 +197,12 @@ INLINE void for_each_vector(Size n, Body body) {
 constexpr bool STREAMING_PAYS = false;
 #else
 constexpr bool STREAMING_PAYS = true;
+#endif
+
+#ifdef SIPBLAS_STRONG_PREFETCHER
+constexpr bool STRONG_PREFETCHER = true;
+#else
+constexpr bool STRONG_PREFETCHER = false;
 #endif
 
 enum Cache { L1_CACHE = 3, L2_CACHE = 2 };
