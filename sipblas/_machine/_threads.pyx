@@ -6,6 +6,8 @@ import os
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
+from libcpp.atomic cimport atomic, memory_order_relaxed
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from sipblas._kernels cimport Size, round_up
@@ -29,8 +31,17 @@ cdef enum:
     CYCLES_PER_THREAD = 20_000
     # Threads share no cache line, even of 128 bytes, and each first touches its own pages.
     SCRATCH_ALIGNMENT = 4096
+    # Asking every thread of a large machine for work would cost more than it found.
+    NEIGHBOURS = 3
     # A tenth of a second or so.
     CYCLES_BETWEEN_SIGNALS = 300_000_000
+
+# One thread's range of tasks, padded to cache lines of its own.
+cdef struct Share:
+    atomic[Size] next
+    Size stop
+    double seconds_each
+    char padding[104]
 
 cdef struct Batch:
     Task task
@@ -90,33 +101,38 @@ cdef int thread_count(object workers, double cycles) except -1:
     return <int>min(useful, <double>min(wanted, MAX_THREADS))
 
 
-cdef void run_share(Task task, const void *job, Size count, Size share, Size shares, char *scratch,
-                    double *first_seconds) noexcept nogil:
-    cdef double start = now() if share == 0 else 0
-    cdef Size index, each = count // shares, longer = count % shares
-    cdef Size first = share * each + min(share, longer)
-    for index in range(first, first + each + (share < longer)):
-        task(job, index, scratch)
-    if share == 0:
-        first_seconds[0] = now() - start
+cdef void run_share(Task task, const void *job, Share *shares, Size own, Size threads,
+                    char *scratch) noexcept nogil:
+    """Run a thread's own tasks, then those that its neighbours have not begun."""
+    cdef double start = now()
+    cdef Share *share
+    cdef Size index, neighbour, done = 0
+    for neighbour in range(min(threads, 1 + NEIGHBOURS)):
+        share = &shares[(own + neighbour) % threads]
+        while (index := share.next.fetch_add(1, memory_order_relaxed)) < share.stop:
+            task(job, index, scratch)
+            done += 1
+    shares[own].seconds_each = (now() - start) / done if done else INFINITY
 
 
 cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
                    bint uneven=False) except -1:
     """Run task(job, index, scratch) for each index below `count`, without the GIL.
 
-    Each thread takes one range of indices, which suits prefetchers, caches and NUMA nodes.
+    Each thread takes one range of indices, which suits prefetchers, caches and NUMA nodes, and
+    then helps its neighbours: cores that are shared or throttled do not run equally fast.
     Long or `uneven` tasks are dealt out one at a time instead.
     """
     cdef Size index, pitch = round_up(scratch_bytes, SCRATCH_ALIGNMENT)
     cdef char *memory = NULL
     threads = max(min(threads, count), 1)
-    if pitch:
-        memory = <char *>PyMem_RawMalloc(pitch * threads + SCRATCH_ALIGNMENT)
+    if pitch or threads > 1:
+        memory = <char *>PyMem_RawMalloc((pitch + sizeof(Share)) * threads + SCRATCH_ALIGNMENT)
         if not memory:
             raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
     cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
-    cdef double start = 0, end = 0, first_seconds = 0
+    cdef Share *shares = <Share *>(scratch + pitch * threads)
+    cdef double start = 0, end = 0, alone = INFINITY
     with nogil:
         threads = sipblas_startable_threads(threads)
         if threads == 1:
@@ -126,13 +142,18 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
             for index in prange(count, num_threads=threads, schedule="dynamic"):
                 task(job, index, scratch + threadid() * pitch)
         else:
+            for index in range(threads):
+                shares[index].next.store(count * index // threads, memory_order_relaxed)
+                shares[index].stop = count * (index + 1) // threads
             start = now()
             for index in prange(threads, num_threads=threads, schedule="static"):
-                run_share(task, job, count, index, threads, scratch + index * pitch, &first_seconds)
+                run_share(task, job, shares, index, threads, scratch + index * pitch)
             end = now()
+            for index in range(min(threads, 1 + NEIGHBOURS)):
+                alone = min(alone, count * shares[index].seconds_each)
     PyMem_RawFree(memory)
     if end:
-        stalls.record(end, end - start - threads * first_seconds)
+        stalls.record(end, end - start - alone)
     return 0
 
 
