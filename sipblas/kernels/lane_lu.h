@@ -10,6 +10,16 @@
 namespace sipblas {
 namespace {
 
+// N is n when that is small enough to unroll every loop, else 0. Unrolled work is over too soon to
+// pace a lookahead.
+template <int N, class Body>
+INLINE void for_each_index(Size n, Body body) {
+    if constexpr (N > 0)
+        repeat<N>([&](auto i) __attribute__((always_inline)) { body(i.VALUE); });
+    else
+        for (Size i = 0; i < n; i++) body(i);
+}
+
 INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
     Vec best = magnitude(a(j, j));
     Exchange with = {splat(j), {}};
@@ -49,11 +59,11 @@ INLINE void forward_rows(Lanes lu, Lanes b, Size i, Size n, Size cols) {
 
 // Returns the lanes whose factors can be trusted. A Hermitian matrix is positive definite, needs
 // no pivoting, and is read from its lower triangle.
-template <bool Hermitian>
+template <bool Hermitian, int N>
 INLINE Mask factor(Lanes a, Size n, Exchange *exchanges, PacedLookahead &ahead) {
     Mask trusted = ~Mask{};
-    for (Size j = 0; j < n; j++) {
-        ahead.advance(n * n);
+    for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+        if (!N) ahead.advance(n * n);
         const Lanes t = a.transposed();
         if (j % 2 == 0)
             update<SUBTRACT>(t.from(j, j), t.from(j, 0), t.from(0, j), min(n - j, 2), n - j, j);
@@ -75,7 +85,7 @@ INLINE Mask factor(Lanes a, Size n, Exchange *exchanges, PacedLookahead &ahead) 
         for (Size i = j + 1; i < n; i++) a(i, j) = times(a(i, j), reciprocal);
 
         if (!Hermitian && j % 2) forward_rows(a, a.from(0, j + 1), j - 1, n, n - j - 1);
-    }
+    });
     return trusted;
 }
 
@@ -100,15 +110,17 @@ INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols) {
 
 // b = (L U)^-1 b, a strip of columns at a time so that it stays in the L1 cache. The zeros above
 // the diagonal of an `identity` are skipped. Returns the lanes where the result is finite.
+template <int N>
 INLINE Mask substitute(Lanes lu, Lanes b, Size n, Size cols, bool identity, PacedLookahead &ahead) {
     constexpr Size STRIP = 4;
     Vec poison = {};
     for (Size j = 0; j < cols; j += STRIP) {
         const Size width = min(cols - j, STRIP), top = identity ? j : 0;
-        for (Size i = 0; i < n; i += 2) {
-            ahead.advance(min(n - i, 2) * n * width);
+        for_each_index<(N + 1) / 2>((n + 1) / 2, [&](Size pair) __attribute__((always_inline)) {
+            const Size i = 2 * pair;
+            if (!N) ahead.advance(min(n - i, 2) * n * width);
             if (i < n - top) forward_rows(lu.from(top, top), b.from(top, j), i, n - top, width);
-        }
+        });
         poison += backward(lu, b.from(0, j), n, width);
     }
     return poison == 0;

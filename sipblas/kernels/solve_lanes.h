@@ -21,26 +21,30 @@ INLINE Vec total_magnitude(Lanes a, Size rows, Size cols) {
     return total;
 }
 
-// N is n when that is small enough to unroll every loop, else 0.
 template <int N>
 INLINE Mask solve_square(const Group &g, bool inverse) {
     const Size n = N ? N : g.n;
-    const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1}, x = g.out.row_major();
+    const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1};
+    const Lanes x = {g.out.data, 0, N && inverse ? N : g.out.row, 1};
     Exchange exchanges[N ? N : MAX_LANE_SIDE];
     const Vec a_size = total_magnitude(a, n, n) * (g.uncertainty / n);
-    Mask trusted = factor<false>(a, n, exchanges, g.ahead);
+    Mask trusted = factor<false, N>(a, n, exchanges, g.ahead);
     if (!inverse) {
         const Vec b_size = total_magnitude(x, n, g.k);
-        for (Size j = 0; j < n; j++) exchange_rows(x, g.k, j, exchanges[j]);
-        trusted &= substitute(a, x, n, g.k, false, g.ahead);
+        for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+            exchange_rows(x, g.k, j, exchanges[j]);
+        });
+        trusted &= substitute<N>(a, x, n, g.k, false, g.ahead);
         return trusted & grew_little(a_size, total_magnitude(x, n, g.k), b_size);
     }
     for (Size i = 0; i < n; i++) {
         for (Size j = 0; j < n; j++) x(i, j) = Planar{};
         x(i, i).re = splat(1);
     }
-    trusted &= substitute(a, x, n, n, true, g.ahead);
-    for (Size j = n - 1; j >= 0; j--) exchange_rows(x.transposed(), n, j, exchanges[j]);
+    trusted &= substitute<N>(a, x, n, n, true, g.ahead);
+    for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+        exchange_rows(x.transposed(), n, n - 1 - j, exchanges[n - 1 - j]);
+    });
     return trusted & grew_little(a_size, total_magnitude(x, n, n), splat(n));
 }
 
@@ -62,7 +66,7 @@ Mask passes_probe(Lanes lu, Size n, Vec size, PacedLookahead ahead) {
     const Lanes probe = lu.from(n, 0).transposed();
     for (Size i = 0; i < n; i++) probe(i, 0) = Planar{splat(probe_element(i)), Vec{}};
     const Vec before = total_magnitude(probe, n, 1);
-    substitute(lu, probe, n, 1, false, ahead);
+    substitute<0>(lu, probe, n, 1, false, ahead);
     return grew_little(size, total_magnitude(probe, n, 1), before);
 }
 
@@ -83,7 +87,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
     Vec trace = {};
     for (Size i = 0; i < side; i++) trace += absolute(gram(i, i).re += g.reg.data->re);
     trace *= g.uncertainty;
-    trusted &= factor<true>(gram, side, nullptr, g.ahead);
+    trusted &= factor<true, N>(gram, side, nullptr, g.ahead);
     const Mask damped = grew_little(trace, splat(1), g.reg.data->re);
     if (!all_of(damped)) trusted &= damped | passes_probe(gram, side, trace, g.ahead);
 
@@ -93,13 +97,14 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
     } else if (!wide) {
         set_product<SET>(out, p, b, side, g.k, depth);
     }
-    trusted &= substitute(gram, wide ? b : out, side, g.k, false, g.ahead);
+    trusted &= substitute<N>(gram, wide ? b : out, side, g.k, false, g.ahead);
     if (wide) set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m);
     return trusted;
 }
 
 template <int N>
 __attribute__((noinline)) Mask solve_group(const Group &g, int method, bool has_b) {
+    if (N) g.ahead.advance(N * N * (N + g.k));
     return method == RIDGE ? solve_ridge<N>(g, has_b) : solve_square<N>(g, !has_b);
 }
 
