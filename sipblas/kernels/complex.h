@@ -65,8 +65,8 @@ struct PlanarSum {
 };
 #else
 INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
-    Vec crossed = flip_signs(swap_parts(x) * imag_parts(y), conj ? imag_signs() : real_signs());
-    return fma(x, real_parts(y), crossed);
+    const Vec signed_imag = flip_signs(imag_parts(y), conj ? imag_signs() : real_signs());
+    return fma(x, real_parts(y), swap_parts(x) * signed_imag);
 }
 
 #ifndef SIPBLAS_SUBTRACT_ADD

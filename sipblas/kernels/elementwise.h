@@ -11,78 +11,107 @@ namespace {
 // what follows a short run may not be wanted at all.
 INLINE Size reach_of_run(Size n) { return n < 512 ? 0 : STRONG_PREFETCHER ? 4096 : 2048; }
 
-// A strong prefetcher is only hindered by help, unless nothing is stored.
-template <bool Stores = true>
-INLINE void prefetch_run(const char *element, Size reach) {
-    if (!Stores || !STRONG_PREFETCHER) prefetch<L1_CACHE>(element, reach);
+// Vectors in one turn of a loop: a cache line of a half type, or as much as is worth unrolling.
+constexpr int TURN_VECTORS = min(CACHE_LINE / 4 / PAIRS, 4);
+
+// Once for each cache line that the vectors of a turn cover. A strong prefetcher is only hindered
+// by help, unless nothing is stored.
+template <class Type, bool Stores = true>
+INLINE void prefetch_run(const char *turn, int vector, Size reach) {
+    const Size offset = vector * PAIRS * Type::BYTES;
+    if (offset % CACHE_LINE == 0 && !(Stores && STRONG_PREFETCHER))
+        prefetch<L1_CACHE>(turn + offset, reach);
 }
 
 template <class Type, bool Stores = true>
 struct RunReader {
     const char *data;
-    Size reach;
+    Size step = Type::BYTES, reach;
 
     INLINE RunReader(const Run &run, Size n) : data(run.data), reach(reach_of_run(n)) {}
 
-    INLINE Vec at(Size i, Size count) const { return Type::load(data + i * Type::BYTES, count); }
-    INLINE Vec at(Size i) const {
-        prefetch_run<Stores>(data + i * Type::BYTES, reach);
-        return Type::load(data + i * Type::BYTES);
+    INLINE Vec at(Size i, Size count) const { return Type::load(data + i * step, count); }
+    // A whole vector of the turn that starts at element i.
+    template <int Vector>
+    INLINE Vec at(Size i, Constant<Vector>) const {
+        prefetch_run<Type, Stores>(data + i * step, Vector, reach);
+        return Type::load(data + i * step + Vector * PAIRS * Type::BYTES);
     }
 };
 
+// A repeated number is read again and again from one turn of copies, so the loops need no branch.
 template <class Type>
-struct RepeatingReader {
-    RunReader<Type> run;
-    bool repeats;
-    Vec repeated;
+INLINE RunReader<Type> repeating_reader(const Run &run, Size n, Vec (&room)[TURN_VECTORS]) {
+    RunReader<Type> reader(run, n);
+    if (!run.repeats) return reader;
+    char *copies = reinterpret_cast<char *>(room);
+    const Vec repeated = first_pair(reader.at(0, 1));
+    UNROLL
+    for (int i = 0; i < TURN_VECTORS; i++) Type::store(copies + i * PAIRS * Type::BYTES, repeated);
+    reader.data = copies, reader.step = reader.reach = 0;
+    return reader;
+}
 
-    INLINE RepeatingReader(const Run &from, Size n)
-        : run(from, n), repeats(from.repeats), repeated(first_pair(run.at(0, 1))) {}
-
-    template <class... Count>
-    INLINE Vec at(Size i, Count... count) const {
-        return repeats ? repeated : run.at(i, count...);
-    }
-};
-
-// Stores compute(i) for each whole vector, and compute(i, count) for the ends.
+// Stores compute(i, vector) for the vectors of each whole turn, and compute(i, count) for the ends.
 template <class Out, class Compute>
 INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {
-    auto partial = [&](Size i, Size count) {
-        if (count) Out::store(out + i * Out::BYTES, compute(i, count), count);
+    constexpr Size TURN = TURN_VECTORS * PAIRS, BYTES = PAIRS * Out::BYTES;
+    auto fill_end = [&](Size i, Size end) {
+        for (; i < end; i += PAIRS) {
+            const Size count = min(end - i, PAIRS);
+            Out::store(out + i * Out::BYTES, compute(i, count), count);
+        }
     };
 
     // A store across two cache lines costs double, and a streaming one must be aligned.
-    const Size to_boundary = -uintptr_t(out) % (PAIRS * Out::BYTES);
-    Size i = n < 8 * PAIRS ? 0 : to_boundary / Out::BYTES;
-    partial(0, i);
+    const Size to_boundary = -uintptr_t(out) % BYTES;
+    Size i = n < 16 * TURN ? 0 : to_boundary / Out::BYTES;
+    fill_end(0, i);
     if (STREAMING_PAYS && stream && i * Out::BYTES == to_boundary) {
-        for (; i + PAIRS <= n; i += PAIRS)
-            Out::Part::store_streaming(out + i * Out::BYTES, compute(i));
+        for (; i + TURN <= n; i += TURN)
+            repeat<TURN_VECTORS>([&](auto v) __attribute__((always_inline)) {
+                Out::Part::store_streaming(out + i * Out::BYTES + v.VALUE * BYTES, compute(i, v));
+            });
         stream_fence();
     }
-    for (const Size reach = reach_of_run(n); i + PAIRS <= n; i += PAIRS) {
-        prefetch_run(out + i * Out::BYTES, reach);
-        Out::store(out + i * Out::BYTES, compute(i));
-    }
-    partial(i, n - i);
+    for (const Size reach = reach_of_run(n); i + TURN <= n; i += TURN)
+        repeat<TURN_VECTORS>([&](auto v) __attribute__((always_inline)) {
+            prefetch_run<Out>(out + i * Out::BYTES, v.VALUE, reach);
+            Out::store(out + i * Out::BYTES + v.VALUE * BYTES, compute(i, v));
+        });
+    fill_end(i, n);
 }
 
 template <class X, class Y, class Out>
 void mul_as(const Run &x_run, const Run &y_run, char *out, Size n, bool conj, bool stream) {
-    const RepeatingReader<X> x(x_run, n);
-    const RepeatingReader<Y> y(y_run, n);
-    fill_run<Out>(out, n, stream,
-                  [&](auto... at) { return complex_mul(x.at(at...), y.at(at...), conj); });
+    Vec room[2][TURN_VECTORS];
+    const auto x = repeating_reader<X>(x_run, n, room[0]);
+    const auto y = repeating_reader<Y>(y_run, n, room[1]);
+    fill_run<Out>(out, n, stream, [&](auto... at) __attribute__((always_inline)) {
+        return complex_mul(x.at(at...), y.at(at...), conj);
+    });
+}
+
+// The factor's shuffles then leave the loop.
+template <class X, class Out>
+void mul_by_number(const Run &x_run, Vec y, char *out, Size n, bool conj, bool stream) {
+    const RunReader<X> x(x_run, n);
+    fill_run<Out>(out, n, stream, [=](auto... at) __attribute__((always_inline)) {
+        return complex_mul(x.at(at...), y, conj);
+    });
 }
 
 void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream) {
     with_part(x->format, [&](auto x_part) {
         with_part(y->format, [&](auto y_part) {
             with_part(out->format, [&](auto out_part) {
-                mul_as<Complex<decltype(x_part)>, Complex<decltype(y_part)>,
-                       Complex<decltype(out_part)>>(*x, *y, out->data, n, conj, stream);
+                using X = Complex<decltype(x_part)>;
+                using Y = Complex<decltype(y_part)>;
+                using Out = Complex<decltype(out_part)>;
+                if (!y->repeats || x->repeats)
+                    return mul_as<X, Y, Out>(*x, *y, out->data, n, conj, stream);
+                const Vec factor = first_pair(Y::load(y->data, 1));
+                mul_by_number<X, Out>(*x, factor, out->data, n, conj, stream);
             });
         });
     });
@@ -102,10 +131,11 @@ void mul_rows_as(Run x, Run y, char *out, Size rows, bool conj) {
         const Vec factors = Type::load(y.data);
         repeat<N>([&](auto i) __attribute__((always_inline)) {
             const Vec spread = shuffle<row_factor_lane<N, i.VALUE>>(factors, factors);
-            prefetch_run(x.data, reach), prefetch_run(out, reach);
-            Type::store(out, complex_mul(Type::load(x.data), spread, conj));
-            x.data += BYTES, out += BYTES;
+            prefetch_run<Type>(x.data, i.VALUE, reach), prefetch_run<Type>(out, i.VALUE, reach);
+            const Vec row = Type::load(x.data + i.VALUE * BYTES);
+            Type::store(out + i.VALUE * BYTES, complex_mul(row, spread, conj));
         });
+        x.data += N * BYTES, out += N * BYTES;
     }
     for (y.repeats = true; rows; rows--, y.data += Type::BYTES) {
         mul_as<Type, Type, Type>(x, y, out, N, conj, false);
@@ -135,10 +165,11 @@ void convert_run(float factor, const Run &from, const Run &out, Size n, bool str
 
 template <class X, class Out>
 void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n, bool stream) {
-    const RepeatingReader<X> x(x_run, n);
+    Vec room[2][TURN_VECTORS];
+    const auto x = repeating_reader<X>(x_run, n, room[0]);
     if (!y_run)
         return fill_run<Out>(out, n, stream, [&](auto... at) { return scale(x.at(at...), alpha); });
-    const RepeatingReader<Out> y(*y_run, n);
+    const auto y = repeating_reader<Out>(*y_run, n, room[1]);
     fill_run<Out>(out, n, false,
                   [&](auto... at) { return scale(x.at(at...), alpha) + y.at(at...); });
 }
@@ -172,16 +203,15 @@ void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
     const RunReader<X, false> x(x_run, n);
     const RunReader<Y, false> y(y_run, n);
     Vec straight[CHAINS] = {}, crossed[CHAINS] = {};
-    auto add = [&](int chain, Size i, auto... count) __attribute__((always_inline)) {
-        const Vec a = x.at(i, count...), b = Same ? a : y.at(i, count...);
+    auto add = [&](int chain, auto... at) __attribute__((always_inline)) {
+        const Vec a = x.at(at...), b = Same ? a : y.at(at...);
         straight[chain] = fma(a, b, straight[chain]);
         crossed[chain] = fma(a, swap_parts(b), crossed[chain]);
     };
     Size i = 0;
-    for (; i + CHAINS * PAIRS <= n; i += CHAINS * PAIRS) {
-        UNROLL
-        for (int chain = 0; chain < CHAINS; chain++) add(chain, i + chain * PAIRS);
-    }
+    for (; i + CHAINS * PAIRS <= n; i += CHAINS * PAIRS)
+        repeat<CHAINS>([&](auto chain)
+                           __attribute__((always_inline)) { add(chain.VALUE, i, chain); });
     for (; i < n; i += PAIRS) add(0, i, min(n - i, PAIRS));
 
     auto total = [](const Vec *v, float *to) {

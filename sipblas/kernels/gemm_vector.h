@@ -48,7 +48,10 @@ INLINE void multiply_by_rows(const VectorProduct &p) {
 // Blocks are transposed in registers. That keeps the order of the sums, and so their bits.
 template <class In, int Vectors>
 INLINE void multiply_columns(const VectorProduct &p, Size col, Size cols) {
-    const Size distance = max(STREAM_DISTANCE, Vectors * PAIRS * p.stride);
+    // A long column is a stream of its own; short ones fetch those that come next.
+    const Size distance = p.k * In::BYTES > STREAM_DISTANCE
+                              ? STREAM_DISTANCE / 8
+                              : max(STREAM_DISTANCE, Vectors * PAIRS * p.stride);
     Sum sums[Vectors];
     for_each_vector<PAIRS>(p.k, [&](Size row, Size rows) __attribute__((always_inline)) {
         const char *from = p.b + col * p.stride + row * In::BYTES;
@@ -80,7 +83,9 @@ template <class In>
 INLINE void multiply_by_columns(const VectorProduct &p) {
     constexpr int VECTORS = PAIRS > 4 ? 1 : 2, STEP = VECTORS * PAIRS;
     Size col = 0;
-    for (; col + STEP <= p.n; col += STEP) multiply_columns<In, VECTORS>(p, col, STEP);
+    // Columns that are whole pages apart share a set of the L1 cache, which holds few of them.
+    if (p.stride % 4096)
+        for (; col + STEP <= p.n; col += STEP) multiply_columns<In, VECTORS>(p, col, STEP);
     for (; col < p.n; col += PAIRS) multiply_columns<In, 1>(p, col, min(p.n - col, PAIRS));
 }
 
