@@ -17,12 +17,14 @@ cdef enum:
     OUT, X, Y, OPERANDS
 
 cdef enum:
-    # Elements in a tile that is read in place, and in one that passes through the L1 cache.
+    # Elements in a tile that is read in place, and in one that passes through scratch memory.
     DIRECT_TILE = 8192
-    STAGED_TILE = 1024
+    STAGED_TILE = 4096
     STAGING_BYTES = 8 * STAGED_TILE
     # A shorter row costs more in its own kernel call than gathered with its neighbours.
     SHORTEST_DIRECT_ROW = 64
+    # Steps of a tile along an input that lies across the result.
+    CROSSING = 128
     # A larger result would leave the caches before anyone read it.
     STREAM_BYTES = 16 << 20
     # Each streamed row ends in a fence.
@@ -87,26 +89,33 @@ cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexc
     cdef const Job *job = <const Job *>shared
     cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
+    cdef View[OPERANDS] views
     cdef View view, staged
-    cdef int i
+    cdef Size i, plane, row
+    # What one kernel call covers. With long rows, an operand that has them needs no staging.
+    cdef Size[3] piece = [tile.size[0], tile.size[1], tile.size[2]]
+    if piece[2] >= SHORTEST_DIRECT_ROW:
+        piece[0] = piece[1] = 1
     staged.format = COMPLEX64
-    staged.stride[2] = 8
-    staged.stride[1] = 8 * tile.size[2]
-    staged.stride[0] = 8 * tile.size[2] * tile.size[1]
+    staged.stride[:] = [8 * tile.size[2] * tile.size[1], 8 * tile.size[2], 8]
     for i in reversed(range(OPERANDS)):
         view = job.views[i]
         view.data = tile.data[i]
-        runs[i] = Run(view.data, view.format, steps_by(&view, tile.size, 0))
+        views[i], runs[i] = view, Run(NULL, view.format, steps_by(&view, piece, 0))
         if (i == Y and job.operation == SCALE) or not is_real(view.format) and (
-            runs[i].repeats or steps_by(&view, tile.size, job.itemsize[i])
+            runs[i].repeats or steps_by(&view, piece, job.itemsize[i])
         ):
             continue
         staged.data = scratch + i * STAGING_BYTES
-        runs[i] = Run(staged.data, COMPLEX64, False)
+        views[i], runs[i] = staged, Run(NULL, COMPLEX64, False)
         if i != OUT:
             kernels.copy(&staged, &view, tile.size, False)
-    operate(job, runs, tile.size[0] * tile.size[1] * tile.size[2], False)
-    if runs[OUT].data == scratch:
+    for plane in range(tile.size[0] // piece[0]):
+        for row in range(tile.size[1] // piece[1]):
+            for i in range(OPERANDS):
+                runs[i].data = views[i].data + plane * views[i].stride[0] + row * views[i].stride[1]
+            operate(job, runs, piece[0] * piece[1] * piece[2], False)
+    if views[OUT].data == scratch:
         kernels.copy(&view, &staged, tile.size, False)
 
 
@@ -179,13 +188,13 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
     cdef bint direct = short_rows or has_direct_rows(job, axes[2])
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
-    cut(axes[2], 2, room // (min(axes[1].size, 32) if axes[1] else 1) // 16 * 16, 16)
+    cut(axes[2], 2, room // (min(axes[1].size, CROSSING) if axes[1] else 1) // 16 * 16, 16)
     cdef bint crosses = axes[1] != NULL
     if not crosses:
         axes[1] = innermost_free_axis(&job.walk)
     # A third axis needs room too, or the result's cache lines are written a piece at a time.
-    cut(axes[1], 1, min(room // axes[2].tile, 64 if crosses and job.walk.ndim > 2 else room),
-        16 if short_rows else 1)
+    cdef Size rows = CROSSING if crosses and job.walk.ndim > 2 else room
+    cut(axes[1], 1, min(room // axes[2].tile, rows), 16 if short_rows else 1)
     axes[0] = innermost_free_axis(&job.walk)
     cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
     # If both factors cross, transposing their product is half the work.
