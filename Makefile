@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+TIER := $(BIN)/python -c 'import sipblas; print(sipblas.show_config("dicts")["tier"])'
 TIERS := $(BIN)/python -c 'import sipblas; print(*sipblas.show_config("dicts")["tiers"])'
 PARALLEL = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc)) --output-sync --no-print-directory
 OLDEST_PYTHON ?= python3.10
@@ -39,8 +40,8 @@ test-serial: $(VENV)/build.group $(VENV)/test.group
 	python -m pytest tests/test_threads.py tests/test_config.py
 
 # CPython leaks at exit by design, so leaks are left to tests/test_hostile.py.
-test-sanitized: $(VENV)/build.group $(VENV)/test.group
-	$(call BUILD_COPY,sanitized,tools/with-sanitizers) && \
+test-sanitized: build $(VENV)/test.group
+	export SIPBLAS_TIER=$$($(TIER)) && $(call BUILD_COPY,sanitized,tools/with-sanitizers) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 	python -m pytest --capture=sys $(PACKAGE_ONLY) $(ARGS)
