@@ -156,6 +156,8 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
     constexpr int SPAN = Engine::SPAN, HEIGHT = Engine::ROWS / SPAN, WIDTH = Engine::VECTORS * SPAN;
     // Read one by one: a wider load of what was just stored would wait for the last tile's stores.
     const char *next_left = next.left, *next_right = next.right;
+    // gcc unrolls two turns whatever it is told, and then spills.
+    const Size words = SPAN * LANES == 2 * TURN ? opaque(2 * TURN) : SPAN * LANES;
     Vec sums[HEIGHT][WIDTH] = {};
     UNROLL
     for (int i = 0; i < Engine::ROWS; i++) prefetch_vectors<Engine::VECTORS>(out + i * pitch);
@@ -165,7 +167,7 @@ __attribute__((noinline)) void multiply_real_tile(const float *left, const Vec *
             next_left += HEIGHT * sizeof(Vec);
         }
         KEEP_ROLLED
-        for (Size word = 0; word < SPAN * LANES; word += TURN, left += TURN) {
+        for (Size word = 0; word < words; word += TURN, left += TURN) {
             prefetch(next_right);
             next_right += next.right_step;
             Quad factors[HEIGHT];
