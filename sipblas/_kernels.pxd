@@ -38,9 +38,10 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
     enum Method:
         PIVOTING, RIDGE, BY_ROWS
 
-    const Size MAX_LANE_SIDE, MAX_ROW_SIDE
+    const Size MAX_PIVOTING_SIDE, MAX_RIDGE_SIDE, MAX_ROW_SIDE
     const float SINGLE_CANCELLATION, SINGLE_GROWTH
-    float probe_element(Size i)
+    float probe_margin(float uncertainty)
+    Scalar probe_element(Size i)
 
     struct Systems:
         View a, b, reg, out

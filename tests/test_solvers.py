@@ -133,7 +133,7 @@ def test_long_ridge_loses_only_the_square_of_the_condition(rng, shape, condition
 
 
 @pytest.mark.usefixtures("single_precision_only")
-@pytest.mark.parametrize("n", [67] if EMULATED else [64, 67, 256, 257])
+@pytest.mark.parametrize("n", [64, 67] if EMULATED else [64, 67, 256, 257])
 def test_pivots_are_found_in_every_row(rng, n):
     a = np.stack([rng.permutation(np.eye(n, dtype=np.complex64)) for _ in range(9)])
     np.testing.assert_array_equal(inv_batched(a), a.mT)
@@ -159,6 +159,11 @@ def test_the_normal_equations_lose_nothing_to_underflow(m):
 
 def test_graded_matrices_are_not_singular():
     a = np.array([[[2.0**120, 0], [0, 2.0**-120]], [[1, 1], [0, 2.0**-60]]], np.complex64)
+    assert np.array_equal(inv_batched(a), np.linalg.inv(wide(a)))
+
+
+def test_a_triangular_matrix_is_not_singular_however_ill_conditioned():
+    a = (2 * np.eye(60) - np.triu(np.ones((60, 60)))).astype(np.complex64)
     assert np.array_equal(inv_batched(a), np.linalg.inv(wide(a)))
 
 
@@ -196,6 +201,27 @@ def test_rounding_hides_no_singular_matrix(rng, solver, count, n):
     a = np.round(100 * random(rng, (count, n, n), np.complex64))
     a[:, -1] = a[:, :-1].sum(1)
     assert np.isnan(solver(a, random(rng, (n, 2), np.complex64), errors="nan")).all()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("count", "n"), [(30000, 3), (30000, 4), (10000, 16), (600, 64), (600, 65)]
+)
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_b_in_its_range_hides_no_singular_matrix(rng, transpose, count, n):
+    """Real integers also cancel exactly, which leaves pivots made of rounding errors alone."""
+    a = np.round(100 * random(rng, (count, n, n), np.float32)).astype(np.complex64)
+    a[:, -1] = a[:, :-1].sum(1)
+    a = a.mT if transpose else a
+    assert np.isnan(solve_batched(a, a[..., :1] + a[..., 1:2], errors="nan")).all()
+    assert np.isnan(inv_batched(a, errors="nan")).all()
+
+
+@pytest.mark.parametrize(("count", "n"), [(17, 3), (17, 8), (1, 35), by_lapack(1, 257)])
+def test_a_subnormal_b_with_an_ordinary_solution(rng, count, n):
+    a = (conditioned(rng, count, n, n, 2) * 2.0**-40).astype(np.complex64)
+    b = (random(rng, (count, n, 2), complex) * 2.0**-140).astype(np.complex64)
+    assert relative_error(solve_batched(a, b), np.linalg.solve(wide(a), wide(b))) < 1e-5
 
 
 @pytest.mark.once

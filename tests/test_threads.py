@@ -34,6 +34,15 @@ def test_workers_do_not_change_a_bit(rng, operator, shape):
         assert bits(operator(x, y, workers=workers)) == serial
 
 
+@pytest.mark.parametrize("workers", [2, 5, 97])
+def test_no_task_is_lost_or_repeated_when_threads_help_each_other(workers):
+    """With more threads than cores, some start late. In place, a second run would show."""
+    x = np.ones(2**21, np.complex64)
+    for _ in range(5):
+        sipblas.mul(x, 2, out=x, workers=workers)
+    assert (x == 32).all()
+
+
 @pytest.mark.once
 @needs_openmp
 @pytest.mark.parametrize(

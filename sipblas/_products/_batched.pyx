@@ -96,7 +96,7 @@ cpdef gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double 
     cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), 12)
     cut(batch, BATCH, batch.size)
     if threads > 1:
-        # Threads take equal numbers of tiles, so one short piece of the batch must not weigh much.
+        # Threads start with equal numbers of tiles, so a short piece must not weigh much.
         pieces = ceil_div(rows.size, rows.tile) * ceil_div(n, cols.tile)
         share_out(&job.walk, batch, TASKS_PER_THREAD * threads * pieces,
                   kernels.lanes if m * n <= 256 else 1)

@@ -6,13 +6,18 @@ cimport cython
 from libc.math cimport fabs, isfinite
 from scipy.linalg.cython_lapack cimport cgetrf, cgetrs, zgetrf, zgetrs
 
-from sipblas._kernels cimport SINGLE_CANCELLATION, SINGLE_GROWTH, probe_element
+from sipblas._kernels cimport SINGLE_CANCELLATION, SINGLE_GROWTH, probe_element, probe_margin
 
 SINGLE_TOLERANCE = SINGLE_CANCELLATION
 
 ctypedef fused Number:
     float complex
     double complex
+
+
+def single_condition(float uncertainty):
+    """The largest estimate of a condition number at which single precision can be trusted."""
+    return SINGLE_GROWTH / (uncertainty * probe_margin(uncertainty))
 
 
 cdef inline double magnitude(Number z) noexcept nogil:
@@ -40,40 +45,48 @@ cdef bint has_sound_pivots(const Number *lu, Py_ssize_t n, double tolerance) noe
     return True
 
 
-cdef bint passes_probe(float complex *lu, int n, int *pivots, double size,
-                       float complex *probe) noexcept nogil:
-    cdef int i, one = 1, info
+cdef void substitute(Number *lu, int n, int *pivots, Number *b, int k) noexcept nogil:
+    cdef int info
+    if Number is cython.floatcomplex:
+        cgetrs("N", &n, &k, lu, &n, pivots, b, &n, &info)
+    else:
+        zgetrs("N", &n, &k, lu, &n, pivots, b, &n, &info)
+
+
+cdef double probe_growth(Number *lu, int n, int *pivots, Number *probe) noexcept nogil:
+    cdef int i
     for i in range(n):
-        probe[i] = probe_element(i)
+        probe[i].real, probe[i].imag = probe_element(i).re, probe_element(i).im
     cdef double before = total_magnitude(probe, n)
-    cgetrs("N", &n, &one, lu, &n, pivots, probe, &n, &info)
-    return size * total_magnitude(probe, n) <= SINGLE_GROWTH * before
+    substitute(lu, n, pivots, probe, 1)
+    return total_magnitude(probe, n) / before
 
 
 @cython.boundscheck(False)
-def solve(Number[:, :, ::1] a, Number[:, :, ::1] b, double tolerance, double uncertainty):
-    """Solve in place, for batches of column-major matrices. Returns which were singular.
+def solve(Number[:, :, ::1] a, Number[:, :, ::1] b, double tolerance, bint estimates):
+    """Factor and solve in place, for batches of column-major matrices.
 
-    In single precision, that includes those that are too ill-conditioned to tell.
+    Returns which have an unsound pivot, and estimates of their condition numbers, or else zeros.
     """
-    cdef int n = a.shape[1], k = b.shape[1], info
+    cdef int n = a.shape[1], info
     cdef int[::1] pivots = np.empty(n, np.intc)
-    singular = np.zeros(a.shape[0], np.uint8)
-    cdef unsigned char[::1] flags = singular
+    unsound, conditions = np.zeros(a.shape[0], np.uint8), np.zeros(a.shape[0])
+    cdef unsigned char[::1] flags = unsound
+    cdef double[::1] condition = conditions
+    cdef Number[::1] probe = np.empty(n, np.asarray(a).dtype)
     cdef Py_ssize_t i
     cdef Number *lu
-    cdef double size
-    cdef float complex[::1] probe = np.empty(n, np.complex64)
     with nogil:
         for i in range(a.shape[0]):
             lu = &a[i, 0, 0]
+            if estimates:
+                condition[i] = total_magnitude(lu, a.shape[1] * n) / n
             if Number is cython.floatcomplex:
-                size = uncertainty * total_magnitude(lu, a.shape[1] * n) / n
                 cgetrf(&n, &n, lu, &n, &pivots[0], &info)
-                cgetrs("N", &n, &k, lu, &n, &pivots[0], &b[i, 0, 0], &n, &info)
-                flags[i] = not passes_probe(lu, n, &pivots[0], size, &probe[0])
             else:
                 zgetrf(&n, &n, lu, &n, &pivots[0], &info)
-                zgetrs("N", &n, &k, lu, &n, &pivots[0], &b[i, 0, 0], &n, &info)
-            flags[i] |= not has_sound_pivots(lu, n, tolerance)
-    return singular.view(bool)
+            substitute(lu, n, &pivots[0], &b[i, 0, 0], b.shape[1])
+            if estimates:
+                condition[i] *= probe_growth(lu, n, &pivots[0], &probe[0])
+            flags[i] = not has_sound_pivots(lu, n, tolerance)
+    return unsound.view(bool), conditions

@@ -11,15 +11,10 @@ import numpy as np
 from sipblas._arrays import kernels_read
 from sipblas._blocks import BLOCK_ELEMENTS, run_in_blocks
 from sipblas._dtypes import COMPLEX64, COMPLEX128, FLOAT32, KERNEL_TYPES, Array, DType, Shape
-from sipblas._operands import unbroadcast
-from sipblas._solvers import _systems, _unfused
+from sipblas._solvers import _by_scipy, _systems, _unfused
 
-# Singular is a pivot this much smaller than the terms that made it, by the precision of the input.
-_TOLERANCE = {COMPLEX64: 2.0**-40, COMPLEX128: 2.0**-49}
 # Bounds the flags of a block, one byte for each matrix, and the copy of `reg`.
 _MOST_MATRICES = 1 << 18
-# Scales whose squares leave float32 room for the normal equations, as in the kernels.
-_MODERATE = 2.0**32
 
 
 class Solution:
@@ -79,7 +74,7 @@ class Solution:
         if self._precision is not COMPLEX64:
             doubted = np.ones(out.shape[:-2], bool)
         elif self._method is None:
-            doubted = _single_by_lapack(a, b, reg, out, self._uncertainty)
+            doubted = _by_scipy.solve_in_single(a, b, reg, out, self._uncertainty)
         elif reg is not None and self._by_products:
             with np.errstate(all="ignore"):
                 doubted = _unfused.solve(
@@ -105,61 +100,12 @@ class Solution:
             index = np.unravel_index(chosen[start : start + step], batch)
             with np.errstate(all="ignore"):
                 right, shift = (None if y is None else take(y, index) for y in (b, reg))
-                x, singular = _by_lapack(take(a, index), _TOLERANCE[self._precision], right, shift)
+                x, singular = _by_scipy.solve_in_double(
+                    take(a, index), right, shift, self._precision
+                )
                 x[singular] = complex(np.nan, np.nan)
                 out[index] = x
             if self._raises and singular.any():
                 place = self._done + chosen[start + singular.argmax()]
                 self._first_singular = tuple(map(int, np.unravel_index(place, self._batch)))
                 return
-
-
-def _single_by_lapack(
-    a: Array, b: Array | None, reg: Array | None, out: Array, uncertainty: float
-) -> Array:
-    """Fill `out`, and return which matrices of it are in doubt."""
-    from sipblas._solvers._lapack import SINGLE_TOLERANCE
-
-    out[...], doubted = _by_lapack(a, SINGLE_TOLERANCE, b, reg, uncertainty)
-    doubted |= ~np.isfinite(out).all((-2, -1))
-    for array in (a, b):
-        if array is not None:
-            size = abs(unbroadcast(array, 2)).max((-2, -1))
-            doubted |= (size != 0) & ~((size > 1 / _MODERATE) & (size < _MODERATE))
-    return doubted
-
-
-def _by_lapack(
-    a: Array,
-    tolerance: float,
-    b: Array | None = None,
-    reg: Array | None = None,
-    uncertainty: float = 1,
-) -> tuple[Array, Array]:
-    """The solutions in the type of a, and which matrices are singular."""
-    from sipblas._solvers import _lapack
-
-    wide, transpose = a.shape[-2] < a.shape[-1], a.mT
-    if reg is not None:
-        gram = _product(a, transpose, conj_b=True) if wide else _product(transpose, a, conj_a=True)
-        a = gram + reg * np.eye(gram.shape[-1], dtype=a.dtype)
-        if not wide:
-            b = transpose.conj() if b is None else _product(transpose, b, conj_a=True)
-    if b is None:
-        b = np.eye(a.shape[-1], dtype=a.dtype)
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    lu, x = (np.broadcast_to(y, batch + y.shape[-2:]).mT.copy() for y in (a, b))
-    singular = _lapack.solve(
-        lu.reshape(-1, *lu.shape[-2:]), x.reshape(-1, *x.shape[-2:]), tolerance, uncertainty
-    )
-    return _product(transpose, x.mT, conj_a=True) if wide else x.mT, singular.reshape(batch)
-
-
-def _product(a: Array, b: Array, conj_a: bool = False, conj_b: bool = False) -> Array:
-    """By the BLAS under LAPACK. NumPy has its own, and the two pools' idle threads would fight."""
-    from sipblas._products import _large
-
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    out = np.empty((*batch, a.shape[-2], b.shape[-1]), a.dtype)
-    _large.matmul(a, b, out, conj_a, conj_b)
-    return out

@@ -6,8 +6,8 @@ cimport numpy as cnp
 from libcpp cimport bool as cpp_bool
 
 from sipblas._arrays cimport matrix_view
-from sipblas._kernels cimport (BY_ROWS, LONGEST_SUM, MAX_LANE_SIDE, MAX_ROW_SIDE, PIVOTING, RIDGE,
-                               Size, Systems)
+from sipblas._kernels cimport (BY_ROWS, LONGEST_SUM, MAX_PIVOTING_SIDE, MAX_RIDGE_SIDE,
+                               MAX_ROW_SIDE, PIVOTING, RIDGE, Size, Systems)
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels
 from sipblas._plain cimport are_plain, plain_result
@@ -38,13 +38,13 @@ cpdef square_method(Size count, Size n):
         return None
     # A matrix costs about 1 + 1.5 * lanes / n times as much by rows as in a full group.
     few = count * (1 + 1.5 * kernels.lanes / n) < kernels.lanes
-    return BY_ROWS if few or n * n > SMALL_ELEMENTS else PIVOTING
+    return BY_ROWS if few or n > MAX_PIVOTING_SIDE else PIVOTING
 
 
 def ridge_method(Size count, Size m, Size n, Size k):
     """The fused kernel, or None where separate products are faster."""
     cdef Size side = min(m, n)
-    if side > MAX_LANE_SIDE or m * n > (MAX_ELEMENTS if max(m, n) <= 256 else SMALL_ELEMENTS):
+    if side > MAX_RIDGE_SIDE or m * n > (MAX_ELEMENTS if max(m, n) <= 256 else SMALL_ELEMENTS):
         return None
     # Idle lanes cost as much as busy ones, which only little work can afford.
     return None if 2 * count < kernels.lanes and m * n * (side + k) > 32768 else RIDGE

@@ -81,34 +81,32 @@ void set_product(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth) 
 // The row that each lane exchanges with the pivot's row, and those rows as a set of bits.
 struct Exchange {
     Vec row;
-    uint64_t rows[2];
+    uint64_t rows;
 };
-static_assert(MAX_LANE_SIDE <= 8 * sizeof(Exchange::rows));
+static_assert(MAX_PIVOTING_SIDE <= 8 * sizeof(Exchange::rows));
 
 template <int Cols>
 INLINE void exchange_part(Lanes a, Size row, Exchange with) {
     Planar pivot[Cols];
     UNROLL
     for (int j = 0; j < Cols; j++) pivot[j] = a(row, j);
-    UNROLL
-    for (int word = 0; word < 2; word++)
-        for (uint64_t rest = with.rows[word]; rest; rest &= rest - 1) {
-            const int other = 64 * word + __builtin_ctzll(rest);
-            const Mask chosen = with.row == splat(other);
-            UNROLL
-            for (int j = 0; j < Cols; j++) {
-                const Planar was = a(other, j);
-                a(other, j) = select(chosen, pivot[j], was);
-                pivot[j] = select(chosen, was, pivot[j]);
-            }
+    for (uint64_t rest = with.rows; rest; rest &= rest - 1) {
+        const int other = __builtin_ctzll(rest);
+        const Mask chosen = with.row == splat(other);
+        UNROLL
+        for (int j = 0; j < Cols; j++) {
+            const Planar was = a(other, j);
+            a(other, j) = select(chosen, pivot[j], was);
+            pivot[j] = select(chosen, was, pivot[j]);
         }
+    }
     UNROLL
     for (int j = 0; j < Cols; j++) a(row, j) = pivot[j];
 }
 
 template <int Cols = 4>
 INLINE void exchange_rows(Lanes a, Size cols, Size row, Exchange with) {
-    if (!(with.rows[0] | with.rows[1])) return;
+    if (!with.rows) return;
     Size j = 0;
     for (; j + Cols <= cols; j += Cols) exchange_part<Cols>(a.from(0, j), row, with);
     if constexpr (Cols > 1) exchange_rows<Cols / 2>(a.from(0, j), cols - j, row, with);

@@ -30,18 +30,11 @@ INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
         with.row = larger ? splat(i) : with.row;
     }
     // Of a few rows, some lane wants nearly every one.
-    if (n <= 64 && n - j <= 4) return {with.row, {((uint64_t(1) << (n - j - 1)) - 1) << j << 1}};
+    if (n - j <= 4) return {with.row, ((uint64_t(1) << (n - j - 1)) - 1) << j << 1};
     const Mask rows = __builtin_convertvector(with.row, Mask);
-    uint64_t low = 0, high = 0;
-    if (n <= 64) {
-        UNROLL
-        for (int lane = 0; lane < LANES; lane++) low |= uint64_t(1) << rows[lane];
-    } else {
-        for (int lane = 0; lane < LANES; lane++)
-            (rows[lane] < 64 ? low : high) |= uint64_t(1) << rows[lane] % 64;
-    }
-    const uint64_t own = uint64_t(1) << j % 64;
-    return {with.row, {j < 64 ? low & ~own : low, j < 64 ? high : high & ~own}};
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) with.rows |= uint64_t(1) << rows[lane];
+    return {with.row, with.rows & ~(uint64_t(1) << j)};
 }
 
 INLINE Mask is_trusted(Lanes lu, Size j) {

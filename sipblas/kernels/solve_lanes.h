@@ -10,7 +10,7 @@ namespace {
 struct Group {
     Lanes a, b, reg, gram, out;
     Size m, n, k;
-    float uncertainty;
+    float uncertainty, probe_margin;
     PacedLookahead &ahead;
 };
 
@@ -21,12 +21,28 @@ INLINE Vec total_magnitude(Lanes a, Size rows, Size cols) {
     return total;
 }
 
+// A b in the range of a singular matrix, as that of the normal equations always is, has a moderate
+// solution and shows nothing. The probe takes the row after the Gram matrix.
+template <int N>
+INLINE Mask passes_probe(const Group &g, Lanes lu, Size n, Vec size) {
+    const Lanes probe = {g.gram.from(n, 0).data, 0, 1, 0};
+    float before = 0;
+    for (Size i = 0; i < n; i++) {
+        const Scalar element = probe_element(i);
+        probe(i, 0) = Planar{splat(element.re), splat(element.im)};
+        before += magnitude(element);
+    }
+    PacedLookahead ahead = g.ahead;
+    substitute<N>(lu, probe, n, 1, false, ahead);
+    return grew_little(size * g.probe_margin, total_magnitude(probe, n, 1), splat(before));
+}
+
 template <int N>
 INLINE Mask solve_square(const Group &g, bool inverse) {
     const Size n = N ? N : g.n;
     const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1};
     const Lanes x = {g.out.data, 0, N && inverse ? N : g.out.row, 1};
-    Exchange exchanges[N ? N : MAX_LANE_SIDE];
+    Exchange exchanges[N ? N : MAX_PIVOTING_SIDE];
     const Vec a_size = total_magnitude(a, n, n) * (g.uncertainty / n);
     Mask trusted = factor<false, N>(a, n, exchanges, g.ahead);
     if (!inverse) {
@@ -35,6 +51,7 @@ INLINE Mask solve_square(const Group &g, bool inverse) {
             exchange_rows(x, g.k, j, exchanges[j]);
         });
         trusted &= substitute<N>(a, x, n, g.k, false, g.ahead);
+        trusted &= passes_probe<N>(g, a, n, a_size) & has_room_below(b_size);
         return trusted & grew_little(a_size, total_magnitude(x, n, g.k), b_size);
     }
     for (Size i = 0; i < n; i++) {
@@ -60,16 +77,6 @@ INLINE Mask has_moderate_scale(Lanes a, Size rows, Size cols) {
     return (size == 0) | ((size > 0x1p-32f) & (size < 0x1p32f));
 }
 
-// The normal equations have a moderate solution even if they are singular, so their own b shows
-// nothing. The probe takes the row after the factors.
-Mask passes_probe(Lanes lu, Size n, Vec size, PacedLookahead ahead) {
-    const Lanes probe = lu.from(n, 0).transposed();
-    for (Size i = 0; i < n; i++) probe(i, 0) = Planar{splat(probe_element(i)), Vec{}};
-    const Vec before = total_magnitude(probe, n, 1);
-    substitute<0>(lu, probe, n, 1, false, ahead);
-    return grew_little(size, total_magnitude(probe, n, 1), before);
-}
-
 template <int N>
 INLINE Mask solve_ridge(const Group &g, bool has_b) {
     const bool wide = g.m < g.n;
@@ -89,7 +96,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
     trace *= g.uncertainty;
     trusted &= factor<true, N>(gram, side, nullptr, g.ahead);
     const Mask damped = grew_little(trace, splat(1), g.reg.data->re);
-    if (!all_of(damped)) trusted &= damped | passes_probe(gram, side, trace, g.ahead);
+    if (!all_of(damped)) trusted &= damped | passes_probe<N>(g, gram, side, trace);
 
     if (!has_b) {
         for (Size i = 0; i < side; i++)
@@ -139,6 +146,7 @@ void solve_in_lanes(const Systems &s, char *memory) {
     const Lanes gram = take_matrices(scratch, LANES, side + 1, side);
     char *staging = scratch.next;
 
+    const float margin = probe_margin(s.uncertainty);
     auto solver = solve_group<0>;
     repeat<4>([&](auto n) {
         if (side == n.VALUE + 1) solver = solve_group<n.VALUE + 1>;
@@ -157,8 +165,8 @@ void solve_in_lanes(const Systems &s, char *memory) {
         if (ridge) load_lanes(part(s.reg, 1, 1), reg, staging);
         for (Size done = 0; done < result.count; done += LANES) {
             const Size i = done / LANES;
-            const Group group = {a[i], b[i], reg[i], gram,          out[i],
-                                 s.m,  s.n,  s.k,    s.uncertainty, ahead};
+            const Group group = {a[i], b[i], reg[i],        gram,   out[i], s.m,
+                                 s.n,  s.k,  s.uncertainty, margin, ahead};
             const Mask trusted = solver(group, s.method, has_b);
             if (all_of(trusted)) continue;
             for (Size lane = 0; lane < min(result.count - done, LANES); lane++)

@@ -111,7 +111,7 @@ INLINE Size find_largest(const Scalar *numbers, Size count) {
 }
 
 struct RowSystem {
-    Size n, k;
+    Size n, k;  // k counts the probe, a last column that shows what a b in the range of a hides
     PaddedRows upper, lower, x;  // lower is transposed
     PaddedRows pivots;           // their values, their reciprocals, and the sizes of their terms
 
@@ -178,6 +178,21 @@ struct RowSystem {
         }
     }
 
+    // Both return the size of the probe.
+    INLINE Vec put_probe() const {
+        float size = 0;
+        for (Size i = 0; i < n; i++) size += magnitude(*x.at(i, k - 1) = probe_element(i));
+        return splat(size);
+    }
+    INLINE Vec take_probe() const {
+        float size = 0;
+        for (Size i = 0; i < n; i++) {
+            size += magnitude(*x.at(i, k - 1));
+            *x.at(i, k - 1) = {};
+        }
+        return splat(size);
+    }
+
     // Returns whether the result can be trusted. Without b.data, b is the identity.
     bool solve(const Matrices &a, const Matrices &b, const Matrices &out, float uncertainty) const {
         PacedLookahead ahead(Lookahead(a, b.data ? b : out, out), n);
@@ -189,24 +204,27 @@ struct RowSystem {
             for (Size i = 0; i < n; i++) x.at(i, i)->re = 1;
         }
         const Vec a_size = total_magnitude(upper, n, n) * (uncertainty / n);
-        const Vec b_size = total_magnitude(x, n, k);
+        const Vec b_size = total_magnitude(x, n, out.cols);
+        const Vec probe_size = b.data ? put_probe() : Vec{};
         factor(ahead);
         substitute();
-        copy(out, x.matrix(n, k));
-        const Vec x_size = total_magnitude(x, n, k);
-        return has_sound_pivots() &&
-               all_of(grew_little(a_size, x_size, b_size) & (x_size * 0 == 0));
+        const Vec probed_size = a_size * probe_margin(uncertainty);
+        if (b.data && !all_of(grew_little(probed_size, take_probe(), probe_size))) return false;
+        copy(out, x.matrix(n, out.cols));
+        const Vec x_size = total_magnitude(x, n, out.cols);
+        return has_sound_pivots() && all_of(grew_little(a_size, x_size, b_size) &
+                                            has_room_below(b_size) & (x_size * 0 == 0));
     }
 };
 
 INLINE Size row_scratch(const Systems &s) {
     const Size elements =
-        (2 * s.n + 3) * PaddedRows::pitch_for(s.n) + s.n * PaddedRows::pitch_for(s.k);
+        (2 * s.n + 3) * PaddedRows::pitch_for(s.n) + s.n * PaddedRows::pitch_for(s.k + 1);
     return elements * sizeof(Scalar) + 8 * CACHE_LINE;
 }
 
 void solve_by_rows(const Systems &s, char *memory) {
-    const RowSystem system({memory}, s.n, s.k);
+    const RowSystem system({memory}, s.n, s.k + (s.b.data != nullptr));
     for (Size i = 0; i < s.count; i++) {
         auto one = [&](View view, Size cols) {
             return Matrices{view, s.count, s.n, cols}.slice(i, 1);

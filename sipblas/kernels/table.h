@@ -67,14 +67,25 @@ struct Product {
 // The first two put a matrix in each lane. They round differently, so a call keeps to one.
 enum Method { PIVOTING, RIDGE, BY_ROWS };
 
-constexpr Size MAX_LANE_SIDE = 128, MAX_ROW_SIDE = 256;
+constexpr Size MAX_PIVOTING_SIDE = 64, MAX_RIDGE_SIDE = 128, MAX_ROW_SIDE = 256;
 // A pivot that is this much smaller than the terms that made it is mostly rounding error.
 constexpr float SINGLE_CANCELLATION = 0x1p-17f;
 // Now and then rounding lifts a singular matrix's pivot past that, but its solution gives it away:
 // |a| |x| / |b|, which estimates the condition number, is far above this.
 constexpr float SINGLE_GROWTH = 0x1p21f;
-// A b for that test, in no relation to any matrix: steps of the golden ratio, between -1 and 1.
-static constexpr float probe_element(Size i) { return int32_t((i + 1) * 0x9e3779b9) * 0x1p-31f; }
+// A b for that test, in no relation to any matrix. Its parts are hashed, between -1 and 1: in a
+// regular sequence, sums of some elements equal others, as the rows of a singular matrix do.
+static constexpr float probe_part(Size i) {
+    uint32_t bits = i + 1;
+    for (int round = 0; round < 3; round++) bits = (bits ^ bits >> 15) * 0x9e3779b9;
+    return int32_t(bits) * 0x1p-31f;
+}
+static constexpr Scalar probe_element(Size i) { return {probe_part(2 * i), probe_part(2 * i + 1)}; }
+// By chance the probe can have little of the direction that a matrix loses. This factor on its
+// growth covers that for errors of random sign, beyond the `uncertainty` of a Systems.
+static inline float probe_margin(float uncertainty) {
+    return uncertainty < 256 ? 16 / __builtin_sqrtf(uncertainty) : 1;
+}
 
 // `count` systems, in which a is m x n, b is m x k and out is n x k. Without b.data, b is the
 // identity and a is not wide. The shorter side of a is within the method's limit. reg is 1 x 1.
