@@ -13,6 +13,13 @@ BUILD_COPY = mkdir -p build/$1 && git ls-files | xargs cp -pu --parents -t build
 	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
 # These test the device's double, which no build of the package changes.
 PACKAGE_ONLY := --deselect tests/acl/test_double.py::test_the_double_punishes
+# With QUICK=1, the suites that repeat `make test` share out their slowest cases.
+THIRD = $(if $(QUICK),--third=$(or $(THIRD_$1),0))
+THIRD_sanitized := 1
+THIRD_oldest := 2
+THIRD_neon := 1
+THIRD_sve256 := 2
+THIRD_sve512 := 1
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -44,13 +51,13 @@ test-sanitized: build $(VENV)/test.group
 	export SIPBLAS_TIER=$$($(TIER)) && $(call BUILD_COPY,sanitized,tools/with-sanitizers) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
-	python -m pytest --capture=sys $(PACKAGE_ONLY) $(ARGS)
+	python -m pytest --capture=sys $(PACKAGE_ONLY) $(call THIRD,sanitized) $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
 test-oldest:
 	$(MAKE) VENV=build/oldest-venv PYTHON=$(OLDEST_PYTHON) build/oldest-venv/oldest.group
 	PATH=$(abspath build/oldest-venv/bin):$$PATH && \
-	$(call BUILD_COPY,oldest,clang++) && python -m pytest $(PACKAGE_ONLY) $(ARGS)
+	$(call BUILD_COPY,oldest,clang++) && python -m pytest $(PACKAGE_ONLY) $(call THIRD,oldest) $(ARGS)
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
@@ -66,7 +73,7 @@ test-npu: build $(VENV)/test.group
 test-tier-%:
 	if $(TIERS) | grep -qw $*; then python=$(BIN)/python; \
 	else python="env OPENBLAS_CORETYPE=ARMV8 tools/arm-python $(CPU_$*)"; fi; \
-	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -m "not once" $(ARGS)
+	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -m "not once" $(call THIRD,$*) $(ARGS)
 
 arm-kernels:
 	tools/arm-python cortex-a72 -c pass

@@ -1,3 +1,6 @@
+import random
+from itertools import groupby
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,6 +20,30 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=2500
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--third",
+        type=int,
+        choices=range(3),
+        help="of each test that is emulated or marked `once`, run only this third of the cases",
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    third, left_out = config.getoption("third"), set()
+    if third is None:
+        return
+    slow = [item for item in items if EMULATED or item.get_closest_marker("once")]
+    for name, group in groupby(slow, lambda item: item.originalname):
+        cases = list(group)
+        # Every third case in order could have the same value of some parameter.
+        random.Random(name).shuffle(cases)
+        left_out |= set(cases) - set(cases[third::3] or cases[:1])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture
