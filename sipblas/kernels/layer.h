@@ -47,9 +47,13 @@ void read_activations(const char *from, int format, Size n, bool normalize, floa
 }
 
 void write_projection(const float *from, Size pitch, Size sequences, Size channels,
-                      const float *bias, const float *mask, Rows to) {
+                      const float *bias, const float *mask, const Rows &to) {
     with_part(to.format, [=](auto part) {
         using Part = decltype(part);
+        // Rows lie pages apart, and stores that miss would wait for their lines one by one.
+        for (Size c = 0; c < channels; c++)
+            for (Size at = 0; at < sequences * Part::BYTES; at += CACHE_LINE)
+                prefetch<L2_CACHE>(to.data + c * to.stride, at);
         for (Size c = 0; c < channels; c += LANES)
             for_each_vector(sequences, [&](Size s, Size count) __attribute__((always_inline)) {
                 const Size width = min(channels - c, LANES);

@@ -89,7 +89,7 @@ INLINE void load_interleaved(Vec *v, Rows from, Size first, Size rows, Size star
 }
 
 template <class Engine>
-void pack_left(Rows from, Size rows, Size k, Panels to) {
+void pack_left(const Rows &from, Size rows, Size k, const Panels &to) {
     constexpr int ROWS = Engine::ROWS, SPAN = Engine::SPAN;
     with_part(from.format, [=](auto part) {
         Size row = 0;
@@ -115,7 +115,7 @@ void pack_left(Rows from, Size rows, Size k, Panels to) {
 }
 
 template <class Engine>
-void pack_right(Rows from, Size rows, Size k, Panels to) {
+void pack_right(const Rows &from, Size rows, Size k, const Panels &to) {
     constexpr int N = LANES / Engine::SPAN, WIDTH = Engine::VECTORS * Engine::SPAN;
     with_part(from.format, [=](auto part) {
         for (Size column = 0; column < to.count * WIDTH; column++) {

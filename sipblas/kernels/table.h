@@ -119,8 +119,8 @@ struct RealGemm {
     Size left_rows, right_rows;  // in one panel
     Size block_depth;            // steps of k in one block
     Size block_bytes;            // of one row in one block
-    void (*pack_left)(Rows from, Size rows, Size k, Panels to);
-    void (*pack_right)(Rows from, Size rows, Size k, Panels to);
+    void (*pack_left)(const Rows &from, Size rows, Size k, const Panels &to);
+    void (*pack_right)(const Rows &from, Size rows, Size k, const Panels &to);
     // Writes whole tiles of `out`, whose rows are `pitch` floats apart.
     void (*multiply)(Panels left, Panels right, Size blocks, float *out, Size pitch);
 };
@@ -151,7 +151,7 @@ struct Kernels {
     void (*read_activations)(const char *from, int format, Size n, bool normalize, float *to);
     // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. mask may be null.
     void (*write_projection)(const float *from, Size pitch, Size sequences, Size channels,
-                             const float *bias, const float *mask, Rows to);
+                             const float *bias, const float *mask, const Rows &to);
     // to[z] = scale * sums[z] + bias_scale * bias[z]. `to` may be `sums`.
     void (*write_pair)(const float *sums, float scale, const float *bias, float bias_scale,
                        Size channels, char *to, int format);
