@@ -325,6 +325,18 @@ def test_one_matrix_with_many_right_hand_sides(rng, n, k):
 
 
 @every_solver
+def test_one_small_matrix_fills_any_out(rng, solver):
+    a, b, out = (random(rng, (4, 4), np.complex64) for _ in range(3))
+    clean = bits(solver(a, b, workers=1))
+    assert solver(a, b, out=out) is out
+    assert bits(out) == bits(solver(a, b, out=out.T)) == clean
+    assert bits(solver(copy := a.copy(), b, out=copy)) == clean
+    assert bits(solver(a, copy := b.copy(), out=copy)) == clean
+    with pytest.raises(np.linalg.LinAlgError):
+        solver(np.ones_like(a), b, out=out)
+
+
+@every_solver
 def test_in_place_and_on_many_threads(rng, solver):
     a, b = (random(rng, (300 if EMULATED else 3000, 5, 5), np.complex64) for _ in range(2))
     clean = bits(solver(a, b, workers=1))

@@ -53,8 +53,8 @@ def inv_batched(
     >>> bool((inverses[0] == [[0, 0.5], [-1j, 0]]).all()), bool(np.isnan(inverses[1]).all())
     (True, True)
     """
-    if _are_defaults(errors, out, dtype, workers):
-        plain = _systems.solve_if_plain(a, None)
+    if _are_defaults(errors, dtype, workers):
+        plain = _systems.solve_if_plain(a, None, out)
         if plain is not None:
             return plain
     return _solve(Operands(a=a), None, errors, out, dtype, workers)
@@ -91,8 +91,8 @@ def solve_batched(
     >>> sipblas.solve_batched(a, np.array([2, 1 + 1j], np.complex64))
     array([1.+0.j, 0.+1.j], dtype=complex64)
     """
-    if b is not None and _are_defaults(errors, out, dtype, workers):
-        plain = _systems.solve_if_plain(a, b)
+    if b is not None and _are_defaults(errors, dtype, workers):
+        plain = _systems.solve_if_plain(a, b, out)
         if plain is not None:
             return plain
     return _solve(Operands(a=a, b=b), None, errors, out, dtype, workers)
@@ -143,8 +143,8 @@ def ridge_batched(
     return _solve(operands, reg, errors, out, dtype, workers)
 
 
-def _are_defaults(errors: str, out: Any, dtype: Any, workers: int | None) -> bool:
-    return out is dtype is workers is None and isinstance(errors, str) and errors == "raise"
+def _are_defaults(errors: str, dtype: Any, workers: int | None) -> bool:
+    return dtype is workers is None and isinstance(errors, str) and errors == "raise"
 
 
 def _solve(

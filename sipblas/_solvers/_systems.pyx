@@ -116,7 +116,7 @@ def solve(method, a, b, reg, out, workers, uncertainty):
     return fill(method, a, b, reg, out, workers, uncertainty)[..., 0, 0]
 
 
-def solve_if_plain(a, b):
+def solve_if_plain(a, b, out):
     """a^-1 b for a few plain matrices with the same batch axes and none in doubt, or None."""
     right = a if b is None else b
     if not are_plain(a, right) or a.ndim < 2 or a.shape[:-1] != right.shape[:-1]:
@@ -124,6 +124,8 @@ def solve_if_plain(a, b):
     m, n = a.shape[-2:]
     if m != n or right.size > SMALL_ELEMENTS or a.size > SMALL_ELEMENTS:
         return None
-    result = plain_result(right.shape, None, a, right, False)
+    result = plain_result(right.shape, out, a, right, False)
+    if result is None:
+        return None
     doubted = fill(square_method(a.size // (n * n), n), a, b, None, result, None, 1)
     return None if 1 in doubted.tobytes() else result
