@@ -6,7 +6,7 @@ from libc.stdlib cimport labs
 from sipblas._arrays cimport format_of, source_format_of
 from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_real
 from sipblas._machine._threads cimport run_tasks, thread_count
-from sipblas._machine._tiers cimport kernels
+from sipblas._machine._tiers cimport kernels, streams
 from sipblas._plain cimport are_plain, plain_result
 from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
                             start_walk)
@@ -182,7 +182,7 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
     cdef Axis *axes[3]
     axes[2] = &job.walk.axes[job.walk.ndim - 1]
     # A result that is also an input is in the cache already.
-    job.stream = (cnp.PyArray_NBYTES(out) >= STREAM_BYTES and axes[2].size >= STREAM_ROW
+    job.stream = (streams and cnp.PyArray_NBYTES(out) >= STREAM_BYTES and axes[2].size >= STREAM_ROW
                   and job.walk.data[X] != out.data)
     cdef bint short_rows = scales_short_rows(job, axes[2])
     cdef bint direct = short_rows or has_direct_rows(job, axes[2])

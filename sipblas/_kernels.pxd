@@ -93,6 +93,7 @@ cdef extern from "kernels/table.h" namespace "sipblas" nogil:
         MAX_TIERS
 
     int runnable_tiers(Tier *)
+    bint streaming_pays()
 
 
 cdef inline Size ceil_div(Size a, Size b) noexcept nogil:

@@ -2,3 +2,4 @@ from sipblas._kernels cimport Kernels
 
 
 cdef const Kernels *kernels
+cdef bint streams

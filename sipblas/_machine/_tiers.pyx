@@ -2,7 +2,7 @@
 
 import os
 
-from sipblas._kernels cimport MAX_TIERS, Size, Tier, runnable_tiers
+from sipblas._kernels cimport MAX_TIERS, Size, Tier, runnable_tiers, streaming_pays
 
 cdef Tier[MAX_TIERS] tiers
 RUNNABLE = tuple([tiers[i].name.decode() for i in range(runnable_tiers(tiers))])
@@ -13,6 +13,7 @@ if ACTIVE not in RUNNABLE:
         f"{', '.join(RUNNABLE)}; name one of them, or unset it to get the best"
     )
 kernels = tiers[<int>RUNNABLE.index(ACTIVE)].kernels
+streams = streaming_pays()
 
 
 def spin(Size rounds, bint bfloat16):

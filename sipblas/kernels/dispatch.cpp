@@ -1,4 +1,4 @@
-// Which tiers this CPU can run. Compiled for the baseline of the architecture.
+// What this CPU can run, and what suits it. Compiled for the baseline of the architecture.
 #include "table.h"
 
 #if defined(__aarch64__) && defined(__linux__)
@@ -38,6 +38,15 @@ int runnable_tiers(Tier *tiers) {
 #endif
 #endif
     return count;
+}
+
+bool streaming_pays() {
+#if defined(__x86_64__)
+    // Skylake's server cores, the only ones with AVX-512 but not VBMI, stream slowly.
+    return !__builtin_cpu_supports("avx512f") || __builtin_cpu_supports("avx512vbmi");
+#else
+    return true;
+#endif
 }
 
 }  // namespace sipblas

@@ -67,7 +67,7 @@ INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {
     const Size to_boundary = -uintptr_t(out) % BYTES;
     Size i = n < 16 * TURN ? 0 : to_boundary / Out::BYTES;
     fill_end(0, i);
-    if (STREAMING_PAYS && stream && i * Out::BYTES == to_boundary) {
+    if (stream && i * Out::BYTES == to_boundary) {
         for (; i + TURN <= n; i += TURN)
             repeat<TURN_VECTORS>([&](auto v) __attribute__((always_inline)) {
                 Out::Part::store_streaming(out + i * Out::BYTES + v.VALUE * BYTES, compute(i, v));

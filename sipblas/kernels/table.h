@@ -170,4 +170,7 @@ constexpr int MAX_TIERS = 8;
 // Lists the tiers that this CPU can run, best last, and returns their number.
 int runnable_tiers(Tier *tiers);
 
+// Whether this CPU writes a long result faster past its caches than through them.
+bool streaming_pays();
+
 }  // namespace sipblas

@@ -22,8 +22,6 @@ constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;
 #else
 // The older cores are short of issue slots, and this tile has the fewest loads.
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;
-// They also stream more slowly than they write to prefetched lines.
-#define SIPBLAS_SLOW_STREAMING
 #endif
 
 INLINE __mmask16 first_lanes(Size n) { return _bzhi_u32(0xffff, n); }

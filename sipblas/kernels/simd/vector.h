@@ -12,7 +12,7 @@
 //
 // It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes,
 // load_duplicating or subtract_add, and say so with a macro. With SIPBLAS_SEPARATE_HALVES, shuffles
-// across the middle of a vector are avoided, and with SIPBLAS_SLOW_STREAMING, `stream` is.
+// across the middle of a vector are avoided.
 // SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
@@ -192,12 +192,6 @@ INLINE void for_each_vector(Size n, Body body) {
     for (; i + Step <= n; i += Step) body(i, Step);
     if (i < n) body(i, n - i);
 }
-
-#ifdef SIPBLAS_SLOW_STREAMING
-constexpr bool STREAMING_PAYS = false;
-#else
-constexpr bool STREAMING_PAYS = true;
-#endif
 
 #ifdef SIPBLAS_STRONG_PREFETCHER
 constexpr bool STRONG_PREFETCHER = true;
