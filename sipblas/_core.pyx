@@ -27,8 +27,11 @@ cdef enum:
     CROSSING = 128
     # A larger result would leave the caches before anyone read it.
     STREAM_BYTES = 16 << 20
-    # Each streamed row ends in a fence.
+    # Each streamed row of a tile ends in a fence, which waits for memory.
     STREAM_ROW = 1024
+    STREAM_TILE = 1 << 17
+    # So that a thread that is done early finds some left.
+    TILES_PER_THREAD = 8
     # Up to here the GIL costs more to release and regain than the product takes.
     TINY = 2048
 
@@ -186,7 +189,10 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
                   and job.walk.data[X] != out.data)
     cdef bint short_rows = scales_short_rows(job, axes[2])
     cdef bint direct = short_rows or has_direct_rows(job, axes[2])
-    cdef Size room = DIRECT_TILE if direct else STAGED_TILE
+    cdef Size size = cnp.PyArray_SIZE(out), room = DIRECT_TILE if direct else STAGED_TILE
+    cdef int threads = thread_count(workers, size * (1.0 if direct else 2.0))
+    if direct and job.stream:
+        room = max(room, min(size // (threads * TILES_PER_THREAD), <Size>STREAM_TILE))
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
     cut(axes[2], 2, room // (min(axes[1].size, CROSSING) if axes[1] else 1) // 16 * 16, 16)
     cdef bint crosses = axes[1] != NULL
@@ -205,7 +211,6 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
         for role in range(3):
             job.views[i].stride[role] = axes[role].stride[i]
 
-    cdef int threads = thread_count(workers, cnp.PyArray_SIZE(out) * (1.0 if direct else 2.0))
     if direct:
         run_tasks(scale_short_rows if short_rows else operate_on_rows, job, count_tiles(&job.walk),
                   threads, 0)

@@ -56,15 +56,16 @@ INLINE RunReader<Type> repeating_reader(const Run &run, Size n, Vec (&room)[TURN
 template <class Out, class Compute>
 INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {
     constexpr Size TURN = TURN_VECTORS * PAIRS, BYTES = PAIRS * Out::BYTES;
-    auto fill_end = [&](Size i, Size end) {
+    // Were this a call, `compute` would live in memory, and be read again after every store.
+    auto fill_end = [&](Size i, Size end) __attribute__((always_inline)) {
         for (; i < end; i += PAIRS) {
             const Size count = min(end - i, PAIRS);
             Out::store(out + i * Out::BYTES, compute(i, count), count);
         }
     };
 
-    // A store across two cache lines costs double, and a streaming one must be aligned.
-    const Size to_boundary = -uintptr_t(out) % BYTES;
+    // A store across two cache lines costs double, and streaming is fast only for whole lines.
+    const Size to_boundary = -uintptr_t(out) % CACHE_LINE;
     Size i = n < 16 * TURN ? 0 : to_boundary / Out::BYTES;
     fill_end(0, i);
     if (stream && i * Out::BYTES == to_boundary) {

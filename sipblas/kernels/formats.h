@@ -44,10 +44,11 @@ INLINE Vector swap_byte_pairs(Vector v) {
     return Vector(Pairs(v) << 8 | Pairs(v) >> 8);
 }
 
+using Integers = decltype(Vec{} < Vec{});
+
 // The low Bits of each word, as a signed integer.
 template <int Bits>
 INLINE Vec from_integer(Words v) {
-    using Integers = decltype(Vec{} < Vec{});
     return __builtin_convertvector(Integers(v << (32 - Bits)) >> (32 - Bits), Vec);
 }
 INLINE Vec from_int16(Shorts v) { return from_integer<16>(extend(v)); }
@@ -77,7 +78,8 @@ struct BytePairs {
     static constexpr Size BYTES = 2;
     static INLINE Vec load(const void *from, Size n = PAIRS) {
 #ifdef SIPBLAS_EXTEND_BYTES
-        return from_integer<8>(extend_bytes(load_shorts(from, n)) ^ Centre);
+        const Words offset_binary = extend_bytes(load_shorts(from, n)) ^ (128 - Centre);
+        return __builtin_convertvector(Integers(offset_binary) - 128, Vec);
 #else
         const Words pairs = extend(load_shorts(from, n));
         return from_integer<8>(Words(zip_low(Vec(pairs), Vec(pairs >> 8))) ^ Centre);
