@@ -11,7 +11,8 @@ from benchmarks.data import COMPLEX32, COMPLEX64, random, relative_error, rng, s
 from benchmarks.harness import Call, Case, Contest
 from sipblas import blas
 
-N = 2**25
+# One is far beyond the caches. The other is the subcarriers of one symbol, where the call counts.
+LONG, SHORT = 2**25, 3276
 CHUNK = 2**17
 
 
@@ -19,35 +20,39 @@ def parts(array: np.ndarray) -> torch.Tensor:
     return torch.view_as_real(tensor(array))
 
 
-def cast(source: np.dtype, target: np.dtype) -> Contest:
-    x, out = random((N,), source), random((N,), target)
+def cast(source: np.dtype, target: np.dtype, n: int) -> Contest:
+    x, out = random((n,), source), random((n,), target)
+    tx, tout = parts(x), parts(out)
     return Contest(
         lambda: sipblas.cast(x, target, out=out),
-        {"numpy": lambda: np.copyto(out, x), "torch": lambda: parts(out).copy_(parts(x))},
+        {"numpy": lambda: np.copyto(out, x), "torch": lambda: tout.copy_(tx)},
         lambda result: relative_error(sample(result), sample(x)),
         1e-3,
         traffic=x.nbytes + out.nbytes,
     )
 
 
-def from_iq(source: str, target: np.dtype) -> Contest:
-    samples = np.resize(rng.integers(0, 128, 1_000_003).astype(source), (N, 2))
-    out = random((N,), target)
+def from_iq(source: str, target: np.dtype, n: int) -> Contest:
+    samples = np.resize(rng.integers(0, 128, 1_000_003).astype(source), (n, 2))
+    out = random((n,), target)
+    column, tout, pairs = out[:, None], parts(out), parts(out).numpy()
     centre, scale = 128 * (source == "u1"), 2.0 ** (1 - 8 * samples.itemsize)
 
     def in_torch() -> None:
-        for start in range(0, N, CHUNK):
+        for start in range(0, n, CHUNK):
             block = samples[start : start + CHUNK].astype(
                 samples.dtype.newbyteorder("="), copy=False
             )
             block = torch.from_numpy(block)
-            torch.mul(
-                block - 128.0 if centre else block, scale, out=parts(out[start : start + CHUNK])
-            )
+            torch.mul(block - 128.0 if centre else block, scale, out=tout[start : start + CHUNK])
+
+    def in_numpy() -> None:
+        centred = samples - np.float32(centre) if centre else samples
+        np.multiply(centred, np.float32(scale), out=pairs)
 
     return Contest(
-        lambda: sipblas.from_iq(samples, out=out[:, None]),
-        {"torch": in_torch},
+        lambda: sipblas.from_iq(samples, out=column),
+        {"numpy": in_numpy, "torch": in_torch},
         lambda result: relative_error(
             sample(result)[:, 0], (sample(samples) - centre) @ [scale, scale * 1j]
         ),
@@ -59,16 +64,17 @@ def from_iq(source: str, target: np.dtype) -> Contest:
 def widened(reduce: Call, *arrays: np.ndarray) -> Call:
     """PyTorch has no complex32 reductions, so it widens chunks that stay in the cache."""
 
+    chunks = list(zip(*(parts(array).split(CHUNK) for array in arrays), strict=True))
+
     def run() -> complex:
-        chunks = zip(*(parts(array).split(CHUNK) for array in arrays), strict=True)
         return sum(reduce(*(torch.view_as_complex(x.float()) for x in chunk)) for chunk in chunks)
 
     return run
 
 
-def level1(name: str) -> Contest:
-    x, y = random((N,), COMPLEX32), random((N,), COMPLEX32)[::-1].copy()
-    before, tx, ty = sample(y), tensor(x), tensor(y)
+def level1(name: str, n: int) -> Contest:
+    x, y = random((n,), COMPLEX32), random((n,), COMPLEX32)[::-1].copy()
+    before, tx, ty, unit = sample(y), tensor(x), tensor(y), COMPLEX32.type(1j)
     ours, peer, passes, exact = {
         "hcscal": (lambda: blas.hcscal(1j, y), lambda: ty.mul_(1j), 2, lambda: 1j * before),
         "hcaxpy": (
@@ -90,9 +96,16 @@ def level1(name: str) -> Contest:
             lambda: np.linalg.norm(wide(x)),
         ),
     }[name]
+    # NumPy's own sums in complex32 are wrong.
+    in_numpy = {
+        "hcscal": lambda: np.multiply(y, unit, out=y),
+        "hcaxpy": lambda: np.add(y, x * unit, out=y),
+        "hcdotc": lambda: np.vdot(x.astype(COMPLEX64), y.astype(COMPLEX64)),
+        "hcnrm2": lambda: np.linalg.norm(x.astype(COMPLEX64)),
+    }[name]
     return Contest(
         ours,
-        {"torch": peer},
+        {"numpy": in_numpy, "torch": peer},
         lambda result: relative_error(sample(result) if np.ndim(result) else result, exact()),
         1e-3,
         traffic=passes * x.nbytes,
@@ -100,14 +113,14 @@ def level1(name: str) -> Contest:
 
 
 def cases() -> Iterator[Case]:
-    for source, target in [(COMPLEX64, COMPLEX32), (COMPLEX32, COMPLEX64)]:
-        yield Case(f"cast {source} to {target}", None, partial(cast, source, target), 0.8)
-    for source, target in [
-        ("<i2", COMPLEX32),
-        (">i2", COMPLEX32),
-        ("<i2", COMPLEX64),
-        ("u1", COMPLEX32),
-    ]:
-        yield Case(f"from_iq {source} to {target}", None, partial(from_iq, source, target), 0.8)
-    for name in ("hcscal", "hcaxpy", "hcdotc", "hcnrm2"):
-        yield Case(name, None, partial(level1, name), 0.8)
+    casts = [(COMPLEX64, COMPLEX32), (COMPLEX32, COMPLEX64)]
+    captures = [("<i2", COMPLEX32), (">i2", COMPLEX32), ("<i2", COMPLEX64), ("u1", COMPLEX32)]
+    builds = {
+        **{f"cast {a} to {b}": partial(cast, a, b) for a, b in casts},
+        **{f"from_iq {a} to {b}": partial(from_iq, a, b) for a, b in captures},
+        **{name: partial(level1, name) for name in ("hcscal", "hcaxpy", "hcdotc", "hcnrm2")},
+    }
+    for name, build in builds.items():
+        yield Case(name, None, partial(build, LONG), 0.8)
+    for name, build in builds.items():
+        yield Case(f"{name}, {SHORT}", None, partial(build, SHORT))

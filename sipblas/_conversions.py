@@ -42,6 +42,8 @@ def cast(
     >>> complex(sipblas.cast(x, sipblas.complex32, scale=1e-3)[0])
     (1000+500j)
     """
+    if workers is None and (plain := _core.scale_if_plain(scale, x, out, dtype, False)) is not None:
+        return plain
     operands = Operands(x=x)
     [x] = operands.arrays
     factor, workers = as_scalar("scale", scale), resolve_workers(workers)
@@ -99,15 +101,20 @@ def from_iq(
     array([0.5-1.j], dtype=complex64)
     """
     array = as_array("samples", samples)
+    if scale is None:
+        scale = 1 if array.dtype.kind == "f" else 2.0 ** (1 - 8 * array.itemsize)
+    if dtype is COMPLEX32 and out is not None:
+        dtype = None
+    if workers is None:
+        plain = _core.scale_if_plain(scale, samples, out, dtype, True)
+        if plain is not None:
+            return plain
     _dtypes.checked("the dtype of samples", array.dtype, _SAMPLE_TYPES)
     require_ndim("samples", array, "2 * n")
     if array.shape[-1] % 2:
         raise ValueError(f"samples must have an even last axis, I and Q in turn, got {array.shape}")
-    if scale is None:
-        scale = 1 if array.dtype.kind == "f" else 2.0 ** (1 - 8 * array.itemsize)
     factor, workers = as_scalar("scale", scale), resolve_workers(workers)
     shape = (*array.shape[:-1], array.shape[-1] // 2)
-    dtype = None if dtype is COMPLEX32 else dtype
     result = Result(shape, out, dtype, COMPLEX32, COMPLEX_TYPES, samples)
     if array.size == 0:
         return result.finish()

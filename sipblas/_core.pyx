@@ -7,9 +7,12 @@ from sipblas._arrays cimport format_of, source_format_of
 from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_real
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels, streams
-from sipblas._plain cimport are_plain, plain_result
+from sipblas._plain cimport are_plain, is_plain_scalar, plain_result
 from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
                             start_walk)
+
+from sipblas._arrays import PAIR_TYPES, SOURCE_TYPES
+from sipblas._dtypes import PLAIN_TYPES
 
 cnp.import_array()
 
@@ -248,7 +251,8 @@ def mul_if_plain(x, y, out, bint conj):
     """The product of plain arrays of one shape, or None."""
     if not (are_plain(x, y) and cnp.PyArray_SAMESHAPE(x, y)):
         return None
-    cdef cnp.ndarray left = x, right = y, result = plain_result(x.shape, out, x, y, True)
+    cdef cnp.ndarray left = x, right = y
+    cdef cnp.ndarray result = plain_result(x.shape, out, x, y, left.descr, True)
     if result is None:
         return None
     cdef Size size = cnp.PyArray_SIZE(left)
@@ -267,7 +271,36 @@ def colwise_mul_if_plain(mat, vec, out):
     if not (are_plain(mat, vec) and cnp.PyArray_NDIM(vec) and mat.shape[:-1] == vec.shape):
         return None
     column = vec[..., None]
-    result = plain_result(mat.shape, out, mat, column, True)
+    result = plain_result(mat.shape, out, mat, column, mat.dtype, True)
     if result is not None:
         mul(mat, column, result, False, None)
     return result
+
+
+def scale_if_plain(alpha, x, out, dtype, bint pairs):
+    """alpha * x for a contiguous array, or None. With `pairs`, its last axis is I and Q in turn."""
+    if not (cnp.PyArray_CheckExact(x) and cnp.PyArray_IS_C_CONTIGUOUS(x) and cnp.PyArray_SIZE(x)
+            and x.dtype in (PAIR_TYPES if pairs else SOURCE_TYPES) and is_plain_scalar(alpha)):
+        return None
+    if dtype is None and cnp.PyArray_CheckExact(out):
+        dtype = out.dtype
+    if not (type(dtype) is type or isinstance(dtype, cnp.dtype)) or dtype not in PLAIN_TYPES:
+        return None
+    cdef tuple shape = x.shape
+    if pairs:
+        if not shape or shape[-1] % 2:
+            return None
+        shape = (*shape[:-1], shape[-1] // 2)
+    result = plain_result(shape, out, x, x, PLAIN_TYPES[dtype], not pairs)
+    if result is not None:
+        scale(alpha, x[..., ::2] if pairs else x, result, None, pairs)
+    return result
+
+
+def axpy_if_plain(double complex alpha, x, y):
+    """y += alpha * x for plain arrays of one shape. Returns y, or None."""
+    if not are_plain(x, y) or plain_result(x.shape, y, x, x, x.dtype, True) is None:
+        return None
+    if alpha != 0:
+        axpy(alpha, x, y)
+    return y

@@ -33,6 +33,8 @@ REAL_TYPES = frozenset([BFLOAT16, FLOAT16, FLOAT32])
 COMPLEX_TYPES = frozenset([COMPLEX32, BCOMPLEX32, COMPLEX64, COMPLEX128])
 # The kernels read these in place, and other types after NumPy has converted them.
 KERNEL_TYPES = frozenset([*REAL_TYPES, COMPLEX32, BCOMPLEX32, COMPLEX64])
+# The complex ones among them, by the two usual ways to ask for each.
+PLAIN_TYPES = {key: dtype for dtype in KERNEL_TYPES - REAL_TYPES for key in (dtype, dtype.type)}
 
 _MADE_COMPLEX = {FLOAT16: COMPLEX32, BFLOAT16: BCOMPLEX32, FLOAT32: COMPLEX64}
 

@@ -19,15 +19,19 @@ cdef inline bint are_plain(x, y) except -1:
     return format >= 0 and is_complex(format)
 
 
+cdef inline bint is_plain_scalar(value) except -1:
+    return type(value) in (float, complex) or (type(value) is int and abs(value) < 1 << 30)
+
+
 cdef inline cnp.ndarray plain_result(tuple shape, out, cnp.ndarray x, cnp.ndarray y,
-                                     bint elementwise):
-    """A new array, or `out` if it is contiguous, like x, and safe to fill; or None."""
+                                     cnp.dtype dtype, bint elementwise):
+    """A new array, or `out` if it is contiguous, like that one, and safe to fill; or None."""
     if out is None:
-        return empty(shape, x.descr)
+        return empty(shape, dtype)
     if not cnp.PyArray_CheckExact(out):
         return None
     cdef cnp.ndarray array = <cnp.ndarray>out
-    if (array.descr is x.descr and cnp.PyArray_IS_C_CONTIGUOUS(array)
+    if (array.descr is dtype and cnp.PyArray_IS_C_CONTIGUOUS(array)
             and cnp.PyArray_ISWRITEABLE(array) and out.shape == shape
             and (are_far_apart(x, array) or (elementwise and is_same_view(x, array)))
             and (are_far_apart(y, array) or (elementwise and is_same_view(y, array)))):

@@ -1,6 +1,7 @@
 """Each routine beside its SciPy twin, with the same arguments."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -158,6 +159,31 @@ def test_axpy_with_overlap(rng):
     assert bits(blas.hcaxpy(y, y, n=199, offy=1)) == bits(expected)
 
 
+@every_layout
+@pytest.mark.parametrize("a", [0, 1, 0.5 + 1j])
+def test_whole_vectors_give_the_same_bits_with_and_without_n(rng, layout, a):
+    x, y = (random(rng, 101, complex32) for _ in range(2))
+    for routine in (blas.hcdotu, blas.hcdotc):
+        assert routine(layout(x), y) == routine(x, y, n=101)
+    assert blas.hcnrm2(layout(x)) == blas.hcnrm2(x, n=101)
+    x[7] = np.inf
+    for update in (partial(blas.hcaxpy, layout(x), a=a), partial(blas.hcscal, a)):
+        target = layout(y.copy())
+        assert update(target) is target
+        assert bits(target) == bits(update(y.copy(), n=101))
+        frozen = np.frombuffer(y.tobytes(), complex32)
+        assert bits(update(frozen)) == bits(target) and bits(frozen) == bits(y)
+
+
+def test_whole_vectors_that_overlap_or_differ_in_length(rng):
+    y = random(rng, 200, complex32)
+    expected = blas.hcaxpy(y[:-1].copy(), y[1:].copy())
+    assert bits(blas.hcaxpy(y[:-1], y[1:])) == bits(expected)
+    for name in ("hcaxpy", "hcdotc"):
+        compare(name, y[:1].copy(), y)
+        compare(name, y, y[:1].copy())
+
+
 @every_side
 def test_every_length_between_guard_pages(rng, side):
     for n in range(1, 70):
@@ -186,6 +212,7 @@ def test_a_dot_product_has_the_same_bits_in_any_layout(rng):
         (lambda x: blas.hcscal(2, x, incx=0), ValueError, "incx must not be 0"),
         (lambda x: blas.hcaxpy(x, x, offy=-1), ValueError, "offy must not be negative"),
         (lambda x: blas.hcnrm2(x, n=-1), ValueError, "n must not be negative"),
+        (lambda x: blas.hcscal(2, x, offx=0.0), TypeError, "offx must be an integer"),
         (lambda x: blas.hcnrm2(x, n=1.5), TypeError, "n must be an integer"),
         (lambda x: blas.hcgemm(1, x[None, None], x), ValueError, "use a batched routine"),
         (lambda x: blas.hcgemm(1, x, x, trans_b=3), ValueError, "trans_b must be"),

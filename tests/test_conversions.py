@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -102,6 +104,7 @@ def test_samples_may_be_converted_in_place():
         (np.ones(3, np.int8), {}, ValueError, "even last axis"),
         (np.int8(1), {}, ValueError, "samples must have shape"),
         (np.ones(2, np.int8), {"dtype": np.float32}, TypeError, "dtype must be one of"),
+        (np.ones(2, np.int8), {"scale": 10**400}, ValueError, "scale must fit double precision"),
         (np.ones(2, np.int8), {"scale": [1, 2]}, ValueError, "scale must be a scalar"),
     ],
 )
@@ -143,10 +146,39 @@ def test_any_cast(rng, shape, source, dtype, scale, layout, out_layout):
 
 
 @pytest.mark.once
-def test_streamed_results(rng):
-    samples = np.resize(all_samples(">i2"), 2**22 + 6)
-    out = np.zeros(2**21 + 4, np.complex64)[1:]
-    assert np.array_equal(from_iq(samples, out=out), sigmf(samples))
+@pytest.mark.parametrize("dtype", [complex32, np.complex64], ids=lambda t: t.__name__)
+def test_streamed_results_from_every_place_in_a_cache_line(dtype):
+    values, itemsize = all_samples(">i2")[:-2], np.dtype(dtype).itemsize
+    n = 2**24 // itemsize + 3
+    samples, expected = np.resize(values, 2 * n), np.resize(sigmf(values).astype(dtype), n)
+    for start in range(0, 64, 6):
+        memory = np.zeros(n * itemsize + 64, np.uint8)
+        out = memory[start : start + n * itemsize]
+        from_iq(samples, out=out.view(dtype), workers=1 + start % 5)
+        assert np.array_equal(out, expected.view(np.uint8))
+        assert not memory[:start].any() and not memory[start + out.size :].any()
+
+
+@pytest.mark.parametrize("convert", [cast, from_iq])
+@pytest.mark.parametrize("dtype", [complex32, np.dtype(bcomplex32), np.complex64, None], ids=str)
+@pytest.mark.parametrize("scale", [1, 0.1, 2 - 1j])
+def test_the_shortcut_gives_the_bits_of_the_general_way(rng, convert, dtype, scale):
+    sources = SAMPLE_TYPES if convert is from_iq else [*COMPLEX, ">c8", "f2", "f4"]
+    for source, shape in itertools.product(sources, [(2,), (3, 1, 70)]):
+        x = rng.integers(0, 128, shape).astype(float).astype(source)
+        plain, general = (convert(x, dtype, scale=scale, workers=w) for w in (None, 1))
+        assert (plain.shape, plain.dtype) == (general.shape, general.dtype)
+        out = np.zeros_like(general)
+        assert convert(x, dtype, scale=scale, out=out) is out
+        assert bits(plain) == bits(out) == bits(general)
+
+
+def test_an_out_that_overlaps_a_narrower_input():
+    memory = np.arange(4000, dtype=np.float16)
+    x, samples = memory.view(complex32)[:1000], memory.view(np.int8)[:2000]
+    for convert, source in [(cast, x), (from_iq, samples)]:
+        expected = convert(source, np.complex64)
+        assert bits(convert(source, None, out=memory.view(np.complex64))) == bits(expected)
 
 
 @pytest.mark.parametrize("dtype", [complex32, bcomplex32], ids=lambda t: t.__name__)

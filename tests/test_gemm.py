@@ -135,8 +135,8 @@ def test_groups_gathered_from_a_last_batch_axis(rng, dtype, m, n, k):
 @every_complex
 @pytest.mark.parametrize("trans", ["NN", "CT", "TC"])
 def test_the_shortcut_for_plain_arrays_gives_the_bits_of_the_general_way(rng, dtype, trans):
-    options = {"trans_a": trans[0], "trans_b": trans[1]}
-    for (m, n, k), batch in itertools.product(SHAPES, [(), (2, 3)]):
+    for (m, n, k), (batch, alpha) in itertools.product(SHAPES, [((), 1), ((2, 3), 0.5 + 1j)]):
+        options = {"alpha": alpha, "trans_a": trans[0], "trans_b": trans[1]}
         a, b = stored(rng, batch, m, k, trans[0], dtype), stored(rng, batch, k, n, trans[1], dtype)
         plain, general = (gemm_batched(a, b, workers=w, **options) for w in (None, 1))
         assert (plain.shape, plain.dtype) == (general.shape, general.dtype)

@@ -47,6 +47,19 @@ def test_out_may_be_x(dtype):
     assert wide(x).tolist() == [-1, 3 + 4j]
 
 
+@every_complex
+@pytest.mark.parametrize("trans", "NTC")
+def test_the_shortcut_for_plain_arrays_gives_the_bits_of_the_general_way(rng, dtype, trans):
+    for *batch, m, n in [(1, 1), (9, 4), (19, 4, 4), (2, 3, 17, 33)]:
+        a = random(rng, (*batch, *((m, n) if trans == "N" else (n, m))), dtype)
+        x, out = random(rng, (*batch, n), dtype), np.full((*batch, m), np.nan, dtype)
+        options = {"alpha": 0.5 + 1j, "trans": trans}
+        plain, general = (gemv_batched(a, x, workers=w, **options) for w in (None, 1))
+        assert (plain.shape, plain.dtype) == (general.shape, general.dtype)
+        assert gemv_batched(a, x, out=out, **options) is out
+        assert bits(plain) == bits(out) == bits(general)
+
+
 @pytest.mark.parametrize("n", [3000, 900])
 def test_sums_are_not_half_precision(n):
     a = np.full((3, n), 3, complex32)

@@ -114,9 +114,13 @@ def gemv_batched(
     >>> sipblas.gemv_batched(a, np.array([1, 1j], np.complex64))
     array([-1.+0.j,  3.+4.j], dtype=complex64)
     """
+    transpose, conj = _shapes.operation("trans", trans)
+    if y is None and dtype is None and workers is None:
+        plain = _batched.gemv_if_plain(a, x, out, alpha, beta, transpose, conj)
+        if plain is not None:
+            return plain
     operands = Operands(a=a, x=x) if y is None else Operands(a=a, x=x, y=y)
     a, x, *addend = operands.arrays
-    transpose, conj = _shapes.operation("trans", trans)
     shape = _shapes.gemv(a, x, transpose, *addend)
     scalars = _shapes.scalars(alpha, beta, "y", y)
     result = operands.result(shape, out, dtype)

@@ -25,3 +25,6 @@ def gemm(
     conj_b: bool,
     workers: int | None,
 ) -> None: ...
+def gemv_if_plain(
+    a: Any, x: Any, out: Any, alpha: Any, beta: Any, transpose: bool, conj: bool
+) -> Array | None: ...

@@ -6,7 +6,7 @@ from sipblas._arrays cimport matrix_view
 from sipblas._kernels cimport LONGEST_SUM, Product, Scalar, Size, ceil_div
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport kernels
-from sipblas._plain cimport are_plain, plain_result
+from sipblas._plain cimport are_plain, is_plain_scalar, plain_result
 from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
                             cut, locate, share_out, start_walk)
 
@@ -109,8 +109,8 @@ cpdef gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double 
 
 def gemm_if_plain(a, b, out, alpha, beta, bint transpose_a, bint transpose_b, bint conj_a,
                   bint conj_b):
-    """op(a) @ op(b) for plain arrays with the same batch axes and no scaling, or None."""
-    if not (are_plain(a, b) and type(alpha) is type(beta) is int and alpha == 1 and beta == 0):
+    """alpha * op(a) @ op(b) for plain arrays with the same batch axes, or None."""
+    if not (are_plain(a, b) and is_plain_scalar(alpha) and is_plain_scalar(beta) and beta == 0):
         return None
     cdef int ndim = cnp.PyArray_NDIM(a)
     if ndim < 2 or cnp.PyArray_NDIM(b) != ndim:
@@ -120,7 +120,20 @@ def gemm_if_plain(a, b, out, alpha, beta, bint transpose_a, bint transpose_b, bi
     if not (right.shape[ndim - 2] == k and suits_kernels(m, n, k)
             and cnp.PyArray_CompareLists(left.shape, right.shape, ndim - 2)):
         return None
-    result = plain_result((*a.shape[:-2], m, n), out, left, right, False)
+    result = plain_result((*a.shape[:-2], m, n), out, left, right, left.descr, False)
     if result is not None:
-        gemm(left, right, result, result, 1, 0, conj_a, conj_b, None)
+        gemm(left, right, result, result, alpha, 0, conj_a, conj_b, None)
     return result
+
+
+def gemv_if_plain(a, x, out, alpha, beta, bint transpose, bint conj):
+    """gemm_if_plain for vectors."""
+    if not (are_plain(a, x) and 0 < x.ndim == a.ndim - 1):
+        return None
+    if out is not None and not (cnp.PyArray_CheckExact(out) and out.ndim == x.ndim):
+        return None
+    column = gemm_if_plain(a, x[..., None], None if out is None else out[..., None], alpha, beta,
+                           transpose, False, conj, False)
+    if column is None:
+        return None
+    return column[..., 0] if out is None else out

@@ -124,7 +124,7 @@ def solve_if_plain(a, b, out):
     m, n = a.shape[-2:]
     if m != n or right.size > SMALL_ELEMENTS or a.size > SMALL_ELEMENTS:
         return None
-    result = plain_result(right.shape, out, a, right, False)
+    result = plain_result(right.shape, out, a, right, a.dtype, False)
     if result is None:
         return None
     doubted = fill(square_method(a.size // (n * n), n), a, b, None, result, None, 1)

@@ -21,7 +21,7 @@ from sipblas._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, Array, DType
 from sipblas._operands import as_array, as_scalar
 from sipblas._products import gemm_batched, gemv_batched
 from sipblas.blas import _dot
-from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements
+from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements, is_whole
 
 __all__ = [
     "cgemm_batched",
@@ -59,7 +59,7 @@ def _product(
     arrays = [converted(key, value, dtype) for key, value in factors.items()]
     beta = as_scalar("beta", beta)
     if addend is None:
-        result = product(*arrays, dtype=dtype, **options)
+        result = product(*arrays, **options)
         is_tensor = _tensors.is_tensor(factors["a"])
         return _tensors.from_array(result) if is_tensor else result
     updated = Updated(name, addend, dtype, overwrite, shape_of(*arrays))
@@ -153,6 +153,9 @@ def hcgemv(
     """``alpha * op(a) @ x + beta * y``, as `scipy.linalg.blas.cgemv`."""
     matrix = converted("a", as_matrix("a", a), COMPLEX32)
     rows, cols = matrix.shape[:: -1 if _shapes.operation("trans", trans)[0] else 1]
+    whole = is_whole(x, None, offx, incx) and is_whole(x, None, offy, incy) and len(x) == cols
+    if whole and y is None and matrix is a and as_scalar("beta", beta) == 0:
+        return gemv_batched(a, x, alpha=alpha, trans=trans)
     x = elements("x", converted("x", x, COMPLEX32), cols, offx, incx)
     if y is None:
         y, overwrite_y = Updated.zeros("y", rows, offy, incy, like=a), True
@@ -171,7 +174,10 @@ def hcscal(a: complex, x: Any, n: int | None = None, offx: int = 0, incx: int = 
     >>> sipblas.blas.hcscal(2j, x, incx=2).astype(complex)
     array([0.+2.j, 1.+0.j, 0.+2.j, 1.+0.j])
     """
-    factor, updated = as_scalar("a", a), Updated("x", x, COMPLEX32, True)
+    factor = as_scalar("a", a)
+    if is_whole(x, n, offx, incx) and _core.scale_if_plain(factor, x, x, None, False) is x:
+        return x
+    updated = Updated("x", x, COMPLEX32, True)
     part = updated.elements(default_count(n, updated.array, offx, incx), offx, incx)
     if incx > 0:
         cast(part, None, scale=factor, out=part)
@@ -189,7 +195,11 @@ def hcaxpy(
     incy: int = 1,
 ) -> Any:
     """``y += a * x``, as `scipy.linalg.blas.caxpy`."""
-    factor, x = as_scalar("a", a), converted("x", x, COMPLEX32)
+    factor = as_scalar("a", a)
+    whole = is_whole(x, n, offx, incx) and is_whole(y, n, offy, incy)
+    if whole and _core.axpy_if_plain(factor, x, y) is y:
+        return y
+    x = converted("x", x, COMPLEX32)
     n = default_count(n, x, offx, incx)
     x, updated = elements("x", x, n, offx, incx), Updated("y", y, COMPLEX32, True)
     y = updated.elements(n, offy, incy)
@@ -207,9 +217,11 @@ def hcaxpy(
 def _dot_product(
     x: Any, y: Any, n: int | None, offx: int, incx: int, offy: int, incy: int, conj: bool
 ) -> complex:
-    x, y = converted("x", x, COMPLEX32), converted("y", y, COMPLEX32)
-    n = default_count(n, x, offx, incx)
-    return _dot.dot(elements("x", x, n, offx, incx), elements("y", y, n, offy, incy), conj)
+    if not (is_whole(x, n, offx, incx) and is_whole(y, n, offy, incy) and len(x) == len(y)):
+        x, y = converted("x", x, COMPLEX32), converted("y", y, COMPLEX32)
+        n = default_count(n, x, offx, incx)
+        x, y = elements("x", x, n, offx, incx), elements("y", y, n, offy, incy)
+    return _dot.dot(x, y, conj)
 
 
 def hcdotu(
@@ -235,8 +247,9 @@ def hcdotc(
 
 def hcnrm2(x: Any, n: int | None = None, offx: int = 0, incx: int = 1) -> float:
     """The Euclidean norm, as `scipy.linalg.blas.scnrm2`."""
-    x = converted("x", x, COMPLEX32)
-    x = elements("x", x, default_count(n, x, offx, incx), offx, incx)
+    if not is_whole(x, n, offx, incx):
+        x = converted("x", x, COMPLEX32)
+        x = elements("x", x, default_count(n, x, offx, incx), offx, incx)
     # The square of any float16 is a normal float32, so nothing needs scaling.
     return math.sqrt(_dot.dot(x, x, True).real)
 

@@ -18,6 +18,18 @@ def converted(name: str, value: Any, dtype: DType) -> Array:
     return np.broadcast_to(cast(unbroadcast(array), dtype), array.shape)
 
 
+def is_whole(x: Any, n: Any, offset: Any, increment: Any) -> bool:
+    """Whether the arguments pick all of a complex32 vector, which then needs no other check."""
+    return (
+        n is None
+        and type(offset) is type(increment) is int
+        and (offset, increment) == (0, 1)
+        and type(x) is np.ndarray
+        and x.dtype is COMPLEX32
+        and x.ndim == 1
+    )
+
+
 def as_matrix(name: str, value: Any) -> Any:
     """A vector is a column."""
     array = as_array(name, value)
