@@ -8,8 +8,9 @@ TIERS := $(BIN)/python -c 'import sipblas; print(*sipblas.show_config("dicts")["
 PARALLEL = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,--jobs=$$(nproc)) --output-sync --no-print-directory
 OLDEST_PYTHON ?= python3.10
 # Builds a copy of the project in build/$1 with the compiler $2, so that no test can import the
-# usual build by mistake.
-BUILD_COPY = mkdir -p build/$1 && git ls-files | xargs cp -pu --parents -t build/$1 && \
+# usual build by mistake. It starts with the generated files in $3.
+BUILD_COPY = export SIPBLAS_TIER=$$($(TIER)) && mkdir -p build/$1 && \
+	git ls-files | xargs cp -pur --parents -t build/$1 $3 && \
 	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
 # These test the device's double, which no build of the package changes.
 PACKAGE_ONLY := --deselect tests/acl/test_double.py::test_the_double_punishes
@@ -41,23 +42,24 @@ test-tiers: build $(VENV)/test.group
 	+$(PARALLEL) $$($(TIERS) | sed -E 's/\S+$$//; s/\S+/test-tier-&/g')
 
 # The thread tests, on a build by a compiler that has no OpenMP.
-test-serial: $(VENV)/build.group $(VENV)/test.group
-	$(call BUILD_COPY,serial,tools/without-openmp) && \
+test-serial: build $(VENV)/test.group
+	$(call BUILD_COPY,serial,tools/without-openmp,build/cython) && \
 	python -m sipblas | grep 'serial build' && \
 	python -m pytest tests/test_threads.py tests/test_config.py
 
 # CPython leaks at exit by design, so leaks are left to tests/test_hostile.py.
 test-sanitized: build $(VENV)/test.group
-	export SIPBLAS_TIER=$$($(TIER)) && $(call BUILD_COPY,sanitized,tools/with-sanitizers) && \
+	$(call BUILD_COPY,sanitized,tools/with-sanitizers,build/cython) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:quarantine_size_mb=32 \
 	python -m pytest --capture=sys $(PACKAGE_ONLY) $(call THIRD,sanitized) $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
-test-oldest:
+test-oldest: build
 	$(MAKE) VENV=build/oldest-venv PYTHON=$(OLDEST_PYTHON) build/oldest-venv/oldest.group
 	PATH=$(abspath build/oldest-venv/bin):$$PATH && \
-	$(call BUILD_COPY,oldest,clang++) && python -m pytest $(PACKAGE_ONLY) $(call THIRD,oldest) $(ARGS)
+	$(call BUILD_COPY,oldest,tools/with-clang) && \
+	python -m pytest $(PACKAGE_ONLY) $(call THIRD,oldest) $(ARGS)
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py

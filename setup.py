@@ -40,9 +40,10 @@ TIERS = {
 
 # No contraction: only the source says where a product and a sum share one rounding.
 # No automatic vectors: they would carry the inner loops' pointers in the tiles' registers.
+# No warnings about how vectors are passed: none leaves its tier.
 KERNEL_FLAGS = (
     "-std=c++17 -O3 -g0 -Wall -fvisibility=hidden -ffp-contract=off -fno-math-errno "
-    "-fno-tree-vectorize"
+    "-fno-tree-vectorize -Wno-psabi"
 )
 KERNEL_HEADERS = sorted(map(str, Path("sipblas/kernels").rglob("*.h")))
 LOOP_HEADERS = sorted(map(str, Path("sipblas").rglob("_*.h")))

@@ -27,7 +27,7 @@ def pytest_addoption(parser):
         "--third",
         type=int,
         choices=range(3),
-        help="of each test that is emulated or marked `once`, run only this third of the cases",
+        help="of the cases that are emulated or marked `once`, run only this third",
     )
 
 
@@ -40,8 +40,11 @@ def pytest_collection_modifyitems(config, items):
     for name, group in groupby(slow, lambda item: item.originalname):
         cases = list(group)
         # Every third case in order could have the same value of some parameter.
-        random.Random(name).shuffle(cases)
-        left_out |= set(cases) - set(cases[third::3] or cases[:1])
+        rng = random.Random(name)
+        rng.shuffle(cases)
+        share = cases[(third + rng.randrange(3)) % 3 :: 3]
+        # No other run covers an emulated tier, so there each test keeps a case.
+        left_out |= set(cases) - set(share or (cases[:1] if EMULATED else []))
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
 

@@ -25,8 +25,8 @@
 #include "../table.h"
 
 // Tiles stay in registers only if their loops are inlined and unrolled. With the sanitizers'
-// checks, that takes minutes to compile.
-#ifdef __SANITIZE_ADDRESS__
+// checks or without the optimiser, that takes long to compile.
+#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
 #define INLINE inline
 #define UNROLL
 #else
