@@ -14,10 +14,11 @@ BUILD_COPY = export SIPBLAS_TIER=$$($(TIER)) && mkdir -p build/$1 && \
 	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
 # These test the device's double, which no build of the package changes.
 PACKAGE_ONLY := --deselect tests/acl/test_double.py::test_the_double_punishes
-# With QUICK=1, the suites that repeat `make test` share out their slowest cases.
+# With QUICK=1, the suites that repeat `make test` each run a third of its cases.
 THIRD = $(if $(QUICK),--third=$(or $(THIRD_$1),0))
 THIRD_sanitized := 1
 THIRD_oldest := 2
+THIRD_generic := 1
 THIRD_neon := 1
 THIRD_sve256 := 2
 THIRD_sve512 := 1
@@ -48,11 +49,13 @@ test-serial: build $(VENV)/test.group
 	python -m pytest tests/test_threads.py tests/test_config.py
 
 # CPython leaks at exit by design, so leaks are left to tests/test_hostile.py.
+# The tests against the models would mostly check JAX's compiler.
 test-sanitized: build $(VENV)/test.group
 	$(call BUILD_COPY,sanitized,tools/with-sanitizers,build/cython) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:quarantine_size_mb=32 \
-	python -m pytest --capture=sys $(PACKAGE_ONLY) $(call THIRD,sanitized) $(ARGS)
+	python -m pytest --capture=sys --ignore=tests/opm/test_models.py \
+		$(PACKAGE_ONLY) $(call THIRD,sanitized) $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
 test-oldest: build

@@ -24,11 +24,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--third",
-        type=int,
-        choices=range(3),
-        help="of the cases that are emulated or marked `once`, run only this third",
+        "--third", type=int, choices=range(3), help="run only this third of each test's cases"
     )
+
+
+def pytest_configure(config):
+    if config.getoption("third") is not None:
+        examples = min(settings().max_examples, 100)
+        settings.register_profile("third", settings(), max_examples=examples)
+        settings.load_profile("third")
 
 
 @pytest.hookimpl(trylast=True)
@@ -36,15 +40,15 @@ def pytest_collection_modifyitems(config, items):
     third, left_out = config.getoption("third"), set()
     if third is None:
         return
-    slow = [item for item in items if EMULATED or item.get_closest_marker("once")]
-    for name, group in groupby(slow, lambda item: item.originalname):
-        cases = list(group)
+    for name, group in groupby(items, lambda item: item.originalname):
+        cases, rng = list(group), random.Random(name)
         # Every third case in order could have the same value of some parameter.
-        rng = random.Random(name)
         rng.shuffle(cases)
         share = cases[(third + rng.randrange(3)) % 3 :: 3]
-        # No other run covers an emulated tier, so there each test keeps a case.
-        left_out |= set(cases) - set(share or (cases[:1] if EMULATED else []))
+        # A test that depends on the tier keeps a case on every tier.
+        if not share and not cases[0].get_closest_marker("once"):
+            share = cases[:1]
+        left_out |= set(cases) - set(share)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
 
