@@ -59,7 +59,8 @@ struct PlanarSum {
     Planar sum = {};
 
     INLINE void add(Planar a, Planar b) {
-        sum = {fma(-b.im, a.im, fma(b.re, a.re, sum.re)), fma(b.im, a.re, fma(b.re, a.im, sum.im))};
+        sum = {negated_fma(b.im, a.im, fma(b.re, a.re, sum.re)),
+               fma(b.im, a.re, fma(b.re, a.im, sum.im))};
     }
     INLINE Planar total() const { return sum; }
 };

@@ -1,7 +1,8 @@
-// Products and row operations on one group of matrices in lanes: what the solvers are made of.
+// Products of one group of matrices in lanes: what the solvers are made of.
 #pragma once
 
 #include "lanes.h"
+#include "lookahead.h"
 #include "trust.h"
 
 namespace sipblas {
@@ -10,9 +11,6 @@ namespace {
 // The size by which LAPACK compares pivots.
 INLINE Vec magnitude(Planar z) { return absolute(z.re) + absolute(z.im); }
 INLINE Planar conjugate(Planar z) { return {z.re, -z.im}; }
-INLINE Planar select(Mask mask, Planar a, Planar b) {
-    return {mask ? a.re : b.re, mask ? a.im : b.im};
-}
 INLINE Planar times(Planar a, Planar b) {
     return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
 }
@@ -23,19 +21,23 @@ enum Update { SUBTRACT, SET, SET_CONJUGATING_B };
 
 template <Update How>
 INLINE Planar accumulate(Planar sum, Planar a, Planar b) {
-    const Vec re = How == SUBTRACT ? -a.re : a.re, im = How == SUBTRACT ? -a.im : a.im;
-    if (How == SET_CONJUGATING_B)
-        return {fma(im, b.im, fma(re, b.re, sum.re)), fma(-re, b.im, fma(im, b.re, sum.im))};
-    return {fma(-im, b.im, fma(re, b.re, sum.re)), fma(re, b.im, fma(im, b.re, sum.im))};
+    if (How == SUBTRACT)
+        return {fma(a.im, b.im, negated_fma(a.re, b.re, sum.re)),
+                negated_fma(a.re, b.im, negated_fma(a.im, b.re, sum.im))};
+    const Vec re = fma(a.re, b.re, sum.re), im = fma(a.im, b.re, sum.im);
+    if (How == SET) return {negated_fma(a.im, b.im, re), fma(a.re, b.im, im)};
+    return {fma(a.im, b.im, re), negated_fma(a.re, b.im, im)};
 }
 
-template <Update How, int Rows, int Cols>
-INLINE void update_tile(Lanes out, Lanes a, Lanes b, Size depth) {
+template <Update How, int Rows, int Cols, class Ahead>
+INLINE void update_tile(Lanes out, Lanes a, Lanes b, Size depth, Ahead &ahead) {
+    auto cursor = ahead.cursor;
     Planar sums[Rows][Cols];
     UNROLL
     for (int n = 0; n < Rows * Cols; n++)
         sums[n / Cols][n % Cols] = How == SUBTRACT ? out(n / Cols, n % Cols) : Planar{};
     for (Size p = 0; p < depth; p++, a.data += a.col, b.data += b.row) {
+        cursor.step();
         Planar left[Rows];
         UNROLL
         for (int i = 0; i < Rows; i++) left[i] = held(a(i, 0));
@@ -46,6 +48,7 @@ INLINE void update_tile(Lanes out, Lanes a, Lanes b, Size depth) {
             for (int i = 0; i < Rows; i++) sums[i][j] = accumulate<How>(sums[i][j], left[i], right);
         }
     }
+    ahead.cursor = cursor;
     UNROLL
     for (int n = 0; n < Rows * Cols; n++) out(n / Cols, n % Cols) = sums[n / Cols][n % Cols];
 }
@@ -53,63 +56,37 @@ INLINE void update_tile(Lanes out, Lanes a, Lanes b, Size depth) {
 // Two rows of this many columns fill the registers.
 constexpr int TILE_COLS = COMPLEX_ACCUMULATORS >= 24 ? 4 : 2;
 
-template <Update How, int Rows, int Cols = TILE_COLS>
-INLINE void update_rows(Lanes out, Lanes a, Lanes b, Size cols, Size depth) {
+template <Update How, int Rows, int Cols = TILE_COLS, class Ahead>
+INLINE void update_rows(Lanes out, Lanes a, Lanes b, Size cols, Size depth, Ahead &ahead) {
     Size j = 0;
     for (; j + Cols <= cols; j += Cols)
-        update_tile<How, Rows, Cols>(out.from(0, j), a, b.from(0, j), depth);
+        update_tile<How, Rows, Cols>(out.from(0, j), a, b.from(0, j), depth, ahead);
     if constexpr (Cols > 1)
-        update_rows<How, Rows, Cols / 2>(out.from(0, j), a, b.from(0, j), cols - j, depth);
+        update_rows<How, Rows, Cols / 2>(out.from(0, j), a, b.from(0, j), cols - j, depth, ahead);
+}
+
+// The first row of out, less that of b times the first element of a.
+INLINE void subtract_multiple(Lanes out, Lanes a, Lanes b, Size cols) {
+    NoLookahead none;
+    update_rows<SUBTRACT, 1, 1>(out, a, b, cols, 1, none);
 }
 
 // out -= a @ b, or out = a @ b, for one or two rows.
-template <Update How>
-INLINE void update(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth) {
+template <Update How, class Ahead>
+INLINE void update(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth, Ahead &ahead) {
     if (How == SUBTRACT && depth == 0) return;
     if (rows == 2)
-        update_rows<How, 2>(out, a, b, cols, depth);
+        update_rows<How, 2>(out, a, b, cols, depth, ahead);
     else
-        update_rows<How, 1>(out, a, b, cols, depth);
+        update_rows<How, 1>(out, a, b, cols, depth, ahead);
 }
 
-template <Update How>
-void set_product(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth) {
-    for (Size i = 0; i < rows; i += 2)
-        update<How>(out.from(i, 0), a.from(i, 0), b, min(rows - i, 2), cols, depth);
-}
-
-// The row that each lane exchanges with the pivot's row, and those rows as a set of bits.
-struct Exchange {
-    Vec row;
-    uint64_t rows;
-};
-static_assert(MAX_PIVOTING_SIDE <= 8 * sizeof(Exchange::rows));
-
-template <int Cols>
-INLINE void exchange_part(Lanes a, Size row, Exchange with) {
-    Planar pivot[Cols];
-    UNROLL
-    for (int j = 0; j < Cols; j++) pivot[j] = a(row, j);
-    for (uint64_t rest = with.rows; rest; rest &= rest - 1) {
-        const int other = __builtin_ctzll(rest);
-        const Mask chosen = with.row == splat(other);
-        UNROLL
-        for (int j = 0; j < Cols; j++) {
-            const Planar was = a(other, j);
-            a(other, j) = select(chosen, pivot[j], was);
-            pivot[j] = select(chosen, was, pivot[j]);
-        }
+template <Update How, class Ahead>
+void set_product(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth, Ahead &ahead) {
+    for (Size i = 0; i < rows; i += 2) {
+        update<How>(out.from(i, 0), a.from(i, 0), b, min(rows - i, 2), cols, depth, ahead);
+        ahead.catch_up_with(min(rows - i, 2) * cols * depth);
     }
-    UNROLL
-    for (int j = 0; j < Cols; j++) a(row, j) = pivot[j];
-}
-
-template <int Cols = 4>
-INLINE void exchange_rows(Lanes a, Size cols, Size row, Exchange with) {
-    if (!with.rows) return;
-    Size j = 0;
-    for (; j + Cols <= cols; j += Cols) exchange_part<Cols>(a.from(0, j), row, with);
-    if constexpr (Cols > 1) exchange_rows<Cols / 2>(a.from(0, j), cols - j, row, with);
 }
 
 }  // namespace

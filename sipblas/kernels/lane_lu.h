@@ -4,38 +4,10 @@
 // L has a unit diagonal; the diagonal that is stored holds the reciprocals of U's.
 #pragma once
 
-#include "lane_algebra.h"
-#include "lookahead.h"
+#include "lane_pivots.h"
 
 namespace sipblas {
 namespace {
-
-// N is n when that is small enough to unroll every loop, else 0. Unrolled work is over too soon to
-// pace a lookahead.
-template <int N, class Body>
-INLINE void for_each_index(Size n, Body body) {
-    if constexpr (N > 0)
-        repeat<N>([&](auto i) __attribute__((always_inline)) { body(i.VALUE); });
-    else
-        for (Size i = 0; i < n; i++) body(i);
-}
-
-INLINE Exchange choose_pivot(Lanes a, Size j, Size n) {
-    Vec best = magnitude(a(j, j));
-    Exchange with = {splat(j), {}};
-    for (Size i = j + 1; i < n; i++) {
-        const Vec size = magnitude(a(i, j));
-        const Mask larger = size > best;
-        best = larger ? size : best;
-        with.row = larger ? splat(i) : with.row;
-    }
-    // Of a few rows, some lane wants nearly every one.
-    if (n - j <= 4) return {with.row, ((uint64_t(1) << (n - j - 1)) - 1) << j << 1};
-    const Mask rows = __builtin_convertvector(with.row, Mask);
-    UNROLL
-    for (int lane = 0; lane < LANES; lane++) with.rows |= uint64_t(1) << rows[lane];
-    return {with.row, with.rows & ~(uint64_t(1) << j)};
-}
 
 INLINE Mask is_trusted(Lanes lu, Size j) {
     Vec terms = {};
@@ -44,31 +16,34 @@ INLINE Mask is_trusted(Lanes lu, Size j) {
 }
 
 // Rows i and i + 1, if there is one, of L^-1 b; the rows above them are done.
-INLINE void forward_rows(Lanes lu, Lanes b, Size i, Size n, Size cols) {
-    update<SUBTRACT>(b.from(i, 0), lu.from(i, 0), b, min(n - i, 2), cols, i);
-    if (i + 1 < n)
-        update_rows<SUBTRACT, 1, 1>(b.from(i + 1, 0), lu.from(i + 1, i), b.from(i, 0), cols, 1);
+template <class Ahead>
+INLINE void forward_rows(Lanes lu, Lanes b, Size i, Size n, Size cols, Ahead &ahead) {
+    update<SUBTRACT>(b.from(i, 0), lu.from(i, 0), b, min(n - i, 2), cols, i, ahead);
+    if (i + 1 < n) subtract_multiple(b.from(i + 1, 0), lu.from(i + 1, i), b.from(i, 0), cols);
 }
+
+// Of one column, for the lookahead. Pivoting takes longer than the arithmetic.
+constexpr Size factoring_work(bool hermitian, Size n) { return hermitian ? n * n / 4 + 1 : n * n; }
 
 // Returns the lanes whose factors can be trusted. A Hermitian matrix is positive definite, needs
 // no pivoting, and is read from its lower triangle.
-template <bool Hermitian, int N>
-INLINE Mask factor(Lanes a, Size n, Exchange *exchanges, PacedLookahead &ahead) {
+template <bool Hermitian, int N, class Ahead>
+INLINE Mask factor(Lanes a, Size n, Choice *exchanges, Ahead &ahead) {
     Mask trusted = ~Mask{};
     for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
-        if (!N) ahead.advance(n * n);
         const Lanes t = a.transposed();
         if (j % 2 == 0)
-            update<SUBTRACT>(t.from(j, j), t.from(j, 0), t.from(0, j), min(n - j, 2), n - j, j);
+            update<SUBTRACT>(t.from(j, j), t.from(j, 0), t.from(0, j), min(n - j, 2), n - j, j,
+                             ahead);
         else
-            update_rows<SUBTRACT, 1, 1>(t.from(j, j), t.from(j, j - 1), t.from(j - 1, j), n - j, 1);
+            subtract_multiple(t.from(j, j), t.from(j, j - 1), t.from(j - 1, j), n - j);
 
         if constexpr (Hermitian) {
             a(j, j) = Planar{a(j, j).re > 0 ? a(j, j).re : Vec{}, Vec{}};
             for (Size i = j + 1; i < n; i++) a(j, i) = conjugate(a(i, j));
         } else {
             exchanges[j] = choose_pivot(a, j, n);
-            exchange_rows(a, n, j, exchanges[j]);
+            exchange_rows(a, n, j, exchanges[j], ahead);
         }
         trusted &= is_trusted(a, j);
         const Planar pivot = a(j, j);
@@ -77,13 +52,15 @@ INLINE Mask factor(Lanes a, Size n, Exchange *exchanges, PacedLookahead &ahead) 
         a(j, j) = reciprocal;
         for (Size i = j + 1; i < n; i++) a(i, j) = times(a(i, j), reciprocal);
 
-        if (!Hermitian && j % 2) forward_rows(a, a.from(0, j + 1), j - 1, n, n - j - 1);
+        if (!Hermitian && j % 2) forward_rows(a, a.from(0, j + 1), j - 1, n, n - j - 1, ahead);
+        ahead.catch_up_with(factoring_work(Hermitian, n));
     });
     return trusted;
 }
 
 // b = U^-1 b. Returns zero in the lanes where all of it is finite, and NaN in the others.
-INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols) {
+template <class Ahead>
+INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols, Ahead &ahead) {
     Planar poison = {};
     auto finish = [&](Size i, Size j, Planar sum) __attribute__((always_inline)) {
         const Planar x = b(i, j) = times(sum, lu(i, i));
@@ -93,7 +70,8 @@ INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols) {
     if (n % 2)
         for (Size j = 0; j < cols; j++) finish(n - 1, j, b(n - 1, j));
     for (Size i = n - n % 2 - 2; i >= 0; i -= 2) {
-        update<SUBTRACT>(b.from(i, 0), lu.from(i, i + 2), b.from(i + 2, 0), 2, cols, n - i - 2);
+        update<SUBTRACT>(b.from(i, 0), lu.from(i, i + 2), b.from(i + 2, 0), 2, cols, n - i - 2,
+                         ahead);
         for (Size j = 0; j < cols; j++)
             finish(i, j,
                    accumulate<SUBTRACT>(b(i, j), lu(i, i + 1), finish(i + 1, j, b(i + 1, j))));
@@ -103,18 +81,19 @@ INLINE Vec backward(Lanes lu, Lanes b, Size n, Size cols) {
 
 // b = (L U)^-1 b, a strip of columns at a time so that it stays in the L1 cache. The zeros above
 // the diagonal of an `identity` are skipped. Returns the lanes where the result is finite.
-template <int N>
-INLINE Mask substitute(Lanes lu, Lanes b, Size n, Size cols, bool identity, PacedLookahead &ahead) {
+template <int N, class Ahead>
+INLINE Mask substitute(Lanes lu, Lanes b, Size n, Size cols, bool identity, Ahead &ahead) {
     constexpr Size STRIP = 4;
     Vec poison = {};
     for (Size j = 0; j < cols; j += STRIP) {
         const Size width = min(cols - j, STRIP), top = identity ? j : 0;
         for_each_index<(N + 1) / 2>((n + 1) / 2, [&](Size pair) __attribute__((always_inline)) {
             const Size i = 2 * pair;
-            if (!N) ahead.advance(min(n - i, 2) * n * width);
-            if (i < n - top) forward_rows(lu.from(top, top), b.from(top, j), i, n - top, width);
+            if (i < n - top)
+                forward_rows(lu.from(top, top), b.from(top, j), i, n - top, width, ahead);
         });
-        poison += backward(lu, b.from(0, j), n, width);
+        poison += backward(lu, b.from(0, j), n, width, ahead);
+        ahead.catch_up_with(n * n * width);
     }
     return poison == 0;
 }

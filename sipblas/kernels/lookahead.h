@@ -55,24 +55,61 @@ struct Lookahead {
     }
 };
 
-// For work with no inner loop long enough to fetch a line in each turn: it fetches a burst of
-// lines after each piece of work, in proportion.
+// For work whose inner loops are too short or too few to fetch every line. Each turn fetches up to
+// one, of one stream after another, and a burst between two pieces of work fetches the rest.
 struct PacedLookahead {
-    Lookahead ahead;
-    float lines_per_work, due = 0;
+    struct Cursor {
+        uintptr_t at;
+        Size bytes;
 
-    INLINE PacedLookahead(const Lookahead &streams, Size work)
-        : ahead(streams), lines_per_work(float(streams.lines()) / work) {
-        ahead.spread_over(max(streams.lines(), 1));
+        INLINE void step() {
+            prefetch<AHEAD_CACHE>(reinterpret_cast<const void *>(at));
+            at = opaque(at + bytes);
+        }
+    } cursor;
+    struct {
+        uintptr_t start, end;
+    } streams[3] = {};
+    int stream = 0, last = -1;
+    uintptr_t due;  // where the cursor should be, after the work reported so far
+    float bytes_per_work;
+
+    INLINE PacedLookahead(const Matrices &a, const Matrices *b, const Matrices &out, Size work,
+                          Size work_per_step = 0) {
+        const Matrices *operands[] = {&a, b, &out};
+        Size total = 0;
+        streams[0] = {uintptr_t(a.data), uintptr_t(a.data)};
+        for (const Matrices *present : operands)
+            if (const Size length = present ? Lookahead::length_of(*present) : 0) {
+                const uintptr_t start = uintptr_t(present->data) + length;
+                streams[++last] = {start, start + length};
+                total += length;
+            }
+        bytes_per_work = float(total) / work;
+        cursor = {due = streams[0].start,
+                  min(Size(bytes_per_work * work_per_step + 0.9f), CACHE_LINE)};
     }
-    INLINE void advance(Size work) {
-        due += work * lines_per_work;
-        const Size lines = due;
-        due -= lines;
-        Lookahead local = ahead;
-        local.burst(lines);
-        ahead.offset = local.offset;
+    INLINE void catch_up_with(Size work) {
+        due += Size(work * bytes_per_work + 0.9f);
+        for (;;) {
+            const uintptr_t end = streams[stream].end;
+            Cursor burst = {cursor.at, CACHE_LINE};
+            while (burst.at < due && burst.at < end) burst.step();
+            cursor.at = burst.at;
+            if (burst.at < end || stream >= last) return;
+            cursor.at = streams[++stream].start;
+            due += cursor.at - end;
+        }
     }
+};
+
+// For work that is over too soon to fetch anything.
+struct NoLookahead {
+    struct {
+        INLINE void step() {}
+    } cursor;
+
+    INLINE void catch_up_with(Size) {}
 };
 
 }  // namespace

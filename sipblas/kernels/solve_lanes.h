@@ -9,9 +9,8 @@ namespace {
 // The operands of one group. `out` starts as b wherever it has b's shape.
 struct Group {
     Lanes a, b, reg, gram, out;
-    Size m, n, k;
+    Size m, n, k, work;
     float uncertainty, probe_margin;
-    PacedLookahead &ahead;
 };
 
 INLINE Vec total_magnitude(Lanes a, Size rows, Size cols) {
@@ -32,25 +31,25 @@ INLINE Mask passes_probe(const Group &g, Lanes lu, Size n, Vec size) {
         probe(i, 0) = Planar{splat(element.re), splat(element.im)};
         before += magnitude(element);
     }
-    PacedLookahead ahead = g.ahead;
-    substitute<N>(lu, probe, n, 1, false, ahead);
+    NoLookahead none;
+    substitute<N>(lu, probe, n, 1, false, none);
     return grew_little(size * g.probe_margin, total_magnitude(probe, n, 1), splat(before));
 }
 
-template <int N>
-INLINE Mask solve_square(const Group &g, bool inverse) {
+template <int N, class Ahead>
+INLINE Mask solve_square(const Group &g, bool inverse, Ahead &ahead) {
     const Size n = N ? N : g.n;
     const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1};
     const Lanes x = {g.out.data, 0, N && inverse ? N : g.out.row, 1};
-    Exchange exchanges[N ? N : MAX_PIVOTING_SIDE];
+    Choice exchanges[N ? N : MAX_PIVOTING_SIDE];
     const Vec a_size = total_magnitude(a, n, n) * (g.uncertainty / n);
-    Mask trusted = factor<false, N>(a, n, exchanges, g.ahead);
+    Mask trusted = factor<false, N>(a, n, exchanges, ahead);
     if (!inverse) {
         const Vec b_size = total_magnitude(x, n, g.k);
         for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
-            exchange_rows(x, g.k, j, exchanges[j]);
+            exchange_rows(x, g.k, j, exchanges[j], ahead);
         });
-        trusted &= substitute<N>(a, x, n, g.k, false, g.ahead);
+        trusted &= substitute<N>(a, x, n, g.k, false, ahead);
         trusted &= passes_probe<N>(g, a, n, a_size) & has_room_below(b_size);
         return trusted & grew_little(a_size, total_magnitude(x, n, g.k), b_size);
     }
@@ -58,10 +57,14 @@ INLINE Mask solve_square(const Group &g, bool inverse) {
         for (Size j = 0; j < n; j++) x(i, j) = Planar{};
         x(i, i).re = splat(1);
     }
-    trusted &= substitute<N>(a, x, n, n, true, g.ahead);
-    for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
-        exchange_rows(x.transposed(), n, n - 1 - j, exchanges[n - 1 - j]);
-    });
+    trusted &= substitute<N>(a, x, n, n, true, ahead);
+    // A few rows meet every exchange of columns while they are in the L1 cache.
+    const Size rows = n * n * Size(sizeof(Planar)) <= L1_BYTES ? n : 4;
+    for (Size i = 0; i < n; i += rows)
+        for_each_index<N>(n, [&](Size back) __attribute__((always_inline)) {
+            const Size j = n - 1 - back;
+            exchange_rows(x.from(i, 0).transposed(), min(n - i, rows), j, exchanges[j], ahead);
+        });
     return trusted & grew_little(a_size, total_magnitude(x, n, n), splat(n));
 }
 
@@ -77,8 +80,8 @@ INLINE Mask has_moderate_scale(Lanes a, Size rows, Size cols) {
     return (size == 0) | ((size > 0x1p-32f) & (size < 0x1p32f));
 }
 
-template <int N>
-INLINE Mask solve_ridge(const Group &g, bool has_b) {
+template <int N, class Ahead>
+INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
     const bool wide = g.m < g.n;
     const Size side = N ? N : min(g.m, g.n), depth = max(g.m, g.n);
     const Lanes a = g.a.row_major(), b = g.b.row_major(), out = g.out.row_major();
@@ -88,13 +91,15 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
     Mask trusted = has_moderate_scale(a, g.m, g.n);
     if (has_b) trusted &= has_moderate_scale(b, g.m, g.k);
 
-    for (Size i = 0; i < side; i += 2)
+    for (Size i = 0; i < side; i += 2) {
         update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
-                                  min(i + 2, side), depth);
+                                  min(i + 2, side), depth, ahead);
+        ahead.catch_up_with(min(side - i, 2) * (i + 1) * depth);
+    }
     Vec trace = {};
     for (Size i = 0; i < side; i++) trace += absolute(gram(i, i).re += g.reg.data->re);
     trace *= g.uncertainty;
-    trusted &= factor<true, N>(gram, side, nullptr, g.ahead);
+    trusted &= factor<true, N>(gram, side, nullptr, ahead);
     const Mask damped = grew_little(trace, splat(1), g.reg.data->re);
     if (!all_of(damped)) trusted &= damped | passes_probe<N>(g, gram, side, trace);
 
@@ -102,17 +107,36 @@ INLINE Mask solve_ridge(const Group &g, bool has_b) {
         for (Size i = 0; i < side; i++)
             for (Size j = 0; j < depth; j++) out(i, j) = p(i, j);
     } else if (!wide) {
-        set_product<SET>(out, p, b, side, g.k, depth);
+        set_product<SET>(out, p, b, side, g.k, depth, ahead);
     }
-    trusted &= substitute<N>(gram, wide ? b : out, side, g.k, false, g.ahead);
-    if (wide) set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m);
+    trusted &= substitute<N>(gram, wide ? b : out, side, g.k, false, ahead);
+    if (wide)
+        set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m, ahead);
     return trusted;
 }
 
+// The sum of what one group's steps report to the lookahead: complex multiply-adds, roughly.
+INLINE Size group_work(const Systems &s) {
+    const Size side = min(s.m, s.n), depth = max(s.m, s.n);
+    const Size work = side * (factoring_work(s.method == RIDGE, side) + side * s.k);
+    return s.method != RIDGE ? work : work + side * depth * (side / 2 + (s.b.data ? s.k : 0));
+}
+
+template <int N, class Ahead>
+INLINE Mask solve_by_method(const Group &g, int method, bool has_b, Ahead &ahead) {
+    return method == RIDGE ? solve_ridge<N>(g, has_b, ahead) : solve_square<N>(g, !has_b, ahead);
+}
+
 template <int N>
-__attribute__((noinline)) Mask solve_group(const Group &g, int method, bool has_b) {
-    if (N) g.ahead.advance(N * N * (N + g.k));
-    return method == RIDGE ? solve_ridge<N>(g, has_b) : solve_square<N>(g, !has_b);
+__attribute__((noinline)) Mask solve_group(const Group &g, int method, bool has_b,
+                                           PacedLookahead &ahead) {
+    if constexpr (N == 0) {
+        return solve_by_method<N>(g, method, has_b, ahead);
+    } else {
+        NoLookahead none;
+        ahead.catch_up_with(g.work);
+        return solve_by_method<N>(g, method, has_b, none);
+    }
 }
 
 // Rows a power of two apart would share the sets of the L1 cache.
@@ -147,6 +171,7 @@ void solve_in_lanes(const Systems &s, char *memory) {
     char *staging = scratch.next;
 
     const float margin = probe_margin(s.uncertainty);
+    const Size work = group_work(s);
     auto solver = solve_group<0>;
     repeat<4>([&](auto n) {
         if (side == n.VALUE + 1) solver = solve_group<n.VALUE + 1>;
@@ -157,17 +182,16 @@ void solve_in_lanes(const Systems &s, char *memory) {
         };
         const Matrices result = part(s.out, s.n, s.k);
         const Matrices left = part(s.a, s.m, s.n), right = has_b ? part(s.b, s.m, s.k) : result;
-        const Lookahead streams(left, right, result);
-        // Work as `factor` and `substitute` count it.
-        PacedLookahead ahead(streams, ceil_div(result.count, LANES) * side * side * (side + s.k));
+        PacedLookahead ahead(left, has_b ? &right : nullptr, result,
+                             ceil_div(result.count, LANES) * work, 2 * TILE_COLS);
         load_lanes(left, a, staging, ridge && s.m >= s.n);
         if (has_b) load_lanes(right, b, staging);
         if (ridge) load_lanes(part(s.reg, 1, 1), reg, staging);
         for (Size done = 0; done < result.count; done += LANES) {
             const Size i = done / LANES;
-            const Group group = {a[i], b[i], reg[i],        gram,   out[i], s.m,
-                                 s.n,  s.k,  s.uncertainty, margin, ahead};
-            const Mask trusted = solver(group, s.method, has_b);
+            const Group group = {a[i], b[i], reg[i], gram,          out[i], s.m,
+                                 s.n,  s.k,  work,   s.uncertainty, margin};
+            const Mask trusted = solver(group, s.method, has_b, ahead);
             if (all_of(trusted)) continue;
             for (Size lane = 0; lane < min(result.count - done, LANES); lane++)
                 if (!trusted[lane]) s.doubted[(first + done + lane) * s.doubted_stride] = true;

@@ -132,7 +132,7 @@ struct RowSystem {
 
     INLINE void factor(PacedLookahead &ahead) const {
         for (Size j = 0; j < n; j++) {
-            ahead.advance(1);
+            ahead.catch_up_with(1);
             Scalar *column = lower.at(j, j);
             for (Size i = j; i < n; i++) write(lower.at(j, i), read<uint64_t>(upper.at(i, j)));
             write(lower.at(j, n), Vec{});
@@ -195,7 +195,7 @@ struct RowSystem {
 
     // Returns whether the result can be trusted. Without b.data, b is the identity.
     bool solve(const Matrices &a, const Matrices &b, const Matrices &out, float uncertainty) const {
-        PacedLookahead ahead(Lookahead(a, b.data ? b : out, out), n);
+        PacedLookahead ahead(a, b.data ? &b : nullptr, out, n);
         upper.load(a);
         if (b.data) {
             x.load(b);

@@ -11,8 +11,8 @@
 //   COMPLEX_*, REAL_*, L1_BYTES tile sizes that fit its registers, and the cache to plan for
 //
 // It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes,
-// load_duplicating or subtract_add, and say so with a macro. With SIPBLAS_SEPARATE_HALVES, shuffles
-// across the middle of a vector are avoided.
+// load_duplicating, negated_fma or subtract_add, and say so with a macro. With
+// SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
 // SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
@@ -168,6 +168,11 @@ INLINE Vec flip_signs(Vec v, Vec signs) { return Vec(Words(v) ^ Words(signs)); }
 INLINE Vec real_signs() { return zip_low(splat(-0.0f), Vec{}); }
 INLINE Vec imag_signs() { return zip_low(Vec{}, splat(-0.0f)); }
 INLINE Vec conjugating(bool conj) { return conj ? imag_signs() : Vec{}; }
+
+// c - a * b. On x86, gcc would spend an instruction on the sign.
+#ifndef SIPBLAS_NEGATED_FMA
+INLINE Vec negated_fma(Vec a, Vec b, Vec c) { return fma(-a, b, c); }
+#endif
 
 // Loads an operand once, where gcc would load it again for every multiply-add.
 INLINE Vec held(Vec v) {
