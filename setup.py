@@ -1,6 +1,7 @@
-"""Builds the Cython modules, and the kernels once for every tier of the target architecture."""
+"""Builds the Cython modules, and each family of kernels once for every tier."""
 
 import os
+import re
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -45,18 +46,24 @@ KERNEL_FLAGS = (
     "-std=c++17 -O3 -g0 -Wall -fvisibility=hidden -ffp-contract=off -fno-math-errno "
     "-fno-tree-vectorize -Wno-psabi"
 )
-KERNEL_HEADERS = sorted(map(str, Path("sipblas/kernels").rglob("*.h")))
-LOOP_HEADERS = sorted(map(str, Path("sipblas").rglob("_*.h")))
+KERNELS = Path("sipblas/kernels")
+# Each is compiled once for each tier. The longest come first, to keep all cores busy to the end.
+UNITS = sorted(
+    KERNELS.glob("*/unit.cpp"),
+    key=lambda unit: -sum(header.stat().st_size for header in unit.parent.glob("*.h")),
+)
+LOOP_HEADERS = [
+    str(header)
+    for pattern in ("_*.h", "table.h", "types.h")
+    for header in Path("sipblas").rglob(pattern)
+]
 
 
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.parallel = os.cpu_count()
         modules = {extension.name: extension for extension in self.extensions}
-        modules["sipblas._machine._tiers"].extra_objects = self.compile_tiers()
-        modules["sipblas._machine._tiers"].depends += modules[
-            "sipblas._machine._tiers"
-        ].extra_objects
+        self.add_kernels(modules["sipblas._machine._tiers"])
         if self.has_openmp():
             modules["sipblas._machine._threads"].extra_compile_args += ["-fopenmp"]
             modules["sipblas._machine._threads"].extra_link_args += ["-fopenmp"]
@@ -64,21 +71,33 @@ class BuildExtensions(build_ext):
             self.warn("the compiler has no OpenMP: sipblas will run on one thread")
         super().build_extensions()
 
-    def compile_tiers(self) -> list[str]:
+    def add_kernels(self, module: Extension) -> None:
         machine = sysconfig.get_platform().rpartition("-")[2].replace("arm64", "aarch64")
         tiers = {"generic": ("generic.h", ""), **TIERS.get(machine, {})}
+        jobs = [(unit, tier, *tiers[tier]) for unit in UNITS for tier in tiers]
         with ThreadPoolExecutor(self.parallel) as pool:
-            return list(pool.map(lambda tier: self.compile_tier(tier, *tiers[tier]), tiers))
+            module.extra_objects = list(pool.map(lambda job: self.compile_unit(*job), jobs))
+        module.depends += module.extra_objects
+        module.sources.append(str(KERNELS / "dispatch.cpp"))
+        units = " ".join(f"UNIT({tier}, {unit.parent.name})" for unit, tier, *_ in jobs)
+        module.define_macros.append(("SIPBLAS_UNITS", units))
 
-    def compile_tier(self, tier: str, header: str, flags: str) -> str:
-        sources, folder = ["sipblas/kernels/tier.cpp"], f"{self.build_temp}/{tier}"
-        [compiled] = self.compiler.object_filenames(sources, output_dir=folder)
-        if self.force or newer_group([*sources, *KERNEL_HEADERS, "setup.py"], compiled):
+    def compile_unit(self, unit: Path, tier: str, header: str, flags: str) -> str:
+        folder = f"{self.build_temp}/{tier}"
+        [compiled] = self.compiler.object_filenames([str(unit)], output_dir=folder)
+        # The compiler lists the headers that it read, so that a family is rebuilt alone.
+        listing = Path(compiled).with_suffix(".d")
+        sources = re.findall(r"\S+\.(?:h|cpp)", listing.read_text()) if listing.exists() else [""]
+        if self.force or newer_group([*sources, "setup.py"], compiled, missing="newer"):
             self.compiler.compile(
-                sources,
+                [str(unit)],
                 output_dir=folder,
-                macros=[("SIPBLAS_TIER", tier), ("SIPBLAS_SIMD_HEADER", f'"{header}"')],
-                extra_postargs=f"{KERNEL_FLAGS} {flags}".split(),
+                macros=[
+                    ("SIPBLAS_TIER", tier),
+                    ("SIPBLAS_TABLE", f"{unit.parent.name}_table"),
+                    ("SIPBLAS_SIMD_HEADER", f'"{header}"'),
+                ],
+                extra_postargs=f"{KERNEL_FLAGS} {flags} -MMD".split(),
             )
         return compiled
 
@@ -98,16 +117,18 @@ class BuildExtensions(build_ext):
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    extra_sources = ["sipblas/kernels/dispatch.cpp"] if name == "sipblas._machine._tiers" else []
     return Extension(
         name,
-        [str(source), *extra_sources],
+        [str(source)],
         language="c++",
         include_dirs=["sipblas", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+        ],
         extra_compile_args=["-std=c++17", "-O2", "-g0"],
         libraries=["dl"] if name == "sipblas.acl._binding" else [],
-        depends=[*LOOP_HEADERS, "sipblas/kernels/table.h"],
+        depends=[*LOOP_HEADERS],
     )
 
 

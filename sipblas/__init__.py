@@ -4,17 +4,18 @@ from ml_dtypes import bcomplex32, bfloat16, complex32
 from numpy import complex64
 
 from sipblas import acl, blas, opm
-from sipblas._conversions import cast, from_iq
-from sipblas._elementwise import colwise_mul, mul
+from sipblas._elementwise import abs2, cast, colwise_mul, from_iq, mul
+from sipblas._linalg import inv_batched, ridge_batched, solve_batched
+from sipblas._machine._config import VERSION as _VERSION
 from sipblas._machine._config import show_config
-from sipblas._products import gemm_batched, gemv_batched
-from sipblas._solvers import inv_batched, ridge_batched, solve_batched
+from sipblas._products import gemm_batched, gemv_batched, vecdot
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 complex16 = complex32
 
 __all__ = [
+    "abs2",
     "acl",
     "bcomplex32",
     "bfloat16",
@@ -33,4 +34,10 @@ __all__ = [
     "ridge_batched",
     "show_config",
     "solve_batched",
+    "vecdot",
 ]
+
+# Pickles and task graphs name a function by its module, and only this one is here to stay.
+for _function in map(globals().get, __all__):
+    if getattr(_function, "__module__", "").startswith("sipblas._"):
+        _function.__module__ = __name__

@@ -1,20 +1,51 @@
 """The element-wise loops."""
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.stdlib cimport labs
 
-from sipblas._arrays cimport format_of, source_format_of
-from sipblas._kernels cimport COMPLEX64, Run, Scalar, Size, View, is_real
+cimport sipblas.kernels.common.types as types
+from sipblas._call._arguments cimport as_flag, as_scalar, fits_single
+from sipblas._call._arrays cimport array_of
+from sipblas._call._operands cimport Operands, product
+from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
+from sipblas._call._signature cimport Call, Signature
+from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_free_axis, locate,
+                                  start_walk)
 from sipblas._machine._threads cimport run_tasks, thread_count
-from sipblas._machine._tiers cimport kernels, streams
-from sipblas._plain cimport are_plain, is_plain_scalar, plain_result
-from sipblas._walk cimport (NO_ROLE, Axis, Tile, Walk, add_axis, count_tiles, cut, locate,
-                            start_walk)
+from sipblas._machine._tiers cimport common, family_table, streams
+from sipblas.kernels.common.types cimport (COMPLEX64, OTHER_FORMAT, Run, Scalar, Size, View,
+                                           element_bytes, is_complex, is_real)
+from sipblas.kernels.elementwise.table cimport Table
 
-from sipblas._arrays import PAIR_TYPES, SOURCE_TYPES
-from sipblas._dtypes import PLAIN_TYPES
+from sipblas._call._overflow import noting_overflow
 
 cnp.import_array()
+
+cdef const Table *kernels = <const Table *>family_table("elementwise")
+
+MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
+COLWISE_MUL = Signature(
+    "colwise_mul", "in_place mat(m, n), vec(m) -> (m, n)", narrows=True,
+    m="vec must have one element for each of the {m} rows of mat, got shape {vec}",
+)
+ABS2 = Signature("abs2", "x() -> real ()")
+CAST = Signature("cast", "in_place x() -> ()")
+AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
+FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
+
+# The format of I and Q side by side, by the type of one.
+PAIR_FORMATS = {
+    np.dtype(np.int8): types.IQ_INT8,
+    np.dtype(np.uint8): types.IQ_UINT8,
+    np.dtype(np.int16): types.IQ_INT16,
+    np.dtype(np.int16).newbyteorder(): types.SWAPPED_IQ_INT16,
+    np.dtype(np.float16): types.COMPLEX32,
+    np.dtype(np.float16).newbyteorder(): types.SWAPPED_COMPLEX32,
+    np.dtype(np.float32): types.COMPLEX64,
+    np.dtype(np.float32).newbyteorder(): types.SWAPPED_COMPLEX64,
+}
 
 cdef enum:
     OUT, X, Y, OPERANDS
@@ -35,27 +66,139 @@ cdef enum:
     STREAM_TILE = 1 << 17
     # So that a thread that is done early finds some left.
     TILES_PER_THREAD = 8
-    # Up to here the GIL costs more to release and regain than the product takes.
-    TINY = 2048
+    # What NumPy takes in one call, while Ctrl-C waits.
+    WIDE_PIECE = 1 << 20
 
-cdef enum Operation:
-    MUL, SCALE, AXPY
+cdef enum Kind:
+    MULTIPLY, SQUARE, SCALE, SCALE_AND_ADD
+
+cdef struct Operation:
+    Kind kind
+    double complex alpha
 
 cdef struct Job:
-    Operation operation
+    Kind kind
     Scalar alpha
     Walk walk
     View views[OPERANDS]
-    Size itemsize[OPERANDS]
     bint conj, stream
 
 
-cdef inline void operate(const Job *job, const Run *runs, Size n, bint stream) noexcept nogil:
-    if job.operation == MUL:
-        kernels.mul(&runs[X], &runs[Y], &runs[OUT], n, job.conj, stream)
+def mul(x, y, conj, out, dtype, workers):
+    cdef Operands o
+    cdef Call call = (<Signature>MUL).start(&o, (x, y), out, dtype, workers)
+    o.operand[Y].conj = as_flag("conj", conj)
+    apply(&o, Operation(MULTIPLY, 1))
+    return call.finish()
+
+
+def colwise_mul(mat, vec, out, dtype, workers):
+    cdef Operands o
+    cdef Call call = (<Signature>COLWISE_MUL).start(&o, (mat, vec), out, dtype, workers)
+    apply(&o, Operation(MULTIPLY, 1))
+    return call.finish()
+
+
+def abs2(x, out, dtype, workers):
+    cdef Operands o
+    cdef Call call = (<Signature>ABS2).start(&o, (x,), out, dtype, workers)
+    apply(&o, Operation(SQUARE, 1))
+    return call.finish()
+
+
+def cast(x, scale, out, dtype, workers):
+    cdef Operands o
+    cdef Call call = (<Signature>CAST).start(&o, (x,), out, dtype, workers)
+    apply(&o, Operation(SCALE, as_scalar("scale", scale)))
+    return call.finish()
+
+
+def axpy(double complex alpha, x, y):
+    """y += alpha * x"""
+    cdef Operands o
+    cdef Call call = (<Signature>AXPY).start(&o, (x, y), y, None, None)
+    apply(&o, Operation(SCALE_AND_ADD, alpha))
+    return call.finish()
+
+
+def from_iq(cnp.ndarray pairs, scale, out, dtype, workers, like):
+    """`pairs` has a type of PAIR_FORMATS, and I and Q along its last axis."""
+    cdef Operands o
+    cdef Call call = (<Signature>FROM_IQ).start(&o, (pairs,), out, dtype, workers, 0, None, like)
+    cdef Operation operation = Operation(SCALE, as_scalar("scale", scale))
+    cdef Loop loop = loop_of(read_pairs, &operation)
+    # Float32 holds every sample, whatever NumPy would promote it to.
+    o.wide = o.operand[OUT].itemsize > 8 or not fits_single(operation.alpha)
+    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, WIDE_PIECE if o.wide else 0
+    run(&o, &loop)
+    return call.finish()
+
+
+cdef int apply(Operands *o, Operation operation) except -1:
+    o.wide |= not fits_single(operation.alpha)
+    o.core_ndim = 0
+    cdef Loop loop = loop_of(in_double if o.wide else in_single, &operation)
+    loop.most_work = WIDE_PIECE if o.wide else 0
+    return run(o, &loop)
+
+
+cdef int stage_pairs(const Operands *o, int index, const void *options) noexcept:
+    if index == OUT:
+        return usual_staging(o, index, options)
+    return IN_PLACE if o.operand[X].stride[0] == o.operand[X].itemsize else OTHER_FORMAT
+
+
+cdef int read_pairs(Operands *o, const Position *position, void *options) except -1:
+    if not o.wide:
+        o.size[0], o.operand[X].format = 1, PAIR_FORMATS[<object>o.operand[X].dtype]
+        return in_single(o, position, options)
+    pairs = array_of(&o.operand[X], o.ndim, o.size)
+    o.size[0], o.operand[X] = 1, o.operand[OUT]
+    out = array_of(&o.operand[OUT], o.ndim, o.size)
+    centre = 128.0 * (pairs.dtype.kind == "u")
+    with noting_overflow():
+        out.real, out.imag = pairs[0] - centre, pairs[1] - centre
+    return in_double(o, position, options)
+
+
+cdef int in_double(Operands *o, const Position *position, void *options) except -1:
+    cdef const Operation *operation = <const Operation *>options
+    out, x, *y = [array_of(&o.operand[i], o.ndim, o.size) for i in range(o.count)]
+    with noting_overflow():
+        if operation.kind == MULTIPLY:
+            np.multiply(x, y[0], out=out)
+        elif operation.kind == SQUARE:
+            np.add(np.square(x.real), np.square(x.imag), out=out)
+        elif operation.kind == SCALE:
+            scale_into(out, operation.alpha, x)
+        else:
+            np.add(scale_into(np.empty_like(out), operation.alpha, x), y[0], out=out)
+    return 0
+
+
+cdef scale_into(out, double complex alpha, x):
+    """As in the kernels, a real factor multiplies no infinity by zero."""
+    if alpha.imag:
+        np.multiply(x, alpha, out=out)
     else:
-        kernels.axpy(job.alpha, &runs[X], &runs[Y] if job.operation == AXPY else NULL, &runs[OUT],
-                     n, stream)
+        np.multiply(x[..., None].view(float), alpha.real, out=out[..., None].view(float))
+    return out
+
+
+cdef inline void operate(const Job *job, const Run *runs, Size n, bint stream) noexcept nogil:
+    if job.kind == MULTIPLY:
+        kernels.mul(&runs[X], &runs[Y], &runs[OUT], n, job.conj, stream)
+    elif job.kind == SQUARE:
+        kernels.abs2(&runs[X], &runs[OUT], n)
+    else:
+        kernels.axpy(job.alpha, &runs[X], &runs[Y] if job.kind != SCALE else NULL, &runs[OUT], n,
+                     stream)
+
+
+cdef inline bint takes_format(const Job *job, int index) noexcept nogil:
+    """Whether the kernel reads or writes an operand's runs as they are."""
+    cdef int format = job.views[index].format
+    return is_complex(format) or index == OUT or (job.kind == SCALE and not is_real(format))
 
 
 cdef void operate_on_rows(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -63,11 +206,11 @@ cdef void operate_on_rows(const void *shared, Size index, char *scratch) noexcep
     cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
     cdef Size i, _row
-    for i in range(OPERANDS):
+    for i in range(job.walk.count):
         runs[i] = Run(tile.data[i], job.views[i].format, job.views[i].stride[2] == 0)
     for _row in range(tile.size[1]):
         operate(job, runs, tile.size[2], job.stream)
-        for i in range(OPERANDS):
+        for i in range(job.walk.count):
             runs[i].data += job.views[i].stride[1]
 
 
@@ -86,7 +229,7 @@ cdef void scale_short_rows(const void *shared, Size index, char *scratch) noexce
     cdef Tile tile = locate(&job.walk, index)
     cdef Run[OPERANDS] runs
     cdef int i
-    for i in range(OPERANDS):
+    for i in range(job.walk.count):
         runs[i] = Run(tile.data[i], job.views[i].format, False)
     kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[1], tile.size[2], job.conj)
 
@@ -104,40 +247,32 @@ cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexc
         piece[0] = piece[1] = 1
     staged.format = COMPLEX64
     staged.stride[:] = [8 * tile.size[2] * tile.size[1], 8 * tile.size[2], 8]
-    for i in reversed(range(OPERANDS)):
+    for i in reversed(range(job.walk.count)):
         view = job.views[i]
         view.data = tile.data[i]
         views[i], runs[i] = view, Run(NULL, view.format, steps_by(&view, piece, 0))
-        if (i == Y and job.operation == SCALE) or not is_real(view.format) and (
-            runs[i].repeats or steps_by(&view, piece, job.itemsize[i])
+        if takes_format(job, i) and (
+            runs[i].repeats or steps_by(&view, piece, element_bytes(view.format))
         ):
             continue
         staged.data = scratch + i * STAGING_BYTES
         views[i], runs[i] = staged, Run(NULL, COMPLEX64, False)
         if i != OUT:
-            kernels.copy(&staged, &view, tile.size, False)
+            common.copy(&staged, &view, tile.size, False)
     for plane in range(tile.size[0] // piece[0]):
         for row in range(tile.size[1] // piece[1]):
-            for i in range(OPERANDS):
+            for i in range(job.walk.count):
                 runs[i].data = views[i].data + plane * views[i].stride[0] + row * views[i].stride[1]
             operate(job, runs, piece[0] * piece[1] * piece[2], False)
     if views[OUT].data == scratch:
-        kernels.copy(&view, &staged, tile.size, False)
-
-
-cdef Axis *innermost_free_axis(Walk *walk) noexcept:
-    cdef int i
-    for i in reversed(range(walk.ndim)):
-        if walk.axes[i].role == NO_ROLE and walk.axes[i].size > 1:
-            return &walk.axes[i]
-    return add_axis(walk)
+        common.copy(&view, &staged, tile.size, False)
 
 
 cdef Axis *crossing_axis(Walk *walk, const Axis *inner) noexcept:
     """The axis along which an input lies in memory, if that is not the result's `inner`."""
     cdef Axis *best = NULL
     cdef Size step, shortest, operand, i
-    for operand in range(X, OPERANDS):
+    for operand in range(X, walk.count):
         shortest = labs(inner.stride[operand])
         for i in range(walk.ndim):
             step = labs(walk.axes[i].stride[operand])
@@ -153,19 +288,21 @@ cdef bint lies_along(const Axis *axis, const Axis *rather_than) noexcept:
 
 cdef bint has_direct_rows(const Job *job, const Axis *inner) noexcept:
     cdef int i
-    for i in range(OPERANDS):
-        if is_real(job.views[i].format) or inner.stride[i] not in (0, job.itemsize[i]):
+    for i in range(job.walk.count):
+        if not takes_format(job, i) or inner.stride[i] not in (
+            0, element_bytes(job.views[i].format)
+        ):
             return False
     return inner.size >= SHORTEST_DIRECT_ROW or job.walk.ndim == 1
 
 
 cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
     """Whether many adjacent rows are multiplied by adjacent numbers, as `mul_rows` wants."""
-    if job.operation != MUL or job.walk.ndim < 2 or inner.size not in (2, 4, 8, 16):
+    if job.kind != MULTIPLY or job.walk.ndim < 2 or inner.size not in (2, 4, 8, 16):
         return False
     cdef const Axis *rows = inner - 1
-    cdef Size i, item = job.itemsize[OUT]
-    for i in range(OPERANDS):
+    cdef Size i, item = element_bytes(job.views[OUT].format)
+    for i in range(job.walk.count):
         if (job.views[i].format != job.views[OUT].format
                 or inner.stride[i] != (0 if i == Y else item)
                 or rows.stride[i] != (item if i == Y else inner.size * item)):
@@ -173,27 +310,27 @@ cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
     return rows.size >= SHORTEST_DIRECT_ROW
 
 
-cdef void start(Job *job, Operation operation, tuple arrays) except *:
-    cdef cnp.ndarray array
-    cdef int i
-    job.operation = operation
-    start_walk(&job.walk, arrays, 0)
-    for i in range(OPERANDS):
-        array = arrays[i]
-        job.views[i].format, job.itemsize[i] = format_of(array), cnp.PyArray_ITEMSIZE(array)
-
-
-cdef void run(Job *job, cnp.ndarray out, workers) except *:
+cdef int in_single(Operands *o, const Position *position, void *options) except -1:
+    cdef const Operation *operation = <const Operation *>options
+    cdef Job job
     cdef int i, role
+    job.kind, job.alpha = operation.kind, Scalar(operation.alpha.real, operation.alpha.imag)
+    job.conj = job.kind == MULTIPLY and o.operand[Y].conj
+    for i in range(o.count):
+        job.views[i].format = o.operand[i].format
+    start_walk(&job.walk, o, 0)
+
     cdef Axis *axes[3]
     axes[2] = &job.walk.axes[job.walk.ndim - 1]
+    cdef Size size = product(o.size, 0, o.ndim)
     # A result that is also an input is in the cache already.
-    job.stream = (streams and cnp.PyArray_NBYTES(out) >= STREAM_BYTES and axes[2].size >= STREAM_ROW
-                  and job.walk.data[X] != out.data)
-    cdef bint short_rows = scales_short_rows(job, axes[2])
-    cdef bint direct = short_rows or has_direct_rows(job, axes[2])
-    cdef Size size = cnp.PyArray_SIZE(out), room = DIRECT_TILE if direct else STAGED_TILE
-    cdef int threads = thread_count(workers, size * (1.0 if direct else 2.0))
+    job.stream = (streams and size * o.operand[OUT].itemsize >= STREAM_BYTES
+                  and axes[2].size >= STREAM_ROW and job.walk.data[X] != job.walk.data[OUT])
+    cdef bint short_rows = scales_short_rows(&job, axes[2])
+    cdef bint direct = short_rows or has_direct_rows(&job, axes[2])
+    cdef Size room = DIRECT_TILE if direct else STAGED_TILE
+    cdef double cycles = size * (1.0 if direct else 2.0)
+    cdef int threads = thread_count(o.workers, cycles)
     if direct and job.stream:
         room = max(room, min(size // (threads * TILES_PER_THREAD), <Size>STREAM_TILE))
     axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
@@ -207,100 +344,14 @@ cdef void run(Job *job, cnp.ndarray out, workers) except *:
     axes[0] = innermost_free_axis(&job.walk)
     cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
     # If both factors cross, transposing their product is half the work.
-    if crosses and job.operation == MUL and lies_along(axes[1], axes[2]):
+    if crosses and job.kind == MULTIPLY and lies_along(axes[1], axes[2]):
         axes[1], axes[2] = axes[2], axes[1]
         axes[1].role, axes[2].role = 1, 2
-    for i in range(OPERANDS):
+    for i in range(job.walk.count):
         for role in range(3):
             job.views[i].stride[role] = axes[role].stride[i]
 
-    if direct:
-        run_tasks(scale_short_rows if short_rows else operate_on_rows, job, count_tiles(&job.walk),
-                  threads, 0)
-    else:
-        run_tasks(operate_on_staged, job, count_tiles(&job.walk), threads, OPERANDS * STAGING_BYTES)
-
-
-def mul(cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, bint conj, workers):
-    """Fill a non-empty `out`. The inputs broadcast to it, and are it or do not overlap it."""
-    cdef Job job
-    start(&job, MUL, (out, x, y))
-    job.conj = conj
-    run(&job, out, workers)
-
-
-def scale(double complex alpha, cnp.ndarray x, cnp.ndarray out, workers, bint pairs=False):
-    """out = alpha * x, as in mul. With `pairs`, x is real parts with the imaginary ones after."""
-    cdef Job job
-    start(&job, SCALE, (out, x, out))
-    job.alpha = Scalar(alpha.real, alpha.imag)
-    job.views[X].format = source_format_of(x, pairs)
-    job.itemsize[X] *= 1 + pairs
-    run(&job, out, workers)
-
-
-def axpy(double complex alpha, cnp.ndarray x, cnp.ndarray y):
-    """y += alpha * x, as in mul."""
-    cdef Job job
-    start(&job, AXPY, (y, x, y))
-    job.alpha = Scalar(alpha.real, alpha.imag)
-    run(&job, y, None)
-
-
-def mul_if_plain(x, y, out, bint conj):
-    """The product of plain arrays of one shape, or None."""
-    if not (are_plain(x, y) and cnp.PyArray_SAMESHAPE(x, y)):
-        return None
-    cdef cnp.ndarray left = x, right = y
-    cdef cnp.ndarray result = plain_result(x.shape, out, x, y, left.descr, True)
-    if result is None:
-        return None
-    cdef Size size = cnp.PyArray_SIZE(left)
-    if size > TINY or not (cnp.PyArray_IS_C_CONTIGUOUS(x) and cnp.PyArray_IS_C_CONTIGUOUS(y)):
-        mul(left, right, result, conj, None)
-        return result
-    cdef int format = format_of(left)
-    cdef Run x_run = Run(left.data, format, False), y_run = Run(right.data, format, False)
-    cdef Run out_run = Run(result.data, format, False)
-    kernels.mul(&x_run, &y_run, &out_run, size, conj, False)
-    return result
-
-
-def colwise_mul_if_plain(mat, vec, out):
-    """The scaled rows for plain arrays with the same batch axes, or None."""
-    if not (are_plain(mat, vec) and cnp.PyArray_NDIM(vec) and mat.shape[:-1] == vec.shape):
-        return None
-    column = vec[..., None]
-    result = plain_result(mat.shape, out, mat, column, mat.dtype, True)
-    if result is not None:
-        mul(mat, column, result, False, None)
-    return result
-
-
-def scale_if_plain(alpha, x, out, dtype, bint pairs):
-    """alpha * x for a contiguous array, or None. With `pairs`, its last axis is I and Q in turn."""
-    if not (cnp.PyArray_CheckExact(x) and cnp.PyArray_IS_C_CONTIGUOUS(x) and cnp.PyArray_SIZE(x)
-            and x.dtype in (PAIR_TYPES if pairs else SOURCE_TYPES) and is_plain_scalar(alpha)):
-        return None
-    if dtype is None and cnp.PyArray_CheckExact(out):
-        dtype = out.dtype
-    if not (type(dtype) is type or isinstance(dtype, cnp.dtype)) or dtype not in PLAIN_TYPES:
-        return None
-    cdef tuple shape = x.shape
-    if pairs:
-        if not shape or shape[-1] % 2:
-            return None
-        shape = (*shape[:-1], shape[-1] // 2)
-    result = plain_result(shape, out, x, x, PLAIN_TYPES[dtype], not pairs)
-    if result is not None:
-        scale(alpha, x[..., ::2] if pairs else x, result, None, pairs)
-    return result
-
-
-def axpy_if_plain(double complex alpha, x, y):
-    """y += alpha * x for plain arrays of one shape. Returns y, or None."""
-    if not are_plain(x, y) or plain_result(x.shape, y, x, x, x.dtype, True) is None:
-        return None
-    if alpha != 0:
-        axpy(alpha, x, y)
-    return y
+    return run_tasks(
+        scale_short_rows if short_rows else operate_on_rows if direct else operate_on_staged, &job,
+        count_tiles(&job.walk), threads, 0 if direct else OPERANDS * STAGING_BYTES, cycles,
+    )

@@ -1,1 +1,1 @@
-"""What this machine offers: its best tier of kernels, and its threads."""
+"""What this machine offers: its best tier of kernels, its caches and its threads."""

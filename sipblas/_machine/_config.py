@@ -6,8 +6,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-import sipblas
 from sipblas._machine import _threads, _tiers
+
+VERSION = "0.1.0"
 
 
 def show_config(mode: str = "stdout") -> dict[str, Any] | None:
@@ -32,7 +33,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
     if mode not in ("stdout", "dicts"):
         raise ValueError(f'mode must be "stdout" or "dicts", got {mode!r}')
     config = {
-        "sipblas": sipblas.__version__,
+        "sipblas": VERSION,
         "machine": platform.machine(),
         "tier": _tiers.ACTIVE,
         "tiers": list(_tiers.RUNNABLE),

@@ -1,9 +1,10 @@
-from sipblas._kernels cimport Size
+from sipblas.kernels.common.types cimport Size
 
 ctypedef void (*Task)(const void *job, Size index, char *scratch) noexcept nogil
 
-cdef int thread_count(object workers, double cycles) except -1
+cpdef int resolve_workers(object workers) except -1
+cpdef Size overflows() noexcept
+cdef int thread_count(int workers, double cycles) except -1
+cdef Size tasks_wanted(int threads, double cycles) noexcept
 cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
-                   bint uneven=*) except -1
-cdef int run_long_tasks(Task task, const void *job, Size count, object workers, Size scratch_bytes,
-                        double cycles) except -1
+                   double cycles, bint uneven=*) except -1

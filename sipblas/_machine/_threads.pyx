@@ -1,17 +1,17 @@
 """How many threads a call gets, and the one parallel loop that every operator runs in."""
 
-import operator
 import os
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from cython.parallel cimport prange, threadid
+from cpython.number cimport PyNumber_Index
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libcpp.atomic cimport atomic, memory_order_relaxed
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
 
-from sipblas._kernels cimport Size, round_up
 from sipblas._machine._stalls cimport Stalls
+from sipblas.kernels.common.types cimport Size, round_up
 
 from sipblas._machine._quota import cpu_quota
 
@@ -26,6 +26,15 @@ cdef extern from "_machine/_openmp.h" nogil:
     int omp_get_max_threads()
     int omp_get_num_procs()
 
+cdef extern from "<fenv.h>" nogil:
+    """
+    static thread_local Py_ssize_t sipblas_overflows;
+    """
+    Size sipblas_overflows
+    const int FE_OVERFLOW
+    int fetestexcept(int flags)
+    int feclearexcept(int flags)
+
 cdef enum:
     # Less work than this does not pay for handing it to another thread.
     CYCLES_PER_THREAD = 20_000
@@ -33,20 +42,28 @@ cdef enum:
     SCRATCH_ALIGNMENT = 4096
     # Asking every thread of a large machine for work would cost more than it found.
     NEIGHBOURS = 3
-    # A tenth of a second or so.
-    CYCLES_BETWEEN_SIGNALS = 300_000_000
+    # With this many tasks a thread, the last one to finish is not much later than the first.
+    TASKS_PER_THREAD = 16
+    # Ctrl-C waits for the task at hand. This leaves room for estimates that are far too low.
+    CYCLES_PER_TASK = 4_000_000
+
+cdef double SECONDS_BETWEEN_SIGNALS = 0.2
 
 # One thread's range of tasks, padded to cache lines of its own.
 cdef struct Share:
     atomic[Size] next
     Size stop
     double seconds_each
-    char padding[104]
+    bint overflowed
+    char padding[100]
 
-cdef struct Batch:
+cdef struct Team:
     Task task
     const void *job
-    Size first
+    Share *shares
+    Size threads
+    bint uneven
+    double pause_at
 
 HAS_OPENMP = SIPBLAS_HAS_OPENMP
 cdef int quota = cpu_quota() or MAX_THREADS
@@ -56,9 +73,9 @@ cdef Stalls stalls = Stalls()
 sipblas_guard_forks()
 
 
-cdef double now() noexcept nogil:
+cdef double now(int clock=CLOCK_MONOTONIC) noexcept nogil:
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(clock, &time)
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
@@ -73,12 +90,12 @@ cpdef int default_threads():
     return limit if set_by_environment or limit != openmp_default else usable_cpus()
 
 
-cpdef object resolve_workers(object workers):
-    """Check a `workers` argument, and return it as a positive count or None."""
+cpdef int resolve_workers(object workers) except -1:
+    """Check a `workers` argument, and return it as a positive count, or 0 for the default."""
     if workers is None:
-        return None
+        return 0
     try:
-        count = operator.index(workers)
+        count = PyNumber_Index(workers)
     except TypeError:
         raise TypeError(f"workers must be an integer or None, got {workers!r}") from None
     if count > 0:
@@ -90,87 +107,125 @@ cpdef object resolve_workers(object workers):
     return max(usable_cpus() + 1 + count, 1)
 
 
-cdef int thread_count(object workers, double cycles) except -1:
+cdef int thread_count(int workers, double cycles) except -1:
     """Threads for work that takes one core about `cycles`, given a resolved `workers`."""
     cdef double useful = cycles / CYCLES_PER_THREAD
     if useful < 2 or sipblas_lost_its_threads or not SIPBLAS_HAS_OPENMP:
         return 1
-    if workers is None and stalls.favour_one_thread(now(), cycles):
+    if not workers and stalls.favour_one_thread(now(), cycles):
         return 1
-    cdef int wanted = default_threads() if workers is None else workers
+    cdef int wanted = workers or default_threads()
     return <int>min(useful, <double>min(wanted, MAX_THREADS))
 
 
-cdef void run_share(Task task, const void *job, Share *shares, Size own, Size threads,
-                    char *scratch) noexcept nogil:
-    """Run a thread's own tasks, then those that its neighbours have not begun."""
+cdef Size tasks_wanted(int threads, double cycles) noexcept:
+    """Enough to balance the threads, and to keep each task short."""
+    return max(TASKS_PER_THREAD * threads if threads > 1 else 1,
+               <Size>min(cycles / CYCLES_PER_TASK, 1e15))
+
+
+cpdef Size overflows() noexcept:
+    """Counts the loops started by this thread in which arithmetic or rounding overflowed."""
+    return sipblas_overflows
+
+
+def note_overflow(*details):
+    """For work that NumPy does."""
+    global sipblas_overflows
+    sipblas_overflows += 1
+
+
+cdef inline bint take_overflow_flag() noexcept nogil:
+    """Reading the CPU's flag is quick, and clearing it is not."""
+    if not fetestexcept(FE_OVERFLOW):
+        return False
+    feclearexcept(FE_OVERFLOW)
+    return True
+
+
+cdef void run_share(const Team *team, Size own, char *scratch) noexcept nogil:
+    """Run a thread's own tasks, then those that its neighbours have not begun, until the pause."""
     cdef double start = now()
     cdef Share *share
     cdef Size index, neighbour, done = 0
-    for neighbour in range(min(threads, 1 + NEIGHBOURS)):
-        share = &shares[(own + neighbour) % threads]
-        while (index := share.next.fetch_add(1, memory_order_relaxed)) < share.stop:
-            task(job, index, scratch)
+    take_overflow_flag()
+    for neighbour in range(min(team.threads, 1 + NEIGHBOURS)):
+        share = &team.shares[0 if team.uneven else (own + neighbour) % team.threads]
+        while not done or now(CLOCK_MONOTONIC_COARSE) < team.pause_at:
+            index = share.next.fetch_add(1, memory_order_relaxed)
+            if index >= share.stop:
+                break
+            team.task(team.job, index, scratch)
             done += 1
-    shares[own].seconds_each = (now() - start) / done if done else INFINITY
+    team.shares[own].overflowed = take_overflow_flag()
+    team.shares[own].seconds_each = (now() - start) / done if done else INFINITY
 
 
-cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
-                   bint uneven=False) except -1:
-    """Run task(job, index, scratch) for each index below `count`, without the GIL.
-
-    Each thread takes one range of indices, which suits prefetchers, caches and NUMA nodes, and
-    then helps its neighbours: cores that are shared or throttled do not run equally fast.
-    Long or `uneven` tasks are dealt out one at a time instead.
-    """
-    cdef Size index, pitch = round_up(scratch_bytes, SCRATCH_ALIGNMENT)
-    cdef char *memory = NULL
-    threads = max(min(threads, count), 1)
-    if pitch or threads > 1:
-        memory = <char *>PyMem_RawMalloc((pitch + sizeof(Share)) * threads + SCRATCH_ALIGNMENT)
-        if not memory:
-            raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
-    cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
-    cdef Share *shares = <Share *>(scratch + pitch * threads)
-    cdef double start = 0, end = 0, alone = INFINITY
-    with nogil:
-        threads = sipblas_startable_threads(threads)
-        if threads == 1:
-            for index in range(count):
-                task(job, index, scratch)
-        elif uneven:
-            for index in prange(count, num_threads=threads, schedule="dynamic"):
-                task(job, index, scratch + threadid() * pitch)
-        else:
-            for index in range(threads):
-                shares[index].next.store(count * index // threads, memory_order_relaxed)
-                shares[index].stop = count * (index + 1) // threads
+cdef int run_team(Team *team, Size count, char *scratch, Size pitch) except -1:
+    global sipblas_overflows
+    cdef Size index, parts = 1 if team.uneven else team.threads
+    cdef Share *shares = team.shares
+    cdef double start, end, alone = INFINITY
+    cdef bint unfinished = True, paused = False
+    for index in range(parts):
+        shares[index].next.store(count * index // parts, memory_order_relaxed)
+        shares[index].stop = count * (index + 1) // parts
+    while unfinished:
+        with nogil:
             start = now()
-            for index in prange(threads, num_threads=threads, schedule="static"):
-                run_share(task, job, shares, index, threads, scratch + index * pitch)
+            team.pause_at = start + SECONDS_BETWEEN_SIGNALS
+            if team.threads == 1:
+                run_share(team, 0, scratch)
+            else:
+                for index in prange(team.threads, num_threads=team.threads, schedule="static"):
+                    run_share(team, index, scratch + index * pitch)
             end = now()
-            for index in range(min(threads, 1 + NEIGHBOURS)):
-                alone = min(alone, count * shares[index].seconds_each)
-    PyMem_RawFree(memory)
-    if end:
+        unfinished = False
+        for index in range(team.threads):
+            sipblas_overflows += shares[index].overflowed
+            alone = min(alone, count * shares[index].seconds_each)
+            if index < parts and shares[index].next.load(memory_order_relaxed) < shares[index].stop:
+                unfinished = paused = True
+        PyErr_CheckSignals()
+    if parts > 1 and not paused:
         stalls.record(end, end - start - alone)
     return 0
 
 
-cdef void run_in_batch(const void *shared, Size index, char *scratch) noexcept nogil:
-    cdef const Batch *batch = <const Batch *>shared
-    batch.task(batch.job, batch.first + index, scratch)
+cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
+                   double cycles, bint uneven=False) except -1:
+    """Run task(job, index, scratch) for each index below `count`: about `cycles` of work in all.
 
+    Each thread takes one range of indices, which suits prefetchers, caches and NUMA nodes, and
+    then helps its neighbours: cores that are shared or throttled do not run equally fast.
+    Long or `uneven` tasks are dealt out one at a time instead.
 
-cdef int run_long_tasks(Task task, const void *job, Size count, object workers, Size scratch_bytes,
-                        double cycles) except -1:
-    """run_tasks for work of `cycles` in all, pausing now and then to let Ctrl-C through."""
-    cdef int threads = thread_count(workers, cycles)
-    cdef Size step = threads * <Size>(1 + count * (CYCLES_BETWEEN_SIGNALS / max(cycles, 1.0)))
-    cdef Batch batch = Batch(task, job, 0)
-    while batch.first < count:
-        run_tasks(run_in_batch, &batch, min(step, count - batch.first), threads, scratch_bytes,
-                  uneven=True)
-        batch.first += step
-        PyErr_CheckSignals()
+    The GIL is released, but for pauses that let Ctrl-C through, and for work that is over sooner
+    than it could be handed on.
+    """
+    global sipblas_overflows
+    cdef bint brief = threads == 1 and cycles < CYCLES_PER_THREAD // 4
+    cdef Size index, pitch = round_up(scratch_bytes, SCRATCH_ALIGNMENT)
+    cdef char *memory = NULL
+    threads = max(min(threads, count), 1)
+    if pitch or not brief:
+        if pitch < (<Size>1 << 52):
+            memory = <char *>PyMem_RawMalloc((pitch + sizeof(Share)) * threads + SCRATCH_ALIGNMENT)
+        if not memory:
+            raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
+    cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
+    cdef Team team
+    try:
+        if brief:
+            take_overflow_flag()
+            for index in range(count):
+                task(job, index, scratch)
+            if take_overflow_flag():
+                sipblas_overflows += 1
+        else:
+            team = Team(task, job, <Share *>(scratch + pitch * threads),
+                        sipblas_startable_threads(threads), uneven, 0)
+            run_team(&team, count, scratch, pitch)
+    finally:
+        PyMem_RawFree(memory)
     return 0

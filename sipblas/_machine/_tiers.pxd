@@ -1,5 +1,9 @@
-from sipblas._kernels cimport Kernels
+from sipblas.kernels.common.table cimport Table
+from sipblas.kernels.common.types cimport Caches
 
 
-cdef const Kernels *kernels
+cdef const Table *common
+cdef Caches caches
 cdef bint streams
+
+cdef const void *family_table(const char *family) except NULL

@@ -1,15 +1,12 @@
-"""The public matrix products."""
+"""Products of matrices and vectors.
+
+`_multiply` binds each as a matrix product, and picks its loop: `_batched` for small matrices, `_dot`
+for long vectors, and `_blas` for large matrices and for double precision.
+"""
 
 from typing import Any
 
-import numpy as np
-
-from sipblas import _shapes
-from sipblas._blocks import run_in_blocks, run_kernel
-from sipblas._dtypes import COMPLEX64, COMPLEX128, Array, DType
-from sipblas._machine._threads import resolve_workers
-from sipblas._operands import Operands
-from sipblas._products import _batched
+from sipblas._products import _multiply
 
 
 def gemm_batched(
@@ -53,24 +50,7 @@ def gemm_batched(
     array([[10.+0.j, 12.+2.j],
            [12.-2.j, 20.+0.j]], dtype=complex64)
     """
-    transpose_a, conj_a = _shapes.operation("trans_a", trans_a)
-    transpose_b, conj_b = _shapes.operation("trans_b", trans_b)
-    if c is None and dtype is None and workers is None:
-        plain = _batched.gemm_if_plain(
-            a, b, out, alpha, beta, transpose_a, transpose_b, conj_a, conj_b
-        )
-        if plain is not None:
-            return plain
-    operands = Operands(a=a, b=b) if c is None else Operands(a=a, b=b, c=c)
-    a, b, *addend = operands.arrays
-    shape = _shapes.gemm(a, b, transpose_a, transpose_b, *addend)
-    scalars = _shapes.scalars(alpha, beta, "c", c)
-    result = operands.result(shape, out, dtype)
-    product = _Product(*scalars, conj_a, conj_b, resolve_workers(workers))
-    a, b = result.protect(a.mT if transpose_a else a), result.protect(b.mT if transpose_b else b)
-    c = np.atleast_2d(result.protect(addend[0], elementwise=True)) if scalars[1] else _UNREAD
-    product.fill(a, b, c, result.array, operands.precision(result))
-    return result.finish()
+    return _multiply.gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers)
 
 
 def gemv_batched(
@@ -114,69 +94,40 @@ def gemv_batched(
     >>> sipblas.gemv_batched(a, np.array([1, 1j], np.complex64))
     array([-1.+0.j,  3.+4.j], dtype=complex64)
     """
-    transpose, conj = _shapes.operation("trans", trans)
-    if y is None and dtype is None and workers is None:
-        plain = _batched.gemv_if_plain(a, x, out, alpha, beta, transpose, conj)
-        if plain is not None:
-            return plain
-    operands = Operands(a=a, x=x) if y is None else Operands(a=a, x=x, y=y)
-    a, x, *addend = operands.arrays
-    shape = _shapes.gemv(a, x, transpose, *addend)
-    scalars = _shapes.scalars(alpha, beta, "y", y)
-    result = operands.result(shape, out, dtype)
-    product = _Product(*scalars, conj, False, resolve_workers(workers))
-    a, x = result.protect(a.mT if transpose else a), result.protect(x)
-    y = result.protect(addend[0], elementwise=True) if scalars[1] else _UNREAD[0]
-    x, y, column = x[..., None], np.atleast_1d(y)[..., None], result.array[..., None]
-    product.fill(a, x, y, column, operands.precision(result))
-    return result.finish()
+    return _multiply.gemv(a, x, alpha, beta, y, trans, out, dtype, workers)
 
 
-class _Product:
-    """alpha * a @ b + beta * c, by whichever of the kernels, BLAS and NumPy suits the operands."""
+def vecdot(
+    x: Any,
+    y: Any,
+    *,
+    axis: int = -1,
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Compute dot products, the sums of ``conj(x) * y`` along an axis, as `numpy.vecdot` does.
 
-    def __init__(
-        self, alpha: complex, beta: complex, conj_a: bool, conj_b: bool, workers: int | None
-    ) -> None:
-        self.alpha, self.beta = alpha, beta
-        self.conj_a, self.conj_b = conj_a, conj_b
-        self.workers = workers
+    The sums are at least as accurate as pairwise ones in float32, and are rounded once.
 
-    def fill(self, a: Array, b: Array, c: Array, out: Array, precision: DType) -> None:
-        if out.size == 0:
-            return
-        (m, k), n = a.shape[-2:], b.shape[-1]
-        if k == 0:
-            a, b = (np.broadcast_to(np.complex64(0), shape) for shape in [(m, 1), (1, n)])
-        inputs = a, b, c
-        if precision is COMPLEX64 and _batched.suits_kernels(m, n, k):
-            run_kernel(self._small, inputs, out, 2)
-        else:
-            run_in_blocks(self._delegate, inputs, out, 2, {precision}, precision)
+    Parameters
+    ----------
+    x, y : array_like
+        Equally long along `axis`. Their other axes broadcast.
+    axis : int, optional
+        Counted in each operand by itself.
+    out, dtype, workers : optional
+        As in `mul`.
 
-    def _small(self, a: Array, b: Array, c: Array, out: Array) -> None:
-        _batched.gemm(a, b, c, out, self.alpha, self.beta, self.conj_a, self.conj_b, self.workers)
+    Returns
+    -------
+    ndarray or Tensor
+        Without that axis. A tensor if `x` is one.
 
-    def _delegate(self, a: Array, b: Array, c: Array, out: Array) -> None:
-        addend = scale_in_place(c.copy(), self.beta) if self.beta else None
-        if out.dtype == COMPLEX128:
-            np.matmul(a.conj() if self.conj_a else a, b.conj() if self.conj_b else b, out=out)
-        else:
-            from sipblas._products import _large
-
-            _large.matmul(a, b, out, self.conj_a, self.conj_b)
-        scale_in_place(out, self.alpha)
-        if addend is not None:
-            out += addend
-
-
-_UNREAD = np.zeros((1, 1), COMPLEX64)
-
-
-def scale_in_place(array: Array, factor: complex) -> Array:
-    """Scale in place. As in the kernels, a real factor multiplies no infinity by zero."""
-    if factor.imag:
-        array *= factor
-    elif factor != 1:
-        array[..., None].view(array.real.dtype)[...] *= factor.real
-    return array
+    Examples
+    --------
+    >>> x = np.full((2, 3000), 1j, sipblas.complex32)
+    >>> sipblas.vecdot(x, x, dtype=np.complex64)
+    array([3000.+0.j, 3000.+0.j], dtype=complex64)
+    """
+    return _multiply.vecdot(x, y, axis, out, dtype, workers)

@@ -1,19 +1,17 @@
 """The loop over batches of small products."""
 
-cimport numpy as cnp
+from sipblas._call._operands cimport batch_size, matrix_view
+from sipblas._call._pieces cimport Loop, Position, loop_of, run
+from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
+                                  share_out, start_walk)
+from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
+from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
+from sipblas.kernels.common.types cimport Scalar, ceil_div
+from sipblas.kernels.products.table cimport Product, Table
 
-from sipblas._arrays cimport matrix_view
-from sipblas._kernels cimport LONGEST_SUM, Product, Scalar, Size, ceil_div
-from sipblas._machine._threads cimport run_tasks, thread_count
-from sipblas._machine._tiers cimport kernels
-from sipblas._plain cimport are_plain, is_plain_scalar, plain_result
-from sipblas._walk cimport (TASKS_PER_THREAD, Axis, Tile, Walk, add_axis, batch_axis, count_tiles,
-                            cut, locate, share_out, start_walk)
 
-cnp.import_array()
-
-cdef enum:
-    OUT, A, B, C
+cdef const Table *kernels = <const Table *>family_table("products")
 
 cdef enum:
     BATCH, ROWS, COLS
@@ -21,6 +19,8 @@ cdef enum:
 cdef enum:
     # Elements in one operand of a tile: as complex64 they fill part of an L2 cache.
     TILE_ELEMENTS = 16384
+    # Terms that one tile adds up, while Ctrl-C waits.
+    LONGEST_PIECE = 1 << 19
 
 cdef struct ProductJob:
     Walk walk
@@ -29,12 +29,7 @@ cdef struct ProductJob:
 
 cdef bint suits_dots(Size m, Size n, Size k) noexcept:
     """Compares rough cycles with a tile so thin that each step waits for the one before."""
-    return m * n <= 8 and k >= 48 and m * n * (40 + 3 * k // kernels.lanes) < 4 * k
-
-
-cpdef bint suits_kernels(Size m, Size n, Size k):
-    """BLAS wins once every side is long, and sooner if the sum is cut into pieces."""
-    return min(m, n, k) <= (256 if k <= LONGEST_SUM else 32)
+    return m * n <= 8 and k >= 48 and m * n * (40 + 3 * k // common.lanes) < 4 * k
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -59,81 +54,54 @@ cdef void fold_batch_into_rows(Walk *walk, Axis *rows) noexcept:
             axis.size = 1
 
 
-cpdef gemm(cnp.ndarray a, cnp.ndarray b, cnp.ndarray c, cnp.ndarray out, double complex alpha,
-           double complex beta, bint conj_a, bint conj_b, workers):
-    """out = alpha * a @ b + beta * c, with no empty axis. Only c may overlap out, by being it."""
-    cdef Size m = out.shape[out.ndim - 2], n = out.shape[out.ndim - 1], k = a.shape[a.ndim - 1]
+cdef int multiply_small(Operands *o, double complex alpha, double complex beta) except -1:
     # Vectors run along rows, so a column is better computed transposed.
-    if n == 1 < m:
-        return gemm(b.mT, a.mT, c.mT, out.mT, alpha, beta, conj_b, conj_a, workers)
+    if o.size[N] == 1 < o.size[M]:
+        transpose(o)
+    cdef Product product
+    product.alpha, product.beta = Scalar(alpha.real, alpha.imag), Scalar(beta.real, beta.imag)
+    product.by_dots, product.l1_bytes = suits_dots(o.size[M], o.size[N], o.size[K]), caches.l1
+    cdef Loop loop = loop_of(multiply_piece, &product)
+    loop.summed, loop.longest_sum = K, LONGEST_PIECE
+    return run(o, &loop)
 
+
+cdef int multiply_piece(Operands *o, const Position *position, void *options) except -1:
     cdef ProductJob job
     cdef Product *p = &job.product
-    p.out, p.a, p.b, p.c = matrix_view(out), matrix_view(a), matrix_view(b), matrix_view(c)
-    p.alpha, p.beta = Scalar(alpha.real, alpha.imag), Scalar(beta.real, beta.imag)
-    p.conj_a, p.conj_b, p.k, p.by_dots = conj_a, conj_b, k, suits_dots(m, n, k)
+    cdef Size m = o.size[M], n = o.size[N], k = o.size[K]
+    job.product = (<const Product *>options)[0]
+    if position.adds:
+        o.operand[C], p.beta = o.operand[OUT], Scalar(1, 0)
+    p.out, p.c = matrix_view(&o.operand[OUT], M, N), matrix_view(&o.operand[C], M, N)
+    p.a, p.b = matrix_view(&o.operand[A], M, K), matrix_view(&o.operand[B], K, N)
+    p.conj_a, p.conj_b, p.k = o.operand[A].conj, o.operand[B].conj, k
 
-    start_walk(&job.walk, (out, a, b, c), 2)
+    start_walk(&job.walk, o, o.core_ndim)
     cdef int batch_ndim = job.walk.ndim
-    cdef Axis *rows = add_axis(&job.walk)
-    rows.size = m
-    rows.stride[OUT], rows.stride[A], rows.stride[C] = p.out.stride[1], p.a.stride[1], p.c.stride[1]
+    cdef Axis *rows = add_axis(&job.walk, o, M)
     fold_batch_into_rows(&job.walk, rows)
     p.out.stride[1], p.a.stride[1], p.c.stride[1] = rows.stride[OUT], rows.stride[A], rows.stride[C]
-    cdef Axis *cols = add_axis(&job.walk)
-    cols.size = n
-    cols.stride[OUT], cols.stride[B], cols.stride[C] = p.out.stride[2], p.b.stride[2], p.c.stride[2]
+    cdef Axis *cols = add_axis(&job.walk, o, N)
     cdef Axis *batch = batch_axis(&job.walk, batch_ndim)
     p.out.stride[0], p.a.stride[0], p.b.stride[0], p.c.stride[0] = (
         batch.stride[OUT], batch.stride[A], batch.stride[B], batch.stride[C]
     )
 
-    cdef Size elements = cnp.PyArray_SIZE(out)
-    cdef double cycles = elements * (1 + k * (2.0 / kernels.lanes + 1.0 / rows.size + 1.0 / n))
-    cdef int threads = thread_count(workers, cycles)
-    cdef Size depth = min(k, LONGEST_SUM)
+    cdef double each = 1 + k * (2.0 / common.lanes + 1.0 / rows.size + 1.0 / n)
+    cdef double cycles = each * batch_size(o) * m * n
+    cdef int threads = thread_count(o.workers, cycles)
+    cdef Size depth = min(k, LONGEST_SUM), tasks = tasks_wanted(threads, cycles)
     cut(cols, COLS, TILE_ELEMENTS // max(depth, min(rows.size, 128)), 32)
     cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), 12)
     cut(batch, BATCH, batch.size)
-    if threads > 1:
+    if tasks > 1:
         # Threads start with equal numbers of tiles, so a short piece must not weigh much.
-        pieces = ceil_div(rows.size, rows.tile) * ceil_div(n, cols.tile)
-        share_out(&job.walk, batch, TASKS_PER_THREAD * threads * pieces,
-                  kernels.lanes if m * n <= 256 else 1)
+        tasks *= ceil_div(rows.size, rows.tile) * ceil_div(n, cols.tile)
+        share_out(&job.walk, batch, tasks, common.lanes if m * n <= 256 and k <= depth else 1)
         share_out(&job.walk, batch, 4 * threads, 1)
         share_out(&job.walk, rows, 2 * threads, 12)
         share_out(&job.walk, cols, 2 * threads, 32)
     p.m, p.n = rows.tile, cols.tile
-    run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads, kernels.gemm_scratch(p))
-
-
-def gemm_if_plain(a, b, out, alpha, beta, bint transpose_a, bint transpose_b, bint conj_a,
-                  bint conj_b):
-    """alpha * op(a) @ op(b) for plain arrays with the same batch axes, or None."""
-    if not (are_plain(a, b) and is_plain_scalar(alpha) and is_plain_scalar(beta) and beta == 0):
-        return None
-    cdef int ndim = cnp.PyArray_NDIM(a)
-    if ndim < 2 or cnp.PyArray_NDIM(b) != ndim:
-        return None
-    cdef cnp.ndarray left = a.mT if transpose_a else a, right = b.mT if transpose_b else b
-    cdef Size m = left.shape[ndim - 2], k = left.shape[ndim - 1], n = right.shape[ndim - 1]
-    if not (right.shape[ndim - 2] == k and suits_kernels(m, n, k)
-            and cnp.PyArray_CompareLists(left.shape, right.shape, ndim - 2)):
-        return None
-    result = plain_result((*a.shape[:-2], m, n), out, left, right, left.descr, False)
-    if result is not None:
-        gemm(left, right, result, result, alpha, 0, conj_a, conj_b, None)
-    return result
-
-
-def gemv_if_plain(a, x, out, alpha, beta, bint transpose, bint conj):
-    """gemm_if_plain for vectors."""
-    if not (are_plain(a, x) and 0 < x.ndim == a.ndim - 1):
-        return None
-    if out is not None and not (cnp.PyArray_CheckExact(out) and out.ndim == x.ndim):
-        return None
-    column = gemm_if_plain(a, x[..., None], None if out is None else out[..., None], alpha, beta,
-                           transpose, False, conj, False)
-    if column is None:
-        return None
-    return column[..., 0] if out is None else out
+    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads, kernels.gemm_scratch(p),
+                     cycles)

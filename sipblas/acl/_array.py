@@ -5,9 +5,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sipblas import _arrays, _tensors
-from sipblas._dtypes import COMPLEX64, Array, DType, OnDevice, Shape, is_number, native
-from sipblas._operands import as_array
+from sipblas._call import _arrays, _tensors
+from sipblas._call._arguments import as_array
+from sipblas._call._dtypes import COMPLEX64, Array, DType, OnDevice, Shape, is_number, native
 from sipblas.acl import _binding
 from sipblas.acl._context import Context
 from sipblas.acl._errors import AclError

@@ -7,6 +7,7 @@ import os
 
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdint cimport uintptr_t as Handle
+from libcpp.vector cimport vector
 from posix.dlfcn cimport RTLD_GLOBAL, RTLD_NOW, dlerror, dlopen
 
 from sipblas.acl cimport _vendor as v
@@ -215,28 +216,44 @@ def queue_zeros(Handle stream, Handle to, size_t size):
         checked(v.aclrtMemsetAsync(<void *>to, size, 0, size, <void *>stream))
 
 
-def create_plan(str operator, bint half, int trans, int64_t m):
-    """A handle with its one plan. Only a plan for "gemv" depends on `trans` and `m`."""
-    cdef bint gemm = operator == "gemm", gemv = operator == "gemv"
+cdef void *new_plan() except? NULL:
     cdef void *plan = NULL
-    cdef v.Outcome outcome
     with nogil:
         checked(v.asdBlasCreate(&plan))
-        if gemm and half:
-            outcome = v.asdBlasMakeHCgemmBatchedPlan(plan)
-        elif gemm:
-            outcome = v.asdBlasMakeCgemmBatchedPlan(plan)
-        elif gemv and half:
-            outcome = v.asdBlasMakeHCgemvBatchedPlan(plan, trans, m)
-        elif gemv:
-            outcome = v.asdBlasMakeCgemvBatchedPlan(plan, trans, m)
-        else:
-            outcome = v.asdBlasMakeColwiseMulPlan(plan)
+    return plan
+
+
+cdef Handle finished_plan(void *plan, v.Outcome outcome) except? 0:
+    with nogil:
         # SiP frees the handle before it throws.
         if outcome.ending == v.MISSING or outcome.value:
             v.asdBlasDestroy(plan)
         checked(outcome)
     return <Handle>plan
+
+
+def plan_colwise_mul():
+    """Each of these gives a handle with its one plan."""
+    cdef void *plan = new_plan()
+    with nogil:
+        outcome = v.asdBlasMakeColwiseMulPlan(plan)
+    return finished_plan(plan, outcome)
+
+
+def plan_gemm(bint half):
+    cdef void *plan = new_plan()
+    with nogil:
+        outcome = (v.asdBlasMakeHCgemmBatchedPlan(plan) if half
+                   else v.asdBlasMakeCgemmBatchedPlan(plan))
+    return finished_plan(plan, outcome)
+
+
+def plan_gemv(bint half, int trans, int64_t m):
+    cdef void *plan = new_plan()
+    with nogil:
+        outcome = (v.asdBlasMakeHCgemvBatchedPlan(plan, trans, m) if half
+                   else v.asdBlasMakeCgemvBatchedPlan(plan, trans, m))
+    return finished_plan(plan, outcome)
 
 
 def workspace_size(Handle plan):
@@ -265,15 +282,14 @@ cdef class Tensor:
     cdef void *handle
 
     def __cinit__(self, Handle address, bint half, *shape):
-        cdef int64_t[3] sizes, strides
+        cdef vector[int64_t] sizes = shape, strides = shape
         cdef int64_t step = 1
         cdef int axis, ndim = len(shape)
         for axis in reversed(range(ndim)):
-            sizes[axis], strides[axis] = shape[axis], step
-            step *= sizes[axis]
+            strides[axis], step = step, step * sizes[axis]
         self.handle = returned(v.aclCreateTensor(
-            sizes, ndim, v.COMPLEX32 if half else v.COMPLEX64, strides, 0, v.FORMAT_ND, sizes, ndim,
-            <void *>address
+            sizes.data(), ndim, v.COMPLEX32 if half else v.COMPLEX64, strides.data(), 0,
+            v.FORMAT_ND, sizes.data(), ndim, <void *>address
         ))
         if not self.handle:
             raise AclError(f"it refused the shape {shape}", "aclCreateTensor")

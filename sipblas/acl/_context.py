@@ -154,7 +154,8 @@ class Context:
         if key not in queue.plans:
             # When its own allocation fails, SiP may still give a plan, which never works.
             self._making_room(self.pool.require_room, _ROOM_FOR_A_PLAN)
-            plan = _binding.create_plan(*key)
+            make, arguments = key
+            plan = make(*arguments)
             try:
                 # A pooled block would be missed by the next pass of the caller's loop.
                 workspace = self._making_room(self.pool.take_new, _binding.workspace_size(plan))

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
-from sipblas._dtypes import COMPLEX32
+from sipblas._call._dtypes import COMPLEX32
 from sipblas.acl import _binding
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._handles import current
@@ -28,8 +27,10 @@ class Launch:
 
     items: int
     most_items: int
-    # Takes the plan, or without one the stream; then a count of items, and their addresses.
+    # Takes the plan, or without one the stream; then `arguments`, a count of items, and their
+    # addresses.
     call: Callable[..., None]
+    arguments: tuple[int, ...]
     plan: PlanKey | None = None
 
     def queue(self, inputs: list[DeviceArray], out: DeviceArray) -> None:
@@ -50,7 +51,7 @@ class Launch:
             with context.queueing(queue, reads, written):
                 for first, count in self._pieces():
                     starts = (b.address + a.nbytes // self.items * first for a, b in operands)
-                    self.call(handle, count, *starts)
+                    self.call(handle, *self.arguments, count, *starts)
             if spare:
                 with context.queueing(queue, [written], target):
                     _binding.queue_copy(queue.handle, target.address, written.address, out.nbytes)
@@ -65,33 +66,22 @@ class Launch:
         return [(first, min(step, self.items - first)) for first in range(0, self.items, step)]
 
 
-def mul(x: DeviceArray) -> Launch:
-    half = x.dtype == COMPLEX32
-    return Launch(x.size, MOST_ELEMENTS, lambda stream, *rest: _binding.mul(stream, half, *rest))
+def mul(x: DeviceArray, y: DeviceArray) -> Launch:
+    return Launch(x.size, MOST_ELEMENTS, _binding.mul, (x.dtype == COMPLEX32,))
 
 
-def colwise_mul(mat: DeviceArray) -> Launch:
-    n = mat.shape[-1]
-    call = partial(_with_sizes, _binding.colwise_mul, (n,))
-    return Launch(
-        math.prod(mat.shape[:-1]), MOST_ELEMENTS // max(n, 1), call, ("colwise", False, 0, 0)
-    )
+def colwise_mul(mat: DeviceArray, vec: DeviceArray) -> Launch:
+    n, plan = mat.shape[-1], (_binding.plan_colwise_mul, ())
+    return Launch(vec.size, MOST_ELEMENTS // max(n, 1), _binding.colwise_mul, (n,), plan)
 
 
 def gemm(a: DeviceArray, b: DeviceArray) -> Launch:
     half, (m, k), n = a.dtype == COMPLEX32, a.shape[-2:], b.shape[-1]
-    call = partial(_with_sizes, _binding.gemm, (half, m, n, k))
-    return Launch(math.prod(a.shape[:-2]), MOST_GEMMS, call, ("gemm", half, 0, 0))
+    plan = _binding.plan_gemm, (half,)
+    return Launch(math.prod(a.shape[:-2]), MOST_GEMMS, _binding.gemm, (half, m, n, k), plan)
 
 
-def gemv(trans: int, a: DeviceArray) -> Launch:
+def gemv(a: DeviceArray, x: DeviceArray, trans: int) -> Launch:
     half, (m, n) = a.dtype == COMPLEX32, a.shape[-2:]
-    call = partial(_with_sizes, _binding.gemv, (half, trans, m, n))
-    planned = _SAFE_ROWS.get(m, m) if half and not trans else m
-    return Launch(math.prod(a.shape[:-2]), MOST_GEMVS, call, ("gemv", half, trans, planned))
-
-
-def _with_sizes(
-    function: Callable[..., None], sizes: tuple[int, ...], handle: int, *rest: int
-) -> None:
-    function(handle, *sizes, *rest)
+    plan = _binding.plan_gemv, (half, trans, _SAFE_ROWS.get(m, m) if half and not trans else m)
+    return Launch(math.prod(a.shape[:-2]), MOST_GEMVS, _binding.gemv, (half, trans, m, n), plan)

@@ -2,14 +2,24 @@
 
 from typing import Any
 
-from sipblas import _shapes
-from sipblas._dtypes import COMPLEX32, COMPLEX64
-from sipblas._operands import as_flag
+from sipblas import _core
+from sipblas._call._arguments import as_flag, as_scalar, as_transposition
+from sipblas._call._dtypes import COMPLEX32, COMPLEX64
+from sipblas._products import _multiply
 from sipblas.acl import _launches
-from sipblas.acl._call import Call
+from sipblas.acl._call import Call, Operator
 
+# Atlas A2 and A3 have all of SiP. The Ascend 950 has none of its BLAS.
+_BLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
 _BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
 _LONGEST_SIDE = 32
+
+_MUL = Operator(_core.MUL, rf"{_BLAS_CHIPS}|Ascend950", _BOTH_TYPES, _launches.mul, 2)
+_COLWISE_MUL = Operator(
+    _core.COLWISE_MUL, _BLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul, 2
+)
+_GEMM = Operator(_multiply.GEMM, _BLAS_CHIPS, _BOTH_TYPES, _launches.gemm, 2)
+_GEMV = Operator(_multiply.GEMV, _BLAS_CHIPS, _BOTH_TYPES, _launches.gemv, 2)
 
 
 def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = None) -> Any:
@@ -30,10 +40,9 @@ def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = Non
     DeviceArray, ndarray or Tensor
         Where the operands are.
     """
-    call = Call("mul", out, x=x, y=y)
-    shape = _shapes.mul(*call.arrays)
+    call = Call(_MUL, out, x=x, y=y)
     call.require(not as_flag("conj", conj), "conj must be False")
-    return call.run(shape, (0, 0, 0), dtype, _BOTH_TYPES, lambda x, _: _launches.mul(x))
+    return call.run(dtype)
 
 
 def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> Any:
@@ -51,12 +60,10 @@ def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> An
     -------
     DeviceArray, ndarray or Tensor, shape (..., m, n)
     """
-    call = Call("colwise_mul", out, mat=mat, vec=vec)
-    shape = _shapes.colwise_mul(*call.arrays)
-    longest = _launches.MOST_ELEMENTS // _launches.ITEMS_TO_ALIGN
-    call.require(shape[-1] <= longest, f"mat has at most {longest} columns, got {shape[-1]}")
-    types = frozenset([COMPLEX64])
-    return call.run(shape, (2, 1, 2), dtype, types, lambda mat, _: _launches.colwise_mul(mat))
+    call = Call(_COLWISE_MUL, out, mat=mat, vec=vec)
+    n, longest = call.arrays["mat"].shape[-1], _launches.MOST_ELEMENTS // _launches.ITEMS_TO_ALIGN
+    call.require(n <= longest, f"mat has at most {longest} columns, got {n}")
+    return call.run(dtype)
 
 
 def gemm_batched(
@@ -86,17 +93,14 @@ def gemm_batched(
     -------
     DeviceArray, ndarray or Tensor, shape (..., m, n)
     """
-    call = Call("gemm_batched", out, a=a, b=b, **({} if c is None else {"c": c}))
-    a, b, *addend = call.arrays
-    transpose_a = _shapes.operation("trans_a", trans_a)[0]
-    transpose_b = _shapes.operation("trans_b", trans_b)[0]
-    shape = _shapes.gemm(a, b, transpose_a, transpose_b, *addend)
-    _require_plain(call, _shapes.scalars(alpha, beta, "c", c), a=a, b=b)
+    transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
+    transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
+    call = Call(_GEMM, out, transposed, a=a, b=b, c=c)
+    _require_plain(call, alpha, _multiply.as_beta(beta, "c", c), "a", "b")
     call.require(
-        not (transpose_a or transpose_b),
-        f'trans_a and trans_b must be "N", got {trans_a!r} and {trans_b!r}',
+        not transposed, f'trans_a and trans_b must be "N", got {trans_a!r} and {trans_b!r}'
     )
-    return call.run(shape, (2, 2, 2), dtype, _BOTH_TYPES, _launches.gemm)
+    return call.run(dtype)
 
 
 def gemv_batched(
@@ -129,21 +133,19 @@ def gemv_batched(
     -------
     DeviceArray, ndarray or Tensor, shape (..., m)
     """
-    call = Call("gemv_batched", out, a=a, x=x, **({} if y is None else {"y": y}))
-    a, x, *addend = call.arrays
-    transpose, conj = _shapes.operation("trans", trans)
-    shape = _shapes.gemv(a, x, transpose, *addend)
-    _require_plain(call, _shapes.scalars(alpha, beta, "y", y), a=a)
-    return call.run(
-        shape, (2, 1, 1), dtype, _BOTH_TYPES, lambda a, _: _launches.gemv(transpose + conj, a)
-    )
+    op = as_transposition("trans", trans)
+    call = Call(_GEMV, out, ["a"] * bool(op), a=a, x=x, y=y)
+    _require_plain(call, alpha, _multiply.as_beta(beta, "y", y), "a")
+    return call.run(dtype, op)
 
 
-def _require_plain(call: Call, scalars: tuple[complex, complex], **matrices: Any) -> None:
-    call.require(scalars == (1, 0), "alpha must be 1 and beta 0, got {} and {}".format(*scalars))
-    for name, array in matrices.items():
+def _require_plain(call: Call, alpha: Any, beta: complex, *matrices: str) -> None:
+    alpha = as_scalar("alpha", alpha)
+    call.require((alpha, beta) == (1, 0), f"alpha must be 1 and beta 0, got {alpha} and {beta}")
+    for name in matrices:
+        shape = call.arrays[name].shape
         call.require(
-            max(array.shape[-2:]) <= _LONGEST_SIDE,
+            max(shape[-2:]) <= _LONGEST_SIDE,
             f"the matrices of {name} are at most {_LONGEST_SIDE} x {_LONGEST_SIDE}, "
-            f"got shape {array.shape}",
+            f"got shape {shape}",
         )

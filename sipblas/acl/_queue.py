@@ -1,10 +1,12 @@
 """A stream of the vendor's, with a count of its work and the plans that run on it."""
 
+from collections.abc import Callable
+
 from sipblas.acl import _binding
 from sipblas.acl._errors import AclError
 
-# Operator, whether it is complex32, and for GEMV the transposition and the rows.
-PlanKey = tuple[str, bool, int, int]
+# The function that makes a plan, and its arguments.
+PlanKey = tuple[Callable[..., int], tuple[int, ...]]
 
 
 class Marker:

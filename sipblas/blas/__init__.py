@@ -13,15 +13,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas as _scipy
 
-from sipblas import _core, _dtypes, _shapes, _tensors
-from sipblas._blocks import run_kernel
-from sipblas._conversions import cast
-from sipblas._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, Array, DType
-from sipblas._operands import as_array, as_scalar
-from sipblas._products import gemm_batched, gemv_batched
-from sipblas.blas import _dot
-from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements, is_whole
+from sipblas import _core
+from sipblas._call import _dtypes, _tensors
+from sipblas._call._arguments import as_array, as_scalar, as_transposition
+from sipblas._call._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, DType
+from sipblas._call._signature import Signature
+from sipblas._products import _multiply, gemm_batched, gemv_batched
+from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements, zeros
 
 __all__ = [
     "cgemm_batched",
@@ -46,13 +46,14 @@ _PREFIXES = {COMPLEX32: "hc", COMPLEX64: "c", COMPLEX128: "z"}
 
 def _product(
     product: _Routine,
+    signature: Signature,
     dtype: DType,
     factors: dict[str, Any],
     name: str,
     addend: Any,
     beta: Any,
     overwrite: Any,
-    shape_of: Callable[..., tuple[int, ...]],
+    transposed: list[str],
     **options: Any,
 ) -> Any:
     """product(*factors) + beta * addend. As in SciPy, a missing addend is zero."""
@@ -62,7 +63,8 @@ def _product(
         result = product(*arrays, **options)
         is_tensor = _tensors.is_tensor(factors["a"])
         return _tensors.from_array(result) if is_tensor else result
-    updated = Updated(name, addend, dtype, overwrite, shape_of(*arrays))
+    _, _, [shape] = signature.measure(*arrays, None, transposed=transposed)
+    updated = Updated(name, addend, dtype, overwrite, shape)
     product(*arrays, beta=beta, out=updated.array, **{name: updated.array}, **options)
     return updated.finish()
 
@@ -79,16 +81,11 @@ def _gemm_batched(dtype: DType) -> _Routine:
         overwrite_c: int = 0,
     ) -> Any:
         """``alpha * op(a) @ op(b) + beta * c``: `scipy.linalg.blas.cgemm` over leading axes."""
-
-        def shape_of(a: Array, b: Array) -> tuple[int, ...]:
-            transpose_a, _ = _shapes.operation("trans_a", trans_a)
-            return _shapes.gemm(a, b, transpose_a, _shapes.operation("trans_b", trans_b)[0])
-
+        transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
+        transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
         options = {"alpha": alpha, "trans_a": trans_a, "trans_b": trans_b}
-        factors = {"a": a, "b": b}
-        return _product(
-            gemm_batched, dtype, factors, "c", c, beta, overwrite_c, shape_of, **options
-        )
+        operands = {"a": a, "b": b}, "c", c, beta, overwrite_c, transposed
+        return _product(gemm_batched, _multiply.GEMM, dtype, *operands, **options)
 
     routine.__name__ = routine.__qualname__ = f"{_PREFIXES[dtype]}gemm_batched"
     return routine
@@ -105,14 +102,9 @@ def _gemv_batched(dtype: DType) -> _Routine:
         overwrite_y: int = 0,
     ) -> Any:
         """``alpha * op(a) @ x + beta * y``: `scipy.linalg.blas.cgemv` over leading axes."""
-
-        def shape_of(a: Array, x: Array) -> tuple[int, ...]:
-            return _shapes.gemv(a, x, _shapes.operation("trans", trans)[0])
-
-        options, factors = {"alpha": alpha, "trans": trans}, {"a": a, "x": x}
-        return _product(
-            gemv_batched, dtype, factors, "y", y, beta, overwrite_y, shape_of, **options
-        )
+        transposed = ["a"] * bool(as_transposition("trans", trans))
+        operands = {"a": a, "x": x}, "y", y, beta, overwrite_y, transposed
+        return _product(gemv_batched, _multiply.GEMV, dtype, *operands, alpha=alpha, trans=trans)
 
     routine.__name__ = routine.__qualname__ = f"{_PREFIXES[dtype]}gemv_batched"
     return routine
@@ -152,13 +144,10 @@ def hcgemv(
 ) -> Any:
     """``alpha * op(a) @ x + beta * y``, as `scipy.linalg.blas.cgemv`."""
     matrix = converted("a", as_matrix("a", a), COMPLEX32)
-    rows, cols = matrix.shape[:: -1 if _shapes.operation("trans", trans)[0] else 1]
-    whole = is_whole(x, None, offx, incx) and is_whole(x, None, offy, incy) and len(x) == cols
-    if whole and y is None and matrix is a and as_scalar("beta", beta) == 0:
-        return gemv_batched(a, x, alpha=alpha, trans=trans)
+    rows, cols = matrix.shape[:: -1 if as_transposition("trans", trans) else 1]
     x = elements("x", converted("x", x, COMPLEX32), cols, offx, incx)
     if y is None:
-        y, overwrite_y = Updated.zeros("y", rows, offy, incy, like=a), True
+        y, overwrite_y = zeros("y", rows, offy, incy, like=a), True
     updated = Updated("y", y, COMPLEX32, overwrite_y)
     y = updated.elements(rows, offy, incy)
     gemv_batched(matrix, x, alpha=alpha, beta=beta, y=y, trans=trans, out=y)
@@ -175,12 +164,10 @@ def hcscal(a: complex, x: Any, n: int | None = None, offx: int = 0, incx: int = 
     array([0.+2.j, 1.+0.j, 0.+2.j, 1.+0.j])
     """
     factor = as_scalar("a", a)
-    if is_whole(x, n, offx, incx) and _core.scale_if_plain(factor, x, x, None, False) is x:
-        return x
     updated = Updated("x", x, COMPLEX32, True)
     part = updated.elements(default_count(n, updated.array, offx, incx), offx, incx)
     if incx > 0:
-        cast(part, None, scale=factor, out=part)
+        _core.cast(part, factor, part, None, None)
     return updated.finish()
 
 
@@ -196,32 +183,21 @@ def hcaxpy(
 ) -> Any:
     """``y += a * x``, as `scipy.linalg.blas.caxpy`."""
     factor = as_scalar("a", a)
-    whole = is_whole(x, n, offx, incx) and is_whole(y, n, offy, incy)
-    if whole and _core.axpy_if_plain(factor, x, y) is y:
-        return y
     x = converted("x", x, COMPLEX32)
     n = default_count(n, x, offx, incx)
     x, updated = elements("x", x, n, offx, incx), Updated("y", y, COMPLEX32, True)
     y = updated.elements(n, offy, incy)
-
-    def add(x: Array, y: Array, out: Array) -> None:
-        if out.ctypes.data != y.ctypes.data:
-            out[...] = y
-        _core.axpy(factor, x, out)
-
-    if n and factor:
-        run_kernel(add, (updated.protect(x, y), y), y, 0)
+    if factor:
+        _core.axpy(factor, x, y)
     return updated.finish()
 
 
 def _dot_product(
     x: Any, y: Any, n: int | None, offx: int, incx: int, offy: int, incy: int, conj: bool
 ) -> complex:
-    if not (is_whole(x, n, offx, incx) and is_whole(y, n, offy, incy) and len(x) == len(y)):
-        x, y = converted("x", x, COMPLEX32), converted("y", y, COMPLEX32)
-        n = default_count(n, x, offx, incx)
-        x, y = elements("x", x, n, offx, incx), elements("y", y, n, offy, incy)
-    return _dot.dot(x, y, conj)
+    x, y = converted("x", x, COMPLEX32), converted("y", y, COMPLEX32)
+    n = default_count(n, x, offx, incx)
+    return _multiply.dot(elements("x", x, n, offx, incx), elements("y", y, n, offy, incy), conj)
 
 
 def hcdotu(
@@ -247,11 +223,10 @@ def hcdotc(
 
 def hcnrm2(x: Any, n: int | None = None, offx: int = 0, incx: int = 1) -> float:
     """The Euclidean norm, as `scipy.linalg.blas.scnrm2`."""
-    if not is_whole(x, n, offx, incx):
-        x = converted("x", x, COMPLEX32)
-        x = elements("x", x, default_count(n, x, offx, incx), offx, incx)
+    x = converted("x", x, COMPLEX32)
+    x = elements("x", x, default_count(n, x, offx, incx), offx, incx)
     # The square of any float16 is a normal float32, so nothing needs scaling.
-    return math.sqrt(_dot.dot(x, x, True).real)
+    return math.sqrt(_multiply.dot(x, x, True).real)
 
 
 def get_blas_funcs(
@@ -279,8 +254,6 @@ def get_blas_funcs(
     >>> sipblas.blas.get_blas_funcs("dot", dtype=sipblas.complex32).__name__
     'hcdotc'
     """
-    from scipy.linalg import blas
-
     arrays = [as_array("each of arrays", array) for array in arrays]
     dtypes = [array.dtype for array in arrays] or [np.dtype(_tensors.numpy_dtype(dtype))]
     common = _dtypes.promote(*dtypes)
@@ -292,11 +265,11 @@ def get_blas_funcs(
         if own in __all__ and (is_complex or name.endswith("_batched")):
             return globals()[own]
         if is_complex and common.itemsize <= 8:
-            return blas.get_blas_funcs(name, dtype=COMPLEX64)
+            return _scipy.get_blas_funcs(name, dtype=COMPLEX64)
         return (
-            blas.get_blas_funcs(name, dtype=common)
+            _scipy.get_blas_funcs(name, dtype=common)
             if is_complex
-            else blas.get_blas_funcs(name, arrays, dtype)
+            else _scipy.get_blas_funcs(name, arrays, dtype)
         )
 
     return find(names) if isinstance(names, str) else [find(name) for name in names]

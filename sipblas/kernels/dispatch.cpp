@@ -1,5 +1,7 @@
 // What this CPU can run, and what suits it. Compiled for the baseline of the architecture.
-#include "table.h"
+#include "dispatch.h"
+
+#include <string.h>
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -8,32 +10,45 @@
 
 namespace sipblas {
 
-extern const Kernels generic, avx2, avx512, avx512bf16, neon, neon_fcma, sve256, sve512;
+// setup.py defines SIPBLAS_UNITS as UNIT(tier, family) for each unit that it compiles.
+#define UNIT(tier, family)                   \
+    namespace tier {                         \
+    extern const void *const family##_table; \
+    }
+SIPBLAS_UNITS
+#undef UNIT
 
-int runnable_tiers(Tier *tiers) {
+const void *find_table(const char *tier_name, const char *family_name) {
+#define UNIT(tier, family) \
+    if (!strcmp(tier_name, #tier) && !strcmp(family_name, #family)) return tier::family##_table;
+    SIPBLAS_UNITS
+    return nullptr;
+}
+
+int runnable_tiers(const char **names) {
     int count = 0;
-    tiers[count++] = {"generic", &generic};
+    names[count++] = "generic";
 #if defined(__x86_64__)
     // These built-ins also check that the system saves the wide registers.
     // Every CPU with AVX2 and FMA has F16C, which clang cannot be asked about.
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return count;
-    tiers[count++] = {"avx2", &avx2};
+    names[count++] = "avx2";
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
         return count;
-    tiers[count++] = {"avx512", &avx512};
-    if (__builtin_cpu_supports("avx512bf16")) tiers[count++] = {"avx512bf16", &avx512bf16};
+    names[count++] = "avx512";
+    if (__builtin_cpu_supports("avx512bf16")) names[count++] = "avx512bf16";
 #elif defined(__aarch64__)
-    tiers[count++] = {"neon", &neon};
+    names[count++] = "neon";
 #ifdef __linux__
     // Older system headers lack the names of these bits.
     constexpr unsigned long FCMA = 1 << 14, SVE = 1 << 22, SVE_BF16 = 1 << 12;
     const unsigned long features = getauxval(AT_HWCAP);
-    if (features & FCMA) tiers[count++] = {"neon_fcma", &neon_fcma};
+    if (features & FCMA) names[count++] = "neon_fcma";
     if ((features & SVE) && (getauxval(AT_HWCAP2) & SVE_BF16)) {
         const int vector_bytes = prctl(PR_SVE_GET_VL) & PR_SVE_VL_LEN_MASK;
-        if (vector_bytes == 32) tiers[count++] = {"sve256", &sve256};
-        if (vector_bytes == 64) tiers[count++] = {"sve512", &sve512};
+        if (vector_bytes == 32) names[count++] = "sve256";
+        if (vector_bytes == 64) names[count++] = "sve512";
     }
 #endif
 #endif

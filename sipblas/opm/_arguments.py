@@ -1,13 +1,13 @@
 """Checks that the layer's functions share."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from sipblas import _dtypes
-from sipblas._dtypes import BFLOAT16, FLOAT32, REAL_TYPES, Array, DType, Shape
-from sipblas._operands import Result, as_real_array
+from sipblas._call import _dtypes
+from sipblas._call._arguments import as_index, as_real_array
+from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, DType
+from sipblas._call._overflow import noting_overflow
 from sipblas.opm._weights import Weights
 
 
@@ -36,18 +36,10 @@ def activations(name: str, value: Any, weights: Weights, axes: str) -> Array:
 
 
 def offset(name: str, value: Any) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+    number = as_index(name, value)
     if number < 0:
         raise ValueError(f"{name} must not be negative, got {number}")
     return number
-
-
-def real_result(shape: Shape, source: DType, first: Any, dtype: Any, out: Any = None) -> Result:
-    """A result of type `source` by default, and a tensor if the argument `first` is one."""
-    return Result(shape, out, dtype, _dtypes.native(source), REAL_TYPES, first)
 
 
 def may_round_factors(source: DType, result: DType) -> bool:
@@ -57,5 +49,5 @@ def may_round_factors(source: DType, result: DType) -> bool:
 
 def as_float32(array: Array) -> Array:
     """Contiguous and aligned."""
-    with np.errstate(all="ignore"):
+    with noting_overflow():
         return np.require(array, FLOAT32, ["C", "A"])

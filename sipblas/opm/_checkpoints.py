@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from sipblas import _tensors
-from sipblas._dtypes import Array
-from sipblas._operands import as_real_array
+from sipblas._call import _tensors
+from sipblas._call._arguments import as_real_array
+from sipblas._call._dtypes import Array
 
 
 class TorchFamily(NamedTuple):

@@ -1,5 +1,5 @@
-from sipblas._dtypes import Array
-from sipblas.opm._panels import Packed
+from sipblas._call._dtypes import Array
+from sipblas._gemm._panels import Packed
 
 class Pairs:
     def __init__(
@@ -7,15 +7,8 @@ class Pairs:
     ) -> None: ...
 
 def scales(norm: float, boltz: bool) -> tuple[float, float]: ...
+def direct_tile_shape(left: Packed, c_i: int, c_z: int) -> tuple[int, int]: ...
 def direct(
-    left: Packed,
-    first: int,
-    right: Packed,
-    weights: Packed,
-    c_i: int,
-    pairs: Pairs,
-    workers: int | None,
+    left: Packed, first: int, right: Packed, weights: Packed, c_i: int, pairs: Pairs, workers: int
 ) -> None: ...
-def folded(
-    left: Packed, right: Packed, weights: Packed, pairs: Pairs, workers: int | None
-) -> None: ...
+def folded(left: Packed, right: Packed, weights: Packed, pairs: Pairs, workers: int) -> None: ...

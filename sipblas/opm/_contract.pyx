@@ -1,25 +1,24 @@
 """The sum over sequences and the output layer, tile by tile, in either order."""
 
-from math import gcd
+from math import gcd, isqrt
 
 cimport numpy as cnp
+from libcpp cimport bool as cpp_bool
 
-from sipblas._arrays cimport format_of
-from sipblas._kernels cimport FLOAT32, Rows, Size, ceil_div, round_up
-from sipblas._machine._threads cimport run_long_tasks
-from sipblas._machine._tiers cimport kernels
-from sipblas.opm._panels cimport (Operand, Packed, covering, from_step, lay_out, multiply,
-                                  packed_bytes, row_range)
+from sipblas._call._arrays cimport format_of
+from sipblas._gemm._panels cimport (Matrix, Packed, gemm_of, lay_out, packed_bytes, panels_at,
+                                    rows_of, unpacked)
+from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
+from sipblas.kernels.gemm.table cimport Engine, Gemm, Panels, block_bytes
+from sipblas.kernels.nn.table cimport Table
 
-from sipblas._dtypes import native
+from sipblas._call._dtypes import native
 
 cnp.import_array()
 
-cdef enum:
-    # Right residues in a direct tile: the pairs of one left residue fill every tier's panels.
-    TILE_RIGHT = 12
-    # Rows of the left projection in a direct tile, whose outer products then fit an L2 cache.
-    TILE_ROWS = 192
+cdef const Table *kernels = <const Table *>family_table("nn")
 
 cdef struct Output:
     char *data
@@ -32,15 +31,26 @@ cdef struct Output:
     const float *norm
     const float *bias
 
-cdef struct DirectJob:
+cdef struct Job:
     Output output
-    Operand left, right, weights, pairs
-    Size first, c_i, tile_left, pitch, sum_pitch, outer_floats
+    const Engine *engine
+    Matrix left, right, weights
+    # Residues in a tile.
+    Size tile_left, tile_right
+    # Where a tile's second use of its scratch starts.
+    Size offset
+    # Direct: the first left residue of the slab. Folded: the right projection after the layer.
+    Size first, c_i
+    Matrix folded
 
-cdef struct FoldedJob:
-    Output output
-    Operand left, right, weights, folded
-    Size n_seq, tile_left, tile_right, pitch, sum_pitch
+# The pairs of `height` left residues from `top` on and `width` right ones from `start` on.
+cdef struct Tile:
+    const Job *job
+    Size top, height, start, width
+    char *scratch
+    # Direct: the sums over sequences.
+    float *outer
+    Size pitch
 
 
 cdef class Pairs:
@@ -56,7 +66,7 @@ cdef class Pairs:
                  cnp.ndarray bias, bint boltz):
         cdef Output *o = &self.output
         self.arrays = out, rows, cols, norm, bias
-        o.data, o.format = out.data, format_of(out.view(native(out.descr)))
+        o.data, o.format = out.data, format_of(native(out.descr))
         o.stride[0], o.stride[1], o.stride[2] = out.strides[0], out.strides[1], out.strides[2]
         o.itemsize, o.swapped = out.descr.itemsize, not out.descr.isnative
         o.rows, o.n_left = <Size *>rows.data, rows.shape[0]
@@ -85,108 +95,166 @@ cdef void store_pair(const Output *o, Size i, Size j, float *sums) noexcept nogi
                 to[z * o.stride[2] + (byte ^ mirror)] = finished[z * o.itemsize + byte]
 
 
+cdef void store_pairs(const Tile *tile, float *sums, Size down, Size across) noexcept nogil:
+    cdef Size i, j
+    for i in range(tile.height):
+        for j in range(tile.width):
+            store_pair(&tile.job.output, tile.top + i, tile.start + j, sums + i * down + j * across)
+
+
+cdef Job job_of(Packed left, Packed right, Packed weights, Pairs pairs):
+    cdef Job job
+    job.output, job.engine = pairs.output, left.packed.engine
+    job.left, job.right, job.weights = left.packed, right.packed, weights.packed
+    return job
+
+
+# The direct order.
+
 cdef void direct_tile(const void *shared, Size index, char *scratch) noexcept nogil:
-    cdef const DirectJob *job = <const DirectJob *>shared
+    cdef const Job *job = <const Job *>shared
     cdef Size c_i = job.c_i, down = ceil_div(job.output.n_left, job.tile_left)
-    cdef Size top = index % down * job.tile_left, start = index // down * TILE_RIGHT
-    cdef Size height = min(job.output.n_left - top, job.tile_left)
-    cdef Size width = min(job.output.n_right - start, TILE_RIGHT)
-    cdef Size row = (job.first + top) * c_i, col = start * c_i
-    cdef Operand left = covering(&job.left, row, height * c_i)
-    cdef Operand right = covering(&job.right, col, width * c_i)
-    cdef float *outer = <float *>(scratch + round_up(packed_bytes(&job.pairs), 64))
-    cdef float *sums = outer + job.outer_floats
-    multiply(&left, &right, outer, job.pitch)
-
-    # Each pair's c_i x c_i outer product becomes one row for the output layer.
-    cdef Operand pairs = row_range(&job.pairs, 0, height * TILE_RIGHT), strip
-    cdef Size i, j, _, step = pairs.panels.stride // c_i
-    pairs.panels.data = scratch
-    outer += row % left.height * job.pitch + col % right.height
-    for i in range(height):
-        strip = row_range(&pairs, i * TILE_RIGHT, TILE_RIGHT)
-        for _ in range(c_i):
-            pairs.gemm.pack_left(Rows(<char *>outer, c_i * sizeof(float), FLOAT32), width, c_i,
-                                 strip.panels)
-            strip.panels.data += step
-            outer += job.pitch
-    multiply(&pairs, &job.weights, sums, job.sum_pitch)
-    for i in range(height):
-        for j in range(width):
-            store_pair(&job.output, top + i, start + j, sums + (i * TILE_RIGHT + j) * job.sum_pitch)
+    cdef Size top = index % down * job.tile_left, start = index // down * job.tile_right
+    cdef Tile tile = Tile(job, top, min(job.output.n_left - top, job.tile_left), start,
+                          min(job.output.n_right - start, job.tile_right), scratch, NULL, 0)
+    cdef Gemm gemm = gemm_of(rows_of(&job.left, (job.first + top) * c_i, tile.height * c_i),
+                             rows_of(&job.right, start * c_i, tile.width * c_i), job.left.k,
+                             apply_output_layer, &tile, caches)
+    job.engine.multiply(&gemm, scratch)
 
 
-def direct(Packed left, Size first, Packed right, Packed weights, Size c_i, Pairs pairs, workers):
+cdef inline Gemm output_layer(const Job *job, Size height, Tile *tile) noexcept nogil:
+    cdef Gemm gemm = gemm_of(unpacked(height * job.tile_right),
+                             rows_of(&job.weights, 0, job.weights.rows), job.weights.k,
+                             store_direct, tile, caches)
+    gemm.pack, gemm.pack_unit = pack_pairs, job.tile_right
+    return gemm
+
+
+cdef void apply_output_layer(void *context, float *outer, Size pitch) noexcept nogil:
+    cdef Tile *tile = <Tile *>context
+    cdef Gemm gemm = output_layer(tile.job, tile.height, tile)
+    tile.outer, tile.pitch = outer, pitch
+    tile.job.engine.multiply(&gemm, tile.scratch + tile.job.offset)
+
+
+cdef cpp_bool pack_pairs(void *context, Size first, Size rows, Panels to) noexcept nogil:
+    """Each pair's c_i x c_i outer product becomes one row, in which each of its rows is a block."""
+    cdef const Tile *tile = <const Tile *>context
+    cdef const Job *job = tile.job
+    cdef float *outer = tile.outer + first // job.tile_right * job.c_i * tile.pitch
+    cdef Panels panels
+    cdef Size i, _channel
+    for i in range(rows // job.tile_right):
+        panels = panels_at(to, job.engine.mr, i * job.tile_right, job.tile_right)
+        for _channel in range(job.c_i):
+            job.engine.pack_left(Rows(<char *>outer, job.c_i * sizeof(float), FLOAT32), tile.width,
+                                 job.c_i, panels)
+            panels.data += to.stride // job.c_i
+            outer += tile.pitch
+    return True
+
+
+cdef void store_direct(void *context, float *sums, Size pitch) noexcept nogil:
+    cdef const Tile *tile = <const Tile *>context
+    store_pairs(tile, sums, tile.job.tile_right * pitch, pitch)
+
+
+def direct_tile_shape(Packed left, Size c_i, Size c_z):
+    """Left and right residues whose outer products fill a block. The latter fill whole panels."""
+    cdef Size mr = left.packed.height
+    cdef Size pairs = block_bytes(caches) // sizeof(float) // max(c_i * c_i, 4 * c_z, 256)
+    cdef Size width = max(isqrt(2 * pairs) // mr, 1) * mr
+    return max(pairs // width, 1), width
+
+
+def direct(Packed left, Size first, Packed right, Packed weights, Size c_i, Pairs pairs,
+           int workers):
     """Sum over sequences, then apply the output layer, for left residues from `first` on.
 
     Both projections have a row for each residue and channel.
     """
-    cdef DirectJob job
-    job.output, job.first, job.c_i = pairs.output, first, c_i
-    job.left, job.right, job.weights = left.operand, right.operand, weights.operand
-    job.tile_left = max(TILE_ROWS // max(c_i, 8), 1)
-    job.pairs = lay_out(job.left.gemm, job.tile_left * TILE_RIGHT, job.weights.k, False)
-    job.pitch = round_up(TILE_RIGHT * c_i, job.right.height) + job.right.height
-    job.outer_floats = (job.tile_left * c_i + 2 * job.left.height) * job.pitch
-    job.sum_pitch = job.weights.panels.count * job.weights.height
-    cdef Size floats = job.outer_floats + job.pairs.rows * job.sum_pitch
-    cdef double each = (<double>job.left.k * c_i * c_i + job.weights.k * job.sum_pitch)
-    run_long_tasks(
-        direct_tile, &job,
-        ceil_div(job.output.n_left, job.tile_left) * ceil_div(job.output.n_right, TILE_RIGHT),
-        workers, round_up(packed_bytes(&job.pairs), 64) + floats * sizeof(float),
-        each * job.output.n_left * job.output.n_right / kernels.lanes,
-    )
+    cdef Job job = job_of(left, right, weights, pairs)
+    cdef Size n_left = job.output.n_left, n_right = job.output.n_right, c_z = job.output.c_z
+    job.first, job.c_i = first, c_i
+    job.tile_left, job.tile_right = direct_tile_shape(left, c_i, c_z)
+    job.tile_right = min(job.tile_right, round_up(n_right, job.engine.mr))
+    cdef Gemm outer = gemm_of(unpacked(job.tile_left * c_i), unpacked(job.tile_right * c_i),
+                              job.left.k, NULL, NULL, caches)
+    cdef Gemm layer = output_layer(&job, job.tile_left, NULL)
+    job.offset = job.engine.scratch(&outer)
+    cdef double cycles = <double>job.left.k * c_i * c_i + job.weights.k * c_z
+    cycles *= <double>n_left * n_right / common.lanes
+    run_tasks(direct_tile, &job,
+              ceil_div(n_left, job.tile_left) * ceil_div(n_right, job.tile_right),
+              thread_count(workers, cycles), job.offset + job.engine.scratch(&layer), cycles, True)
 
+
+# The folded order.
 
 cdef void folded_columns(const void *shared, Size index, char *scratch) noexcept nogil:
-    cdef const FoldedJob *job = <const FoldedJob *>shared
-    cdef Size c_i = job.right.k, c_z = job.output.c_z, start = index * job.tile_right
-    cdef Size width = min(job.output.n_right - start, job.tile_right)
-    cdef Operand right = covering(&job.right, start * job.n_seq, width * job.n_seq)
-    cdef float *sums = <float *>(scratch + round_up(packed_bytes(&job.folded), 64))
-    multiply(&right, &job.weights, sums, job.pitch)
+    cdef const Job *job = <const Job *>shared
+    cdef Size n_seq = job.right.rows // job.output.n_right, start = index * job.tile_right
+    cdef Tile tile = Tile(job, 0, 0, start, min(job.output.n_right - start, job.tile_right),
+                          scratch, NULL, 0)
+    cdef Gemm gemm = gemm_of(rows_of(&job.right, start * n_seq, tile.width * n_seq),
+                             rows_of(&job.weights, 0, job.weights.rows), job.right.k, pack_folded,
+                             &tile, caches)
+    job.engine.multiply(&gemm, scratch + job.offset)
 
-    # Each right residue gives a row for each z, in which each sequence starts a block.
-    cdef Operand folded = row_range(&job.folded, 0, width * job.sum_pitch), part
-    cdef float *row = sums + start * job.n_seq % right.height * job.pitch
-    cdef Size i, j, s, top = 0
-    folded.panels.data = scratch
-    for j in range(width):
-        part = row_range(&folded, j * job.sum_pitch, c_z)
-        for s in range(job.n_seq):
-            folded.gemm.pack_right(Rows(<char *>row, c_i * sizeof(float), FLOAT32), c_z, c_i,
-                                   from_step(&part, s * (folded.k // job.n_seq)))
-            row += job.pitch
-    while top < job.output.n_left:
-        part = row_range(&job.left, top, job.tile_left)
-        multiply(&part, &folded, sums, folded.rows)
-        for i in range(part.rows):
-            for j in range(width):
-                store_pair(&job.output, top + i, start + j, sums + (i * width + j) * job.sum_pitch)
-        top += job.tile_left
+    gemm.right = rows_of(&job.folded, 0, tile.width * (job.folded.rows // job.tile_right))
+    gemm.right.panels.data, gemm.k, gemm.epilogue = scratch, job.left.k, store_folded
+    while tile.top < job.output.n_left:
+        gemm.left = rows_of(&job.left, tile.top, job.tile_left)
+        tile.height = gemm.left.count
+        job.engine.multiply(&gemm, scratch + job.offset)
+        tile.top += job.tile_left
 
 
-def folded(Packed left, Packed right, Packed weights, Pairs pairs, workers):
+cdef void pack_folded(void *context, float *sums, Size pitch) noexcept nogil:
+    """Each right residue gives a row for each z, in which each sequence starts a block."""
+    cdef const Tile *tile = <const Tile *>context
+    cdef const Job *job = tile.job
+    cdef Size n_seq = job.right.rows // job.output.n_right, c_z = job.output.c_z, j, _sequence
+    cdef Panels panels, folded = Panels(tile.scratch, job.folded.panels.stride, 0)
+    for j in range(tile.width):
+        panels = panels_at(folded, job.engine.nr, j * round_up(c_z, job.engine.nr), c_z)
+        for _sequence in range(n_seq):
+            job.engine.pack_right(Rows(<char *>sums, job.c_i * sizeof(float), FLOAT32), c_z,
+                                  job.c_i, panels)
+            panels.data += panels.stride // n_seq
+            sums += pitch
+
+
+cdef void store_folded(void *context, float *sums, Size pitch) noexcept nogil:
+    cdef const Tile *tile = <const Tile *>context
+    store_pairs(tile, sums, pitch, tile.job.folded.rows // tile.job.tile_right)
+
+
+def folded(Packed left, Packed right, Packed weights, Pairs pairs, int workers):
     """Apply the output layer to the right projection, then sum over sequences and left channels.
 
     `left` has a row for each residue, and `right` one for each residue and sequence.
     """
-    cdef FoldedJob job
-    job.output = pairs.output
-    job.left, job.right, job.weights = left.operand, right.operand, weights.operand
-    job.n_seq = job.right.rows // job.output.n_right
+    cdef Job job = job_of(left, right, weights, pairs)
+    cdef Size mr = job.engine.mr, c_z = round_up(job.output.c_z, job.engine.nr)
+    cdef Size n_right = job.output.n_right, n_seq = job.right.rows // n_right
+    job.c_i = job.right.k
     # Enough right residues that their sequences fill whole panels, if that takes few.
-    job.tile_right = TILE_RIGHT // gcd(TILE_RIGHT, job.n_seq)
-    if job.tile_right * job.n_seq > 4 * TILE_RIGHT:
-        job.tile_right = ceil_div(2 * TILE_RIGHT, job.n_seq)
-    job.tile_left = 96 if job.tile_right <= 4 else 48
-    job.pitch = job.weights.panels.count * job.weights.height + 16
-    job.sum_pitch = round_up(job.output.c_z, job.weights.height)
-    job.folded = lay_out(job.left.gemm, job.tile_right * job.sum_pitch, job.left.k, True)
-    cdef Size floats = max((job.tile_right * job.n_seq + 2 * job.right.height) * job.pitch,
-                           job.tile_left * job.folded.rows)
-    cdef double each = (job.output.n_left + job.right.k) * (job.left.k + 64.0) * job.sum_pitch
-    run_long_tasks(folded_columns, &job, ceil_div(job.output.n_right, job.tile_right), workers,
-                   round_up(packed_bytes(&job.folded), 64) + floats * sizeof(float),
-                   each * job.output.n_right / kernels.lanes)
+    job.tile_right = mr // gcd(mr, n_seq)
+    if job.tile_right * n_seq > 4 * mr:
+        job.tile_right = ceil_div(2 * mr, n_seq)
+    job.folded = lay_out(job.engine, job.tile_right * c_z, job.left.k, True)
+    # The folded rows take the other half of a block.
+    job.tile_left = max(block_bytes(caches) // 2 // sizeof(float) // job.folded.rows // mr, 1) * mr
+    job.offset = round_up(packed_bytes(&job.folded), 64)
+    cdef Gemm layer = gemm_of(unpacked(job.tile_right * n_seq), unpacked(job.weights.rows), job.c_i,
+                              NULL, NULL, caches)
+    cdef Gemm outer = gemm_of(unpacked(job.tile_left), unpacked(job.folded.rows), job.left.k, NULL,
+                              NULL, caches)
+    cdef double cycles = (job.output.n_left + job.c_i) * (job.left.k + 64.0) * c_z * n_right
+    cycles /= common.lanes
+    run_tasks(folded_columns, &job, ceil_div(n_right, job.tile_right),
+              thread_count(workers, cycles),
+              job.offset + max(job.engine.scratch(&layer), job.engine.scratch(&outer)), cycles,
+              True)

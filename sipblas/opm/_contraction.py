@@ -1,14 +1,16 @@
 """The second half of the layer: holds both projections, and fills the result a slab at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sipblas._blocks import blocks
-from sipblas._dtypes import FLOAT32, Array
+from sipblas._call._dtypes import FLOAT32, Array
+from sipblas._call._overflow import noting_overflow
+from sipblas._call._slices import blocks
+from sipblas._gemm._panels import Packed, padded
 from sipblas._machine._threads import default_threads
 from sipblas.opm import _contract, _prepared
-from sipblas.opm._panels import Packed, padded
 from sipblas.opm._weights import Weights
 
 # Pairs whose normalisers are held at once.
@@ -31,7 +33,7 @@ class Contraction:
         cols: Array,
         n_seq: int,
         bfloat16: bool,
-        workers: int | None,
+        workers: int,
     ) -> None:
         assert weights.c_z is not None
         self._weights, self._rows, self._cols = weights, rows, cols
@@ -49,7 +51,7 @@ class Contraction:
     ) -> None:
         """norm_of(rows) gives their normalisers in `cols`; report(n) follows n more whole rows."""
         hidden_cols = np.setdiff1d(np.arange(out.shape[1]), self._cols, assume_unique=True)
-        with np.errstate(all="ignore"):
+        with noting_overflow():
             lone_bias = self._bias * np.float32(_contract.scales(0, self._boltz)[1])
             lone_bias = lone_bias.astype(out.dtype)
         computed = set(self._rows.tolist()) if self.right.size else set()
@@ -83,7 +85,7 @@ class Contraction:
         c_i_padded, n_seq_padded = (padded(k, self._bfloat16) for k in (c_i, n_seq))
         direct = n_left * c_i * (c_i * n_seq_padded + c_i_padded * c_z)
         folded = (n_left + c_i) * n_seq * c_i_padded * c_z
-        scratch = max(n_seq, 48) * c_i_padded * c_z
+        scratch = max(n_seq, 4 * self._left.panel_rows) * c_i_padded * c_z
         return (
             folded < direct and n_seq <= _MOST_FOLDED_SEQUENCES and scratch <= _MOST_FOLDED_FLOATS
         )
@@ -99,7 +101,8 @@ class Contraction:
 
         # Enough tiles that threads seldom wait for the last of a slab.
         pairs_wanted = 8192 * (workers or default_threads())
-        return 48 * -(-pairs_wanted // (48 * len(self._cols))), compute
+        tile_rows, _ = _contract.direct_tile_shape(self._left, c_i, len(self._bias))
+        return _round_up(pairs_wanted / len(self._cols), 4 * tile_rows), compute
 
     def _folded(self) -> tuple[int, Callable[[slice, _contract.Pairs], None]]:
         (n_right, c_i, n_seq), bfloat16, workers = self.right.shape, self._bfloat16, self._workers
@@ -117,13 +120,18 @@ class Contraction:
             _contract.folded(left, right, layer, pairs, workers)
 
         # Each slab folds the right projection anew, at the cost of c_i rows.
-        return max(min(16 * c_i, _BAND_PAIRS // n_right) // 96, 2) * 96 + 96, compute
+        rows = max(min(18 * c_i, _BAND_PAIRS // n_right), 8 * c_i, 256)
+        return _round_up(rows, self._left.panel_rows), compute
+
+
+def _round_up(number: float, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
 
 
 def copy_projection(source: Array, residues: Array, sequences: Array, target: Array) -> None:
     """target = source[residues][:, :, sequences], in pieces that keep the copies small."""
     whole = len(sequences) == source.shape[2]
-    with np.errstate(all="ignore"):
+    with noting_overflow():
         for (piece,) in blocks(residues.shape, (1 << 18) // max(source[:1].size, 1)):
             part = source[residues[piece]]
             target[piece] = part if whole else part[..., sequences]

@@ -7,19 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from sipblas import _dtypes
-from sipblas._blocks import blocks
-from sipblas._dtypes import BFLOAT16, Array
-from sipblas._machine._threads import resolve_workers
-from sipblas._operands import as_real_array, broadcast
+from sipblas._call import _dtypes
+from sipblas._call._arguments import as_real_array
+from sipblas._call._dtypes import BFLOAT16, Array
+from sipblas._call._overflow import noting_overflow
+from sipblas._call._signature import Signature
+from sipblas._call._slices import blocks
+from sipblas._gemm._panels import HAS_BFLOAT16
 from sipblas.opm import _arguments, _masks, _prepared
 from sipblas.opm._contraction import Contraction, copy_projection
-from sipblas.opm._panels import HAS_BFLOAT16
 from sipblas.opm._projections import project
 from sipblas.opm._ranks import Alone, Ranks
 from sipblas.opm._weights import Weights
 
 Progress = Callable[[int, int], object]
+
+# s counts sequences, r and g residues, and c, i and z the channels before, within and after.
+_LAYER = Signature(
+    "outer_product_mean", "real act(s, r, c), real weak mask(s, g) -> stored (r, g, z)"
+)
+_CONTRACT = Signature(
+    "contract", "real left(r, i, s), real right(g, i, s), real weak norm(r, g) -> stored (r, g, z)"
+)
 
 
 def outer_product_mean(
@@ -85,7 +94,6 @@ def evaluate(
     with ranks.together():
         c_z = _arguments.output_channels(weights)
         array = _arguments.activations("act", act, weights, "..., n_seq, n_res")
-        workers = resolve_workers(workers)
         if not (progress is None or callable(progress)):
             raise TypeError(f"progress must be callable or None, got {progress!r}")
     n_seq, n_own, c_m = array.shape[-3:]
@@ -98,10 +106,11 @@ def evaluate(
             raise ValueError(
                 f"mask must have shape (..., {core[0]}, {core[1]}) to match act, got {mask.shape}"
             )
-        batch = broadcast("the batch axes", act=array.shape[:-3], mask=mask.shape[:-2])
-        result = _arguments.real_result((*batch, n_own, core[1], c_z), array.dtype, act, dtype, out)
-        acts = np.broadcast_to(result.protect(array), (*batch, n_seq, n_own, c_m))
-        masks = np.broadcast_to(result.protect(mask), batch + core)
+        call = _LAYER.bind(array, mask, out=out, dtype=dtype, workers=workers, like=act, z=c_z)
+        (array, mask), [result] = call.inputs, call.results
+        batch = result.shape[:-3]
+        acts = np.broadcast_to(array, (*batch, n_seq, n_own, c_m))
+        masks = np.broadcast_to(mask, batch + core)
     ranks.agree(
         lambda: {
             "the shape of mask": masks.shape,
@@ -109,13 +118,14 @@ def evaluate(
             "the checksums of weights": _prepared.fingerprint(weights),
         }
     )
-    rounds = _arguments.may_round_factors(BFLOAT16 if autocast else array.dtype, result.array.dtype)
+    rounds = _arguments.may_round_factors(BFLOAT16 if autocast else array.dtype, result.dtype)
     bfloat16 = all(ranks.exchange(rounds and HAS_BFLOAT16))
 
-    layer = _Layer(weights, ranks, starts, bfloat16, workers, progress, math.prod(batch) * n_own)
+    rows = math.prod(batch) * n_own
+    layer = _Layer(weights, ranks, starts, bfloat16, call.workers, progress, rows)
     for index in np.ndindex(batch):
-        layer.fill(result.array[index], acts[index], masks[index])
-    return result.finish()
+        layer.fill(result[index], acts[index], masks[index])
+    return call.finish()
 
 
 @dataclass
@@ -126,7 +136,7 @@ class _Layer:
     ranks: Alone
     starts: Array
     bfloat16: bool
-    workers: int | None
+    workers: int
     progress: Progress | None
     total_rows: int
     rows_done: int = 0
@@ -193,7 +203,7 @@ def contract(
     >>> sipblas.opm.contract(left, right, norm, weights)
     array([[[6.]]], dtype=float32)
     """
-    c_z, workers = _arguments.output_channels(weights), resolve_workers(workers)
+    c_z = _arguments.output_channels(weights)
     sides = [as_real_array("left", left), as_real_array("right", right)]
     for name, side in zip(("left", "right"), sides, strict=True):
         if side.ndim != 3 or side.shape[1:] != (weights.c_i, sides[0].shape[-1]):
@@ -204,12 +214,11 @@ def contract(
     norm, shape = as_real_array("norm", norm), (len(sides[0]), len(sides[1]))
     if norm.shape != shape:
         raise ValueError(f"norm must have shape (n_left, n_right), {shape}, got {norm.shape}")
-    source = _dtypes.promote_real(*(side.dtype for side in sides))
-    result = _arguments.real_result((*shape, c_z), source, left, dtype, out)
-    norm = result.protect(norm)
+    call = _CONTRACT.bind(*sides, norm, out=out, dtype=dtype, workers=workers, like=left, z=c_z)
+    (*sides, norm), [result] = call.inputs, call.results
 
     # Masked positions have left their mark as zeros. Integers are the fast way to find them.
-    with np.errstate(all="ignore"):
+    with noting_overflow():
         used: list[Any] = [(s.view(np.uint16) if s.itemsize == 2 else s).any(axis=1) for s in sides]
         sequences = np.flatnonzero(used[0].any(axis=0) | used[1].any(axis=0))
         rows, cols = (np.flatnonzero(used[i].any(axis=1) | norm.any(axis=1 - i)) for i in range(2))
@@ -217,11 +226,11 @@ def contract(
         # The normaliser still divides the bias.
         sides = [np.zeros((n, weights.c_i, 1), bool) for n in shape]
         sequences = np.arange(1)
-    bfloat16 = _arguments.may_round_factors(source, result.array.dtype)
-    contraction = Contraction(weights, rows, cols, len(sequences), bfloat16, workers)
+    bfloat16 = _arguments.may_round_factors(_dtypes.promote_real(call.promoted), result.dtype)
+    contraction = Contraction(weights, rows, cols, len(sequences), bfloat16, call.workers)
     copy_projection(sides[0], rows, sequences, contraction.left)
     copy_projection(sides[1], cols, sequences, contraction.right)
     contraction.run(
-        result.array, lambda band: _arguments.as_float32(norm[np.ix_(band, cols)]), lambda _: None
+        result, lambda band: _arguments.as_float32(norm[np.ix_(band, cols)]), lambda _: None
     )
-    return result.finish()
+    return call.finish()

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sipblas._blocks import blocks
-from sipblas._dtypes import FLOAT32, Array
-from sipblas.opm import _panels
+from sipblas._call._dtypes import FLOAT32, Array
+from sipblas._call._overflow import noting_overflow
+from sipblas._call._slices import blocks
+from sipblas._gemm import _panels
 from sipblas.opm._arguments import as_float32
 
 PIECE = 1 << 18
@@ -43,20 +44,19 @@ def by_residue(mask: Array, sequences: Array, residues: Array) -> Array:
     return as_float32((mask[np.ix_(sequences, residues)] if has_gaps else span).T)
 
 
-def normaliser(left_mask: Array, right_mask: Array, workers: int | None) -> Array:
+def normaliser(left_mask: Array, right_mask: Array, out: Array, workers: int) -> Array:
     """left_mask @ right_mask.T by the kernel: BLAS's idle threads would spin against ours."""
     left = _panels.Packed.of(left_mask, right=False, bfloat16=False, workers=workers)
     right = _panels.Packed.of(right_mask, right=True, bfloat16=False, workers=workers)
-    return _panels.product(left, right, workers)
+    _panels.product(left, right, out, workers)
+    return out
 
 
-def band_normaliser(
-    mask: Array, sequences: Array, rows: Array, cols: Array, workers: int | None
-) -> Array:
+def band_normaliser(mask: Array, sequences: Array, rows: Array, cols: Array, workers: int) -> Array:
     """The normaliser between the residues `rows` and `cols`."""
     norm = np.zeros((len(rows), len(cols)), FLOAT32)
     for (piece,) in blocks(sequences.shape, PIECE // len(cols)):
         left, right = (by_residue(mask, sequences[piece], residues) for residues in (rows, cols))
-        with np.errstate(all="ignore"):
-            norm += normaliser(left, right, workers)
+        with noting_overflow():
+            norm += normaliser(left, right, np.empty_like(norm), workers)
     return norm

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sipblas._dtypes import FLOAT32, Array
-from sipblas.opm._panels import Packed, padded
+from sipblas._call._dtypes import FLOAT32, Array
+from sipblas._gemm._panels import Packed, padded
 from sipblas.opm._weights import Weights
 
 Form = TypeVar("Form")

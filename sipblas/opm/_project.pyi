@@ -1,5 +1,5 @@
-from sipblas._dtypes import Array
-from sipblas.opm._panels import Packed
+from sipblas._call._dtypes import Array
+from sipblas._gemm._panels import Packed
 
 def project(
     act: Array,
@@ -10,5 +10,5 @@ def project(
     bias: Array,
     normalize: bool,
     targets: list[Array],
-    workers: int | None,
+    workers: int,
 ) -> None: ...

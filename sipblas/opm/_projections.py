@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sipblas import _tensors
-from sipblas._blocks import BLOCK_ELEMENTS, blocks
-from sipblas._dtypes import FLOAT32, REAL_TYPES, Array
-from sipblas._machine._threads import resolve_workers
-from sipblas._operands import as_real_array
-from sipblas.opm import _arguments, _masks, _panels, _prepared, _project
+from sipblas._call._arguments import as_real_array
+from sipblas._call._dtypes import FLOAT32, REAL_TYPES, Array
+from sipblas._call._overflow import noting_overflow
+from sipblas._call._signature import Signature
+from sipblas._call._slices import blocks
+from sipblas._gemm._panels import Packed
+from sipblas.opm import _arguments, _masks, _prepared, _project
 from sipblas.opm._weights import Weights
 
 
@@ -32,6 +33,15 @@ class LeftAndRightMul(NamedTuple):
 
 
 Projections.__module__ = LeftAndRightMul.__module__ = "sipblas.opm"
+
+# s counts sequences, r the shard's residues, g all residues, and c and i channels.
+_MASKED = "stored left(r, i, s), stored right(r, i, s), real norm(r, g)"
+_PROJECTIONS = Signature("projections", f"real act(s, r, c), real weak mask(s, g) -> {_MASKED}")
+_LEFT_AND_RIGHT_MUL = Signature(
+    "calc_left_and_right_mul",
+    "real input_act(r, s, c), real weak mask(g, s) -> "
+    f"stored left_proj(i, r, s), stored right_proj(i, r, s), {_MASKED}",
+)
 
 
 def projections(
@@ -81,13 +91,9 @@ def projections(
             f"mask must have shape ({n_seq}, {first + n_res} or more) to hold act's {n_res} "
             f"residues from res_offset={first}, got {mask.shape}"
         )
-    results = [
-        _arguments.real_result((n_res, weights.c_i, n_seq), array.dtype, act, dtype)
-        for _ in range(2)
-    ]
-    targets = [result.array for result in results]
-    norm = _project_shard(array, mask.T, first, weights, weights.layer_norm, targets, workers)
-    return Projections._make([*(result.finish() for result in results), _like(act, norm)])
+    call = _PROJECTIONS.bind(array, mask, dtype=dtype, workers=workers, like=act, i=weights.c_i)
+    _project_shard(array, mask.T, first, weights, weights.layer_norm, call.results, call.workers)
+    return Projections._make(call.finish())
 
 
 def calc_left_and_right_mul(
@@ -131,15 +137,13 @@ def calc_left_and_right_mul(
             f"mask must have shape ({first + n_res} or more, {n_seq}) to hold input_act's "
             f"{n_res} residues from mask_bias={mask_bias}, got {mask.shape}"
         )
-    shapes = 2 * [(weights.c_i, n_res, n_seq)] + 2 * [(n_res, weights.c_i, n_seq)]
-    results = [_arguments.real_result(shape, array.dtype, input_act, dtype) for shape in shapes]
-    targets = [r.array for r in results[2:]] + [r.array.swapaxes(0, 1) for r in results[:2]]
-    norm = _project_shard(array.swapaxes(0, 1), mask, first, weights, False, targets, workers)
-    return LeftAndRightMul._make([*(result.finish() for result in results), _like(input_act, norm)])
-
-
-def _like(first: Any, array: Array) -> Any:
-    return _tensors.from_array(array) if _tensors.is_tensor(first) else array
+    call = _LEFT_AND_RIGHT_MUL.bind(
+        array, mask, dtype=dtype, workers=workers, like=input_act, i=weights.c_i
+    )
+    left, right, *masked, norm = call.results
+    results = [*masked, left.swapaxes(0, 1), right.swapaxes(0, 1), norm]
+    _project_shard(array.swapaxes(0, 1), mask, first, weights, False, results, call.workers)
+    return LeftAndRightMul._make(call.finish())
 
 
 def _project_shard(
@@ -148,18 +152,18 @@ def _project_shard(
     first: int,
     weights: Weights,
     normalize: bool,
-    targets: list[Array],
-    workers: int | None,
-) -> Array:
-    """Fill the targets and return the normaliser. `mask` is (n_res_gather, n_seq)."""
-    workers = resolve_workers(workers)
+    results: list[Array],
+    workers: int,
+) -> None:
+    """Fill the projections, and last the normaliser. `mask` is (n_res_gather, n_seq)."""
+    *targets, norm = results
     n_seq, n_res, _ = act.shape
     mask = _arguments.as_float32(mask)
     own_mask = mask[first : first + n_res]
     bfloat16 = _arguments.may_round_factors(act.dtype, targets[0].dtype)
     packed = _prepared.projection(weights, normalize, bfloat16)
     project(act, np.arange(n_seq), np.arange(n_res), own_mask, packed, normalize, targets, workers)
-    return _masks.normaliser(own_mask, mask, workers)
+    _masks.normaliser(own_mask, mask, norm, workers)
 
 
 def project(
@@ -167,17 +171,17 @@ def project(
     sequences: Array,
     residues: Array,
     mask: Array,
-    packed: tuple[_panels.Packed, Array],
+    packed: tuple[Packed, Array],
     normalize: bool,
     targets: list[Array],
-    workers: int | None,
+    workers: int,
 ) -> None:
     """_project.project for activations of any type and layout."""
     if act.dtype in REAL_TYPES and act.strides[-1] == act.itemsize:
         _project.project(act, sequences, residues, mask, *packed, normalize, targets, workers)
         return
-    for across, down in blocks(mask.shape, 4 * BLOCK_ELEMENTS // act.shape[-1]):
-        with np.errstate(all="ignore"):
+    for across, down in blocks(mask.shape, _masks.PIECE // act.shape[-1]):
+        with noting_overflow():
             block = np.ascontiguousarray(act[np.ix_(sequences[down], residues[across])], FLOAT32)
         listed = np.arange(block.shape[0]), np.arange(block.shape[1])
         parts = [target[across, :, down] for target in targets]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._dtypes import Array
+from sipblas._call._dtypes import Array
 
 _RELAYED = (TypeError, ValueError, MemoryError, KeyboardInterrupt)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._dtypes import FLOAT32, Array
-from sipblas._operands import as_real_array
+from sipblas._call._arguments import as_real_array
+from sipblas._call._dtypes import FLOAT32, Array
 from sipblas.opm import _checkpoints
 
 _VARIANTS = ("alphafold", "boltz")

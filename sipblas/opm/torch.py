@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sipblas import _tensors
+from sipblas._call import _tensors
 from sipblas.opm import _checkpoints, _layer
 from sipblas.opm._checkpoints import BOLTZ, FASTFOLD, OPENFOLD, TorchFamily
 from sipblas.opm._weights import Weights

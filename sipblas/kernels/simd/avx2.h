@@ -16,7 +16,6 @@ using Vec = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
 using Shorts = __m128i;
 
-constexpr Size L1_BYTES = 32 << 10;
 constexpr int COMPLEX_ACCUMULATORS = 12, COMPLEX_VECTORS = 2;
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 2;
 

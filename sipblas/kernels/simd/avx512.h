@@ -15,7 +15,6 @@ using Vec = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
 using Shorts = __m256i;
 
-constexpr Size L1_BYTES = 32 << 10;
 constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
 #ifdef __AVX512BF16__
 constexpr int REAL_ROWS = 12, REAL_VECTORS = 2;

@@ -8,7 +8,6 @@
 namespace sipblas {
 namespace {
 
-constexpr Size L1_BYTES = 64 << 10;
 constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;
 

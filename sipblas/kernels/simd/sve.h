@@ -12,8 +12,6 @@ using Words = uint32_t __attribute__((vector_size(4 * LANES)));
 // Loads and stores widen and narrow for free, so each keeps a 32-bit lane.
 using Shorts = Words;
 
-// The Kunpeng 920B and the 920 Pro.
-constexpr Size L1_BYTES = LANES == 8 ? 64 << 10 : 32 << 10;
 constexpr int COMPLEX_ACCUMULATORS = 24, COMPLEX_VECTORS = 4;
 // A by-lane operand must lie in one of the first eight registers.
 constexpr int REAL_ROWS = 6, REAL_VECTORS = 4;

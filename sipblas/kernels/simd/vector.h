@@ -8,7 +8,7 @@
 //   from_half, to_half          between float16 bits and floats, rounding to nearest even
 //   fma, splat_pair             a * b + c; one complex number in every pair of lanes
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
-//   COMPLEX_*, REAL_*, L1_BYTES tile sizes that fit its registers, and the cache to plan for
+//   COMPLEX_*, REAL_*           tile sizes that fit its registers
 //
 // It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes,
 // load_duplicating, negated_fma or subtract_add, and say so with a macro. With
@@ -22,7 +22,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "../table.h"
+#include "../common/types.h"
 
 // Tiles stay in registers only if their loops are inlined and unrolled. With the sanitizers'
 // checks or without the optimiser, that takes long to compile.
@@ -34,6 +34,10 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 #define KEEP_ROLLED _Pragma("GCC unroll 1")
+
+// Ends a family's unit.cpp. The table is a constant, so no code of a tier runs until the CPU is
+// known to have it.
+#define SIPBLAS_EXPORT(table) extern const void *const SIPBLAS_TABLE = &table
 
 namespace sipblas {
 namespace {
@@ -65,6 +69,12 @@ constexpr Size min(Size a, Size b) { return a < b ? a : b; }
 constexpr Size max(Size a, Size b) { return a > b ? a : b; }
 constexpr Size ceil_div(Size a, Size b) { return (a + b - 1) / b; }
 constexpr Size round_up(Size a, Size b) { return ceil_div(a, b) * b; }
+
+// Has a value computed for the sake of the floating-point flags that it sets.
+template <class T>
+INLINE void compute_for_flags(T value) {
+    [[maybe_unused]] volatile T sink = value;
+}
 
 template <class A, class B>
 constexpr bool is_same = false;
@@ -182,6 +192,10 @@ INLINE Vec held(Vec v) {
     return v;
 }
 
+using Mask = decltype(Vec{} < Vec{});
+
+INLINE Vec absolute(Vec v) { return Vec(Words(v) & 0x7fffffff); }
+
 // The sum of all lanes, in every lane.
 template <int Distance = LANES / 2>
 INLINE Vec sum_lanes(Vec v) {
@@ -189,6 +203,8 @@ INLINE Vec sum_lanes(Vec v) {
     if constexpr (Distance > 1) return sum_lanes<Distance / 2>(v);
     return v;
 }
+
+INLINE bool all_of(Mask mask) { return sum_lanes(mask ? Vec{} : splat(1))[0] == 0; }
 
 // Calls body(start, count) for each vector of n elements, of which Step fill one.
 template <int Step = LANES, class Body>

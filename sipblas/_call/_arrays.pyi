@@ -1,0 +1,3 @@
+from sipblas._call._dtypes import Array, DType
+
+def empty(shape: tuple[int, ...], dtype: DType) -> Array: ...

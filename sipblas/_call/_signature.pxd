@@ -1,0 +1,40 @@
+cimport cython
+cimport numpy as cnp
+
+from sipblas._call._operands cimport MAX_CORE_AXES, MAX_OPERANDS, Operands
+from sipblas.kernels.common.types cimport Size
+
+cdef struct Parameter:
+    int ndim
+    int axes[MAX_CORE_AXES]
+    bint last_is_optional, real, stored, weak, optional, in_place, addend
+
+
+@cython.final
+cdef class Call:
+    cdef Signature signature
+    # Results first, as in Operands.
+    cdef list arrays
+    cdef object out
+    cdef bint as_tensors
+    cdef Size overflows
+    cdef readonly int workers
+    cdef readonly cnp.dtype promoted
+
+    cpdef object finish(self)
+    cpdef mark_written(self)
+
+
+@cython.final
+cdef class Signature:
+    cdef readonly str name
+    cdef tuple names, labels
+    cdef dict mismatches
+    cdef int count, results, core_ndim
+    cdef bint batched, narrows
+    cdef Parameter parameters[MAX_OPERANDS]
+    # For each core axis, the one that gives it its length: itself, unless its name is repeated.
+    cdef int twin[MAX_CORE_AXES]
+
+    cdef Call start(self, Operands *o, tuple values, out, dtype, workers, unsigned transposed=*,
+                    axis=*, like=*, dict sizes=*)

@@ -1,0 +1,46 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+from sipblas._call._dtypes import Array, DType, Shape
+
+@final
+class Call:
+    @property
+    def inputs(self) -> list[Array]: ...
+    @property
+    def results(self) -> list[Array]: ...
+    @property
+    def workers(self) -> int: ...
+    @property
+    def promoted(self) -> DType: ...
+    def finish(self) -> Any: ...
+    def mark_written(self) -> None: ...
+
+@final
+class Signature:
+    @property
+    def name(self) -> str: ...
+    def __init__(
+        self,
+        name: str,
+        text: str,
+        *,
+        axes: str = "",
+        batched: bool = True,
+        narrows: bool = False,
+        **mismatches: str,
+    ) -> None: ...
+    def bind(
+        self,
+        *values: Any,
+        out: Any = None,
+        dtype: Any = None,
+        workers: int | None = None,
+        transposed: Sequence[str] = (),
+        axis: int | None = None,
+        like: Any = None,
+        **sizes: int,
+    ) -> Call: ...
+    def measure(
+        self, *arrays: Array | None, transposed: Sequence[str] = ()
+    ) -> tuple[Shape, dict[str, Shape], list[Shape]]: ...

@@ -1,0 +1,490 @@
+"""Binds the arguments of a call to an operator's signature.
+
+It is compiled because, on a small batch, these checks would take longer than the arithmetic.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+
+from sipblas._call._arguments cimport (as_array, as_index, as_scalar, fits_single, is_weak,
+                                       refuse_device_array)
+from sipblas._call._arrays cimport allocate, bounds, dtype_of, format_of, is_same_view
+from sipblas._call._operands cimport MAX_AXES, Operand, leave_out
+from sipblas._machine._threads cimport overflows, resolve_workers
+from sipblas.kernels.common.types cimport (COMPLEX128, FLOAT32, FLOAT64,
+                                           is_complex)
+
+from sipblas._call import _checks, _dtypes, _grammar, _overflow, _tensors
+from sipblas._call._arguments import as_real_array
+
+cnp.import_array()
+
+cdef frozenset COMPLEX_TYPES = _dtypes.COMPLEX_TYPES, STORED_TYPES = _dtypes.REAL_TYPES
+cdef frozenset REAL_RESULT_TYPES = frozenset([_dtypes.FLOAT32, _dtypes.FLOAT64])
+# By the two usual ways to ask for each.
+cdef dict known_types = {
+    key: dtype for dtype in COMPLEX_TYPES | STORED_TYPES | REAL_RESULT_TYPES
+    for key in (dtype, dtype.type)
+}
+
+# How the arrays of one call lie against the signature.
+cdef struct Placement:
+    unsigned transposed  # a bit for each operand whose last two axes change places
+    unsigned absent  # a bit for each optional core axis that the call lacks
+    Size axis  # where the core axis is, for operands that have just one
+
+
+@cython.final
+cdef class Signature:
+    """An operator's operands and results, in the notation of `_grammar`.
+
+    Parameters
+    ----------
+    axes : str
+        The core axes in the order that the loop wants, if not that of their first use. One that no
+        operand has is of length 1.
+    batched : bool
+        Whether there may be batch axes.
+    narrows : bool
+        Whether a double-precision input that is broadcast, such as a window, may be held in float32
+        like a Python scalar, when the caller asks for a narrow result.
+    **mismatches : str
+        For a core axis, what to say if two inputs disagree on its length. It is formatted with the
+        inputs' shapes and with the lengths that are known.
+    """
+
+    def __init__(self, str name, str text, *, str axes="", batched=True, narrows=False,
+                 **mismatches):
+        inputs, results = _grammar.parse(text)
+        used = [label for each in inputs + results for label in each.axes]
+        self.name, self.mismatches, self.batched, self.narrows = name, mismatches, batched, narrows
+        self.names = tuple([each.name for each in results + inputs])
+        self.labels = tuple(dict.fromkeys(axes.split() + used))
+        self.count, self.results, self.core_ndim = len(self.names), len(results), len(self.labels)
+        if self.count > MAX_OPERANDS or self.core_ndim > MAX_CORE_AXES:
+            raise ValueError(f"the signature must have fewer operands or axes, got {text!r}")
+        cdef Parameter *p
+        cdef int i, j
+        for i, label in enumerate(self.labels):
+            self.twin[i] = self.labels.index(label.rstrip("'"))
+        for i, (_, words, labels, last_is_optional) in enumerate(results + inputs):
+            p = &self.parameters[i]
+            p.ndim, p.last_is_optional = len(labels), last_is_optional
+            for j, label in enumerate(labels):
+                p.axes[j] = self.labels.index(label)
+            p.addend, p.stored, p.weak = "addend" in words, "stored" in words, "weak" in words
+            p.real = p.stored or "real" in words
+            p.optional, p.in_place = p.addend or "optional" in words, p.addend or "in_place" in words
+
+    cdef Call start(self, Operands *o, tuple values, out, dtype, workers, unsigned transposed=0,
+                    axis=None, like=None, dict sizes=None):
+        """Check the arguments, make the results, and describe them all in `o`.
+
+        `transposed` has a bit for each operand. The results are tensors if `like` is one, which by
+        default is the first input. `sizes` has the lengths of core axes that no input has.
+        """
+        cdef Placement placement = Placement(transposed, 0, -1)
+        cdef Call call = Call.__new__(Call)
+        cdef int i
+        call.signature, call.out, call.overflows = self, out, overflows()
+        call.arrays = [None] * self.count
+        if axis is not None:
+            placement.axis = as_index("axis", axis)
+        cdef bint has_wide_scalar = read_inputs(call, values)
+        measure(self, o, call.arrays, &placement, sizes)
+        o.workers = call.workers = resolve_workers(workers)
+        o.wide = has_wide_scalar or call.promoted.itemsize > 8
+        if out is None:
+            like = values[0] if like is None else like
+            call.as_tensors = not cnp.PyArray_Check(like) and _tensors.is_tensor(like)
+        if make_results(call, o, dtype, &placement):
+            o.wide = True
+        elif o.wide and self.narrows and not has_wide_scalar:
+            o.wide = not _checks.narrow_broadcast_inputs(call.arrays, self.results)
+        if out is not None:
+            protect_inputs(call)
+        for i in range(self.count):
+            describe(self, o, i, call.arrays[i], &placement)
+        return call
+
+    def bind(self, *values, out=None, dtype=None, workers=None, transposed=(), axis=None, like=None,
+             **sizes):
+        """For an operator that works on the arrays themselves."""
+        cdef Operands o
+        return self.start(&o, values, out, dtype, workers, bits_of(self, transposed), axis, like,
+                          sizes)
+
+    def measure(self, *arrays, transposed=()):
+        """The batch axes of the call, those of each input by name, and the results' shapes."""
+        cdef Operands o
+        cdef Placement placement = Placement(bits_of(self, transposed), 0, -1)
+        cdef list operands = [None] * self.results + list(arrays)
+        measure(self, &o, operands, &placement, None)
+        return (
+            tuple([o.size[axis] for axis in range(o.core_ndim, o.ndim)]),
+            batch_shapes(self, operands, &placement),
+            [result_shape(self, &o, i, &placement) for i in range(self.results)],
+        )
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Call:
+    """Keeps the arrays of a call alive, and knows what the caller gets back."""
+
+    @property
+    def results(self):
+        return self.arrays[:self.signature.results]
+
+    @property
+    def inputs(self):
+        """Copied where filling a result could have changed them before they were read."""
+        return self.arrays[self.signature.results:]
+
+    cpdef mark_written(self):
+        """Tell autograd of the writes. `finish` does so too."""
+        if self.out is None or cnp.PyArray_Check(self.out):
+            return
+        for out, array in zip(self.out if type(self.out) is tuple else (self.out,), self.arrays):
+            if _tensors.is_tensor(out):
+                _tensors.mark_written(out, array)
+
+    cpdef object finish(self):
+        """The result, or a tuple of several."""
+        self.mark_written()
+        if overflows() != self.overflows:
+            _overflow.report(self.signature.name, self.results)
+        if self.signature.results == 1:
+            return returned(self, self.out, 0)
+        outs = self.out or (None,) * self.signature.results
+        return tuple([returned(self, outs[i], i) for i in range(self.signature.results)])
+
+
+cdef inline object returned(Call call, out, int index):
+    if out is not None:
+        return out
+    return _tensors.from_array(call.arrays[index]) if call.as_tensors else call.arrays[index]
+
+
+cdef unsigned bits_of(Signature s, names) except? 0:
+    return sum([1 << s.names.index(name) for name in names])
+
+
+cdef bint read_inputs(Call call, tuple values) except -1:
+    """Find the arrays and their common type. Returns whether a scalar needs double precision."""
+    cdef Signature s = call.signature
+    cdef const Parameter *p
+    cdef cnp.ndarray array
+    cdef cnp.dtype first = None
+    cdef list dtypes = None
+    cdef double complex scalar
+    cdef bint has_wide_scalar = False
+    cdef int i
+    for i in range(s.results, s.count):
+        p, value = &s.parameters[i], values[i - s.results]
+        if value is None and p.optional:
+            continue
+        if is_weak(value) and not (p.real and type(value) is complex):
+            scalar = as_scalar(s.names[i], value)
+            array = allocate(0, NULL, dtype_of(FLOAT64 if p.real else COMPLEX128))
+            if p.real:
+                (<double *>array.data)[0] = scalar.real
+            else:
+                (<double complex *>array.data)[0] = scalar
+                has_wide_scalar |= not fits_single(scalar)
+            call.arrays[i] = array
+            continue
+        array = as_real_array(s.names[i], value) if p.real else as_array(s.names[i], value)
+        call.arrays[i] = array
+        if p.weak or array.descr is first:
+            continue
+        if first is None:
+            first = array.descr
+        else:
+            dtypes = (dtypes or []) + [array.descr]
+    if first is None:
+        call.promoted = dtype_of(COMPLEX128)
+    elif dtypes is None and is_complex(format_of(first)):
+        call.promoted = first
+    else:
+        call.promoted = _dtypes.promote(first, *(dtypes or ()))
+    return has_wide_scalar
+
+
+cdef inline int own_core_ndim(const Parameter *p, cnp.ndarray array) noexcept:
+    """Fewer than the signature's, if the array lacks an optional axis or is an addend."""
+    return min(p.ndim, array.ndim)
+
+
+cdef inline int core_start(const Parameter *p, int ndim, int core_ndim,
+                           const Placement *placement) noexcept:
+    if p.ndim != 1 or core_ndim != 1:
+        return ndim - core_ndim
+    return placement.axis + (ndim if placement.axis < 0 else 0)
+
+
+cdef inline int call_axis(const Operands *o, const Parameter *p, int index, int ndim, int core_ndim,
+                          int axis, const Placement *placement) noexcept:
+    """The call's number for an axis of an operand, which has `ndim` and of those `core_ndim`."""
+    cdef int place = axis - core_start(p, ndim, core_ndim, placement)
+    if place < 0:
+        return o.ndim - (ndim - core_ndim) + axis
+    if place >= core_ndim:
+        return o.ndim - ndim + axis
+    if placement.transposed >> index & 1 and place >= core_ndim - 2:
+        place = 2 * core_ndim - 3 - place
+    return p.axes[place + (p.ndim - core_ndim if p.addend else 0)]
+
+
+cdef int require_axis(const Parameter *p, name, int ndim, const Placement *placement) except -1:
+    if p.ndim == 1 and not p.addend and not -ndim <= placement.axis < ndim:
+        raise np.exceptions.AxisError(
+            f"axis must be one of the {ndim} axes of {name}, got {placement.axis}"
+        )
+    return 0
+
+
+cdef int measure(Signature s, Operands *o, list arrays, Placement *placement, dict sizes) except -1:
+    """Find the length of every axis of the call."""
+    cdef const Parameter *p
+    cdef cnp.ndarray array
+    cdef int i, j, axis, core_ndim, batch_ndim = 0
+    cdef Size length
+    for i in range(s.results, s.count):
+        if arrays[i] is None:
+            continue
+        p, array = &s.parameters[i], <cnp.ndarray>arrays[i]
+        if not (p.addend or p.ndim - p.last_is_optional <= array.ndim) or (
+            array.ndim > p.ndim and not s.batched
+        ):
+            _checks.refuse_rank(s.names[i], [s.labels[p.axes[j]] for j in range(p.ndim)],
+                                p.last_is_optional, s.batched, np.shape(array))
+        if placement.axis != -1:
+            require_axis(p, s.names[i], array.ndim, placement)
+        if p.last_is_optional and array.ndim < p.ndim:
+            placement.absent |= 1 << p.axes[p.ndim - 1]
+        batch_ndim = max(batch_ndim, array.ndim - p.ndim)
+    o.count, o.results, o.core_ndim = s.count, s.results, s.core_ndim
+    o.ndim = s.core_ndim + batch_ndim
+    for axis in range(o.ndim):
+        o.size[axis] = -1 if axis < s.core_ndim else 1
+    if sizes:
+        for label, size in sizes.items():
+            o.size[<int>s.labels.index(label)] = size
+
+    for i in range(s.results, s.count):
+        if arrays[i] is None:
+            continue
+        p, array = &s.parameters[i], <cnp.ndarray>arrays[i]
+        core_ndim = own_core_ndim(p, array)
+        for j in range(array.ndim):
+            axis, length = call_axis(o, p, i, array.ndim, core_ndim, j, placement), array.shape[j]
+            if axis >= s.core_ndim:
+                if o.size[axis] == 1:
+                    o.size[axis] = length
+                elif length != 1 and length != o.size[axis]:
+                    _checks.refuse_batches(batch_shapes(s, arrays, placement))
+            elif o.size[s.twin[axis]] < 0:
+                o.size[s.twin[axis]] = length
+            elif length != o.size[s.twin[axis]] and not (p.addend and length == 1):
+                refuse_length(s, o, arrays, i, axis, placement)
+    for axis in range(s.core_ndim):
+        o.size[axis] = abs(o.size[s.twin[axis]])
+    return 0
+
+
+cdef dict batch_shapes(Signature s, list arrays, const Placement *placement):
+    cdef const Parameter *p
+    cdef int i, core_ndim, start
+    shapes = {}
+    for i in range(s.results, s.count):
+        if arrays[i] is not None:
+            p, shape = &s.parameters[i], arrays[i].shape
+            core_ndim = own_core_ndim(p, arrays[i])
+            start = core_start(p, len(shape), core_ndim, placement)
+            shapes[s.names[i]] = shape[:start] + shape[start + core_ndim:]
+    return shapes
+
+
+cdef int refuse_length(Signature s, const Operands *o, list arrays, int index, int axis,
+                       const Placement *placement) except -1:
+    cdef const Parameter *p = &s.parameters[index]
+    cdef int i
+    known = {s.labels[i]: o.size[s.twin[i]] for i in range(s.core_ndim)}
+    for i in range(s.results, s.count):
+        if arrays[i] is not None:
+            known[s.names[i]] = (arrays[i].mT if placement.transposed >> i & 1 else arrays[i]).shape
+    labels = [s.labels[p.axes[i]] for i in range(p.ndim)]
+    _checks.refuse_length(s.names[index], labels, s.labels[axis], p.addend, s.mismatches, known)
+
+
+cdef inline int result_core_ndim(const Parameter *p, const Placement *placement) noexcept:
+    return p.ndim - (p.last_is_optional and placement.absent >> p.axes[p.ndim - 1] & 1)
+
+
+cdef int fill_result_shape(Signature s, const Operands *o, int index, const Placement *placement,
+                           Size *shape) except -1:
+    """Returns the number of axes."""
+    cdef const Parameter *p = &s.parameters[index]
+    cdef int axis, core_ndim = result_core_ndim(p, placement)
+    cdef int ndim = o.ndim - o.core_ndim + core_ndim
+    for axis in range(ndim):
+        shape[axis] = o.size[call_axis(o, p, index, ndim, core_ndim, axis, placement)]
+    return ndim
+
+
+cdef tuple result_shape(Signature s, const Operands *o, int index, const Placement *placement):
+    cdef Size[MAX_AXES] shape
+    return tuple([shape[i] for i in range(fill_result_shape(s, o, index, placement, shape))])
+
+
+cdef inline frozenset allowed_types(const Parameter *p):
+    return STORED_TYPES if p.stored else REAL_RESULT_TYPES if p.real else COMPLEX_TYPES
+
+
+cdef cnp.dtype checked_type(name, dtype, frozenset allowed):
+    found = known_types.get(dtype) if type(dtype) is type or isinstance(dtype, cnp.dtype) else None
+    if found is None or found not in allowed:
+        return _dtypes.checked(name, _tensors.numpy_dtype(dtype), allowed)
+    return <cnp.dtype>found
+
+
+cdef bint make_results(Call call, const Operands *o, dtype, const Placement *placement) except -1:
+    """Check each `out`, or make the result. Returns whether any is in double precision.
+
+    `dtype` is for the complex or stored results, if there are any. Real results
+    beside those follow their precision.
+    """
+    cdef Signature s = call.signature
+    cdef const Parameter *own = &s.parameters[0]
+    cdef const Parameter *p
+    cdef Size[MAX_AXES] shape
+    cdef cnp.ndarray array
+    cdef cnp.dtype asked = None, chosen
+    cdef bint wide = False, is_own
+    cdef int i, ndim
+    for i in range(s.results):
+        if not s.parameters[i].real or s.parameters[i].stored:
+            own = &s.parameters[i]
+    if dtype is not None:
+        asked = checked_type("dtype", dtype, allowed_types(own))
+    if s.results > 1 and call.out is not None:
+        _checks.require_outs(call.out, s.names[:s.results])
+    for i in range(s.results):
+        p = &s.parameters[i]
+        is_own = p.real == own.real and p.stored == own.stored
+        ndim = fill_result_shape(s, o, i, placement, shape)
+        out = call.out[i] if s.results > 1 and call.out is not None else call.out
+        if out is not None:
+            array = checked_out(out, ndim, shape, asked if is_own else None, allowed_types(p))
+        else:
+            chosen = asked if is_own and asked is not None else default_type(call, p, own, asked)
+            if call.as_tensors:
+                _tensors.check_result_type(chosen)
+            array = allocate(ndim, shape, chosen)
+        call.arrays[i] = array
+        wide |= cnp.PyArray_ITEMSIZE(array) > (4 if p.real else 8)
+    return wide
+
+
+cdef cnp.dtype default_type(Call call, const Parameter *p, const Parameter *own, cnp.dtype asked):
+    cdef cnp.dtype dtype = call.promoted
+    if p.stored:
+        dtype = _dtypes.promote_real(dtype)
+    elif p.real:
+        dtype = dtype if asked is None else asked
+        if dtype.itemsize <= 16:
+            return dtype_of(FLOAT64 if dtype.itemsize == 16 and not own.stored else FLOAT32)
+    elif dtype.itemsize <= 16:
+        return dtype
+    if dtype not in allowed_types(p):
+        raise TypeError(
+            f"a result of type {dtype} is not supported: "
+            f"choose one of {_dtypes.names(allowed_types(p))} with dtype="
+        )
+    return dtype
+
+
+cdef cnp.ndarray checked_out(out, int ndim, const Size *shape, cnp.dtype dtype, frozenset allowed):
+    if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out)):
+        refuse_device_array("out", out)
+        raise TypeError(f"out must be an array or a tensor, got {type(out).__name__}")
+    cdef cnp.ndarray array = as_array("out", out)
+    cdef bint fits = array.ndim == ndim and (
+        array.descr is dtype or (dtype is None and array.descr in allowed)
+    )
+    cdef int axis
+    for axis in range(ndim if fits else 0):
+        fits &= array.shape[axis] == shape[axis]
+    if not fits:
+        _checks.require_fit(np.shape(array), array.descr,
+                            tuple([shape[axis] for axis in range(ndim)]), dtype, allowed)
+    if not cnp.PyArray_ISONESEGMENT(array) and not has_nested_axes(array):
+        _checks.require_no_self_overlap(array)
+    if not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("out must be writable, got a read-only array")
+    return array
+
+
+cdef bint has_nested_axes(cnp.ndarray array) noexcept:
+    """Whether each step of an axis passes all the shorter steps, so that no two elements meet."""
+    cdef Size span
+    cdef int axis, other
+    for axis in range(array.ndim):
+        span = cnp.PyArray_ITEMSIZE(array)
+        for other in range(array.ndim):
+            if other != axis and abs(array.strides[other]) <= abs(array.strides[axis]):
+                span += abs(array.strides[other]) * (array.shape[other] - 1)
+        if array.shape[axis] > 1 and abs(array.strides[axis]) < span:
+            return False
+    return True
+
+
+cdef int protect_inputs(Call call) except -1:
+    """Copy each input that filling a result could change before it is read."""
+    cdef Signature s = call.signature
+    cdef cnp.ndarray result, array
+    cdef (Size, Size) written, read
+    cdef int i, j
+    for j in range(s.results):
+        result = <cnp.ndarray>call.arrays[j]
+        written = bounds(result)
+        for i in range(j + 1, s.count):
+            if call.arrays[i] is None:
+                continue
+            array = <cnp.ndarray>call.arrays[i]
+            read = bounds(array)
+            if read[1] <= written[0] or written[1] <= read[0]:
+                continue
+            if i < s.results:
+                _checks.require_apart(result, array)
+            elif not (s.parameters[i].in_place and is_same_view(array, result)):
+                call.arrays[i] = _checks.apart_from(array, result)
+    return 0
+
+
+cdef int describe(Signature s, Operands *o, int index, value, const Placement *placement) except -1:
+    leave_out(o, index)
+    if value is None:
+        return 0
+    cdef const Parameter *p = &s.parameters[index]
+    cdef Operand *operand = &o.operand[index]
+    cdef cnp.ndarray array = <cnp.ndarray>value
+    cdef int j, axis
+    cdef int core_ndim = (
+        result_core_ndim(p, placement) if index < s.results else own_core_ndim(p, array)
+    )
+    cdef cnp.dtype dtype = array.descr
+    operand.data, operand.dtype, operand.real = array.data, <PyObject *>dtype, p.real
+    operand.format, operand.itemsize = format_of(dtype), cnp.PyArray_ITEMSIZE(array)
+    for j in range(array.ndim):
+        if array.shape[j] != 1:
+            axis = call_axis(o, p, index, array.ndim, core_ndim, j, placement)
+            operand.stride[axis] = array.strides[j]
+            if axis < o.core_ndim:
+                operand.core |= 1 << axis
+    return 0

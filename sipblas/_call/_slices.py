@@ -1,0 +1,23 @@
+"""Cuts an array into blocks, so that what NumPy makes of each stays small."""
+
+from collections.abc import Iterator
+
+from sipblas._call._dtypes import Shape
+
+
+def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
+    """Indices that cut `shape` into blocks of at most `limit` elements, or of one, in C order."""
+    steps: list[int] = []
+    for length in reversed(shape):
+        steps.insert(0, max(min(length, limit), 1))
+        limit //= steps[0]
+    return _cut(shape, steps)
+
+
+def _cut(shape: Shape, steps: list[int]) -> Iterator[tuple[slice, ...]]:
+    if not shape:
+        yield ()
+        return
+    for start in range(0, shape[0], steps[0]):
+        for rest in _cut(shape[1:], steps[1:]):
+            yield slice(start, start + steps[0]), *rest

@@ -1,0 +1,1 @@
+"""The real GEMM of kernels/gemm, as the loops of other families use it."""

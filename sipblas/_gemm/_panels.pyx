@@ -1,0 +1,139 @@
+"""Real matrices packed for a matrix engine, and their plain product."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.string cimport memcpy, memset
+
+from sipblas._call._arrays cimport dtype_of, empty, format_of
+from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas.kernels.common.types cimport BFLOAT16, FLOAT32, Rows, round_up
+from sipblas.kernels.gemm.table cimport Table
+
+cnp.import_array()
+
+cdef const Table *engines = <const Table *>family_table("gemm")
+HAS_BFLOAT16 = holds_bfloat16(&engines.bfloat16)
+
+cdef struct PackJob:
+    Matrix to
+    Rows rows
+
+cdef struct ProductJob:
+    Matrix left, right
+    Size tile_rows, tile_cols
+    float *out
+
+cdef struct Block:
+    float *out
+    Size rows, cols, pitch
+
+
+def use_engines(Size address):
+    """For tests of an engine: use the table at this address, and return that of the last."""
+    global engines
+    before, engines = <Size>engines, <const Table *>address
+    return before
+
+
+cdef const Engine *engine_for(bint bfloat16) noexcept:
+    return &engines.bfloat16 if bfloat16 else &engines.float32
+
+
+cdef bint holds_bfloat16(const Engine *engine) noexcept:
+    return engine.kr_bytes == 2 * engine.kr
+
+
+cdef void pack_panel(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const PackJob *job = <const PackJob *>shared
+    cdef const Matrix *to = &job.to
+    cdef Size first = index * to.height, count = min(to.rows - first, to.height)
+    cdef Panels panel = panels_at(to.panels, to.height, first, count)
+    cdef Rows rows = job.rows
+    rows.data += first * rows.stride
+    if rows.data == panel.data:
+        rows.data = <char *>memcpy(scratch, rows.data, count * rows.stride)
+    if to.right:
+        to.engine.pack_right(rows, count, to.k, panel)
+    else:
+        to.engine.pack_left(rows, count, to.k, panel)
+
+
+cdef class Packed:
+    """One side of left @ right.T. With `bfloat16`, the tier may round it to that type.
+
+    A panel takes the same bytes as its rows, so `matrix` can be filled and then packed in place.
+    """
+
+    def __init__(self, Size rows, Size k, *, bint right, bint bfloat16):
+        cdef const Engine *engine = engine_for(bfloat16)
+        self.packed = lay_out(engine, rows, k, right)
+        # Large enough that it is always aligned.
+        memory = empty((max(packed_bytes(&self.packed), 4096),), np.dtype(np.uint8))
+        self.packed.panels.data = memory.data
+        dtype = dtype_of(BFLOAT16 if holds_bfloat16(engine) else FLOAT32)
+        strides = self.packed.panels.stride // self.packed.height, dtype.itemsize
+        self.matrix = np.ndarray((rows, k), dtype, memory, strides=strides)
+
+    @property
+    def panel_rows(self):
+        return self.packed.height
+
+    @staticmethod
+    def of(matrix, *, right, bfloat16, workers=1):
+        """`matrix` has contiguous rows of a kernel's real type."""
+        packed = Packed(*matrix.shape, right=right, bfloat16=bfloat16)
+        packed.pack(workers, matrix)
+        return packed
+
+    def pack(self, int workers, cnp.ndarray source=None):
+        cdef Size scratch = self.packed.panels.stride if source is None else 0
+        source = self.matrix if source is None else source
+        cdef PackJob job = PackJob(self.packed,
+                                   Rows(source.data, source.strides[0], format_of(source.descr)))
+        cdef double cycles = 2.0 * cnp.PyArray_SIZE(source)
+        run_tasks(pack_panel, &job, job.to.panels.count, thread_count(workers, cycles), scratch,
+                  cycles)
+
+
+def padded(Size k, bint bfloat16):
+    """k in whole blocks of KR."""
+    return round_up(k, engine_for(bfloat16).kr)
+
+
+cdef void store_block(void *context, float *sums, Size pitch) noexcept nogil:
+    cdef const Block *block = <const Block *>context
+    cdef Size i
+    for i in range(block.rows):
+        memcpy(block.out + i * block.pitch, sums + i * pitch, block.cols * sizeof(float))
+
+
+cdef inline Gemm block_at(const ProductJob *job, Size row, Size col, Block *block) noexcept nogil:
+    return gemm_of(rows_of(&job.left, row, job.tile_rows), rows_of(&job.right, col, job.tile_cols),
+                   job.left.k, store_block, block, caches)
+
+
+cdef void multiply_block(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const ProductJob *job = <const ProductJob *>shared
+    cdef Size n = job.right.rows, across = ceil_div(n, job.tile_cols)
+    cdef Size row = index // across * job.tile_rows, col = index % across * job.tile_cols
+    cdef Block block
+    cdef Gemm gemm = block_at(job, row, col, &block)
+    block = Block(job.out + row * n + col, gemm.left.count, gemm.right.count, n)
+    job.left.engine.multiply(&gemm, scratch)
+
+
+def product(Packed left, Packed right, cnp.ndarray out, int workers):
+    """Fill contiguous float32 with left @ right.T."""
+    cdef Size m = left.packed.rows, n = right.packed.rows, k = left.packed.k
+    if k == 0:
+        memset(out.data, 0, m * n * sizeof(float))
+        return
+    # A few panels each way, so that even a small product has work for several threads.
+    cdef ProductJob job = ProductJob(left.packed, right.packed, 8 * left.packed.height,
+                                     4 * right.packed.height, <float *>out.data)
+    cdef Gemm largest = block_at(&job, 0, 0, NULL)
+    cdef double cycles = 0.5 * m * n * k / common.lanes
+    run_tasks(multiply_block, &job, ceil_div(m, job.tile_rows) * ceil_div(n, job.tile_cols),
+              thread_count(workers, cycles), job.left.engine.scratch(&largest), cycles)

@@ -1,0 +1,123 @@
+"""Inverses and linear systems.
+
+`_solve` binds a call and arranges its batch. `_systems` solves a piece of it in single precision,
+and again in double where the rule of kernels/linalg/rule.h doubts the result.
+"""
+
+from typing import Any, Literal
+
+from sipblas._linalg import _solve
+
+Errors = Literal["raise", "nan"]
+
+
+def inv_batched(
+    a: Any,
+    *,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Invert a batch of complex matrices, with partial pivoting.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+    errors : {"raise", "nan"}, optional
+        What a matrix that is singular, or not finite, gives. It never affects another.
+    out, dtype, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., n, n)
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        With the index of the first such matrix. `out` may by then be written.
+
+    Examples
+    --------
+    >>> a = np.array([[[0, 1j], [2, 0]], [[1, 2], [2, 4]]], np.complex64)
+    >>> inverses = sipblas.inv_batched(a, errors="nan")
+    >>> bool((inverses[0] == [[0, 0.5], [-1j, 0]]).all()), bool(np.isnan(inverses[1]).all())
+    (True, True)
+    """
+    return _solve.inv(a, errors, out, dtype, workers)
+
+
+def solve_batched(
+    a: Any,
+    b: Any,
+    *,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Solve ``a @ x = b`` for a batch of complex matrices, with partial pivoting.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+    b : array_like, shape (..., n, k) or (n,)
+        As in `numpy.linalg.solve`, only a `b` with one axis is a vector. Leading axes broadcast.
+    errors : {"raise", "nan"}, optional
+        As in `inv_batched`. A NaN in `b` is no error: it spreads through its column.
+    out, dtype, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., n, k) or (..., n)
+
+    Examples
+    --------
+    >>> a = np.array([[2, 0], [1, 1]], np.complex64)
+    >>> sipblas.solve_batched(a, np.array([2, 1 + 1j], np.complex64))
+    array([1.+0.j, 0.+1.j], dtype=complex64)
+    """
+    return _solve.solve(a, b, errors, out, dtype, workers)
+
+
+def ridge_batched(
+    a: Any,
+    b: Any = None,
+    *,
+    reg: Any = 0,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Compute ``(a^H a + reg I)^-1 a^H b``: zero forcing and MMSE, for equalisers and precoders.
+
+    A wide `a` uses ``a^H (a a^H + reg I)^-1 b``. Every step is in float32, and only the result is
+    rounded to a half type. The normal equations square the condition number: with ``reg=0`` the
+    relative error is about ``1e-7 * cond(a)**2``.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., m, n)
+    b : array_like, shape (..., m, k) or (m,), optional
+        Without it the result is the matrix that would multiply it.
+    reg : float or array_like, shape (...), optional
+        Not negative: one value, or one for each matrix. It does not affect the result's type.
+        A positive one makes any finite matrix solvable.
+    errors : {"raise", "nan"}, optional
+        As in `inv_batched`, for the matrix that is inverted.
+    out, dtype, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., n, k), (..., n) or (..., n, m)
+
+    Examples
+    --------
+    >>> sipblas.ridge_batched(np.ones((3, 1), np.complex64), reg=1).real
+    array([[0.25, 0.25, 0.25]], dtype=float32)
+    """
+    return _solve.ridge(a, b, reg, errors, out, dtype, workers)

@@ -1,0 +1,190 @@
+"""Large products, and those in double precision, by SciPy's BLAS and without the GIL.
+
+BLAS reads columns, so it is asked for the transpose, b.T @ a.T. It gets neither alpha nor beta: it
+would skip the NaN that 0 multiplies, and make NaN of an infinity that a real factor does.
+"""
+
+cimport cython
+from libc.limits cimport INT_MAX
+from libc.string cimport memset
+from scipy.linalg.cython_blas cimport cgemm, cgemv, zgemm, zgemv
+
+from sipblas._call._operands cimport Operand, batch_size, matrix_view
+from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run
+from sipblas._call._walk cimport (Axis, Tile, Walk, batch_axis, count_tiles, cut, locate,
+                                  share_out, start_walk)
+from sipblas._machine._threads cimport run_tasks, tasks_wanted
+from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
+from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128, Size, View
+
+
+cdef extern from "_products/_forks.h" nogil:
+    void sipblas_enter_blas()
+    void sipblas_leave_blas()
+    void sipblas_guard_blas()
+
+sipblas_guard_blas()
+
+# How BLAS reads a matrix. The leading dimension is 0 if it cannot.
+cdef struct Layout:
+    char op
+    int ld
+
+# c = sign * op(a) @ op(b) + keep * c, in BLAS's own terms.
+cdef struct Product:
+    bint wide
+    int m, n, k, ldc
+    Layout a, b
+    double sign, keep
+
+cdef struct Scalars:
+    double complex alpha, beta
+
+cdef struct Job:
+    Walk walk
+    const Axis *batch
+    Product product
+    const Scalars *scalars  # NULL if there is nothing to scale yet
+    View out, c
+
+
+cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1:
+    cdef double as_given = cost_of_layout(o)
+    transpose(o)
+    if as_given <= cost_of_layout(o):
+        transpose(o)
+    cdef Scalars scalars = Scalars(alpha, beta)
+    cdef Loop loop = loop_of(multiply_piece, NULL if alpha == 1 and beta == 0 else &scalars)
+    loop.staging, loop.summed = staging, K
+    # A thin product waits for memory.
+    loop.most_work = (LARGEST_BLAS_CALL >> o.wide) // 32 * min(o.size[M], o.size[N], o.size[K], 32)
+    return run(o, &loop)
+
+
+cdef int leading_dimension(const Operands *o, int index, int outer, int inner) noexcept:
+    cdef const Operand *operand = &o.operand[index]
+    cdef Size item = operand.itemsize
+    cdef Size step = operand.stride[outer] if o.size[outer] > 1 else item * o.size[inner]
+    if (o.size[inner] > 1 and operand.stride[inner] != item) or step % item:
+        return 0
+    return step // item if o.size[inner] <= step // item <= INT_MAX else 0
+
+
+cdef Layout layout_of(const Operands *o, int index) noexcept:
+    cdef int rows = K if index == B else M, cols = K if index == A else N
+    cdef bint conj = o.operand[index].conj
+    cdef int ld = 0 if conj else leading_dimension(o, index, rows, cols)
+    if ld or index == OUT:
+        return Layout(b"N", ld)
+    return Layout(b"C" if conj else b"T", leading_dimension(o, index, cols, rows))
+
+
+cdef int staging(const Operands *o, int index, const void *scalars) noexcept:
+    cdef const Operand *operand = &o.operand[index]
+    cdef int axis, wanted = COMPLEX128 if o.wide else COMPLEX64
+    cdef Size offsets = <Size>operand.data
+    for axis in range(o.ndim):
+        offsets |= operand.stride[axis]
+    if operand.format != wanted or offsets % (operand.itemsize // 2):
+        return wanted
+    # The sums are kept apart from c, which may be out.
+    if index == OUT and scalars and (<const Scalars *>scalars).beta != 0:
+        return wanted
+    return IN_PLACE if index == C or layout_of(o, index).ld else wanted
+
+
+cdef double cost_of_layout(const Operands *o) noexcept:
+    """The elements that must be copied, or a little if GEMM must stand in for GEMV."""
+    cdef double cost = 0.5 * (o.size[M] > 1 or o.operand[A].conj)
+    cdef int index
+    for index in range(C):
+        if not layout_of(o, index).ld:
+            cost += <double>o.size[K if index == B else M] * o.size[K if index == A else N]
+    return cost
+
+
+cdef int multiply_piece(Operands *o, const Position *position, void *scalars) except -1:
+    cdef Job job
+    job.product = Product(o.wide, o.size[N], o.size[M], o.size[K], layout_of(o, OUT).ld,
+                          layout_of(o, B), layout_of(o, A), 1, position.adds)
+    job.scalars = <const Scalars *>(NULL if position.continues else scalars)
+    job.out, job.c = matrix_view(&o.operand[OUT], M, N), matrix_view(&o.operand[C], M, N)
+    start_walk(&job.walk, o, o.core_ndim)
+    cdef Axis *batch = batch_axis(&job.walk, job.walk.ndim)
+    cdef double cycles = batch_size(o) * (300 + <double>o.size[M] * o.size[N] * o.size[K])
+    job.batch = batch
+    cut(batch, 0, batch.size)
+    share_out(&job.walk, batch, tasks_wanted(1, cycles), 1)
+    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), 1, 0, cycles)
+
+
+cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile = locate(&job.walk, index)
+    cdef Size i, _matrix
+    sipblas_enter_blas()
+    for _matrix in range(tile.size[0]):
+        call_blas(job.product, tile.data[B], tile.data[A], tile.data[OUT])
+        if job.scalars and job.product.wide:
+            scale_and_add(job, <double *>tile.data[OUT], <double *>tile.data[C])
+        elif job.scalars:
+            scale_and_add(job, <float *>tile.data[OUT], <float *>tile.data[C])
+        for i in range(job.walk.count):
+            tile.data[i] += job.batch.stride[i]
+    sipblas_leave_blas()
+
+
+cdef void call_blas(Product p, const void *a, const void *b, void *c) noexcept nogil:
+    cdef float complex sign = p.sign, keep = p.keep
+    cdef double complex wide_sign = p.sign, wide_keep = p.keep
+    if p.n > 1 or p.b.op == b"C":
+        if p.wide:
+            zgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &wide_sign, <double complex *>a, &p.a.ld,
+                  <double complex *>b, &p.b.ld, &wide_keep, <double complex *>c, &p.ldc)
+        else:
+            cgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &sign, <float complex *>a, &p.a.ld,
+                  <float complex *>b, &p.b.ld, &keep, <float complex *>c, &p.ldc)
+        return
+    # Some versions of GEMV multiply the old NaN by a beta of 0.
+    if not p.keep:
+        memset(c, 0, <Size>p.m * (16 if p.wide else 8))
+    keep = wide_keep = 1
+    cdef int one = 1, step = 1 if p.b.op == b"N" else p.b.ld
+    cdef int rows = p.m if p.a.op == b"N" else p.k, cols = p.k if p.a.op == b"N" else p.m
+    if p.wide:
+        zgemv(&p.a.op, &rows, &cols, &wide_sign, <double complex *>a, &p.a.ld, <double complex *>b,
+              &step, &wide_keep, <double complex *>c, &one)
+    else:
+        cgemv(&p.a.op, &rows, &cols, &sign, <float complex *>a, &p.a.ld, <float complex *>b, &step,
+              &keep, <float complex *>c, &one)
+
+
+cdef inline (double, double) scaled(double complex factor, const cython.floating *z) noexcept nogil:
+    if factor.imag == 0:
+        return factor.real * z[0], factor.real * z[1]
+    return factor.real * z[0] - factor.imag * z[1], factor.real * z[1] + factor.imag * z[0]
+
+
+cdef void scale_and_add(const Job *job, cython.floating *out,
+                        cython.floating *c) noexcept nogil:
+    cdef Size i, j
+    cdef cython.floating *to
+    cdef (double, double) total, addend
+    for i in range(job.product.n):
+        to = <cython.floating *>(<char *>out + i * job.out.stride[1])
+        for j in range(job.product.m):
+            total = scaled(job.scalars.alpha, to + 2 * j)
+            if c:
+                addend = scaled(job.scalars.beta, <cython.floating *>(
+                    <char *>c + i * job.c.stride[1] + j * job.c.stride[2]
+                ))
+                total = total[0] + addend[0], total[1] + addend[1]
+            to[2 * j], to[2 * j + 1] = total[0], total[1]
+
+
+cdef void subtract_product(bint wide, int m, int n, int k, const void *a, int lda, const void *b,
+                           int ldb, void *c, int ldc) noexcept nogil:
+    """c -= a @ b, for matrices that are stored by columns."""
+    sipblas_enter_blas()
+    call_blas(Product(wide, m, n, k, ldc, Layout(b"N", lda), Layout(b"N", ldb), -1, 1), a, b, c)
+    sipblas_leave_blas()

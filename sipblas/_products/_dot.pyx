@@ -1,0 +1,101 @@
+"""The loop of long dot products, which threads can share."""
+
+cimport numpy as cnp
+from libc.string cimport memcpy
+
+from sipblas._call._arrays cimport allocate, dtype_of
+from sipblas._call._operands cimport batch_size
+from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
+from sipblas._call._walk cimport Axis, Tile, Walk, add_axis, count_tiles, cut, locate, start_walk
+from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._tiers cimport common, family_table
+from sipblas._products._product cimport OUT, A, B, K
+from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, Run, Size, View, element_bytes,
+                                           is_complex)
+from sipblas.kernels.products.table cimport Table
+
+cnp.import_array()
+
+cdef const Table *kernels = <const Table *>family_table("products")
+
+cdef enum:
+    # A run is summed in float32, and the runs in double precision.
+    RUN = 2048
+    # One task. It depends on the length alone, so that the number of threads changes no bit.
+    SEGMENT = 4 * RUN
+    # Bounds the memory for the sums of the segments.
+    LARGEST_PIECE = 1 << 26
+
+cdef struct Job:
+    Walk walk
+    View views[B + 1]
+    double sign  # of the imaginary parts of a
+    double complex *sums
+
+
+cdef int sum_products(Operands *o) except -1:
+    cdef Loop loop = loop_of(sum_piece, NULL)
+    loop.staging, loop.summed, loop.most_work = staging, K, LARGEST_PIECE
+    return run(o, &loop)
+
+
+cdef int staging(const Operands *o, int index, const void *options) noexcept:
+    if index != OUT:
+        return usual_staging(o, index, options)
+    return IN_PLACE if o.operand[OUT].format == COMPLEX128 else COMPLEX128
+
+
+cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile = locate(&job.walk, index)
+    cdef Size start = 0
+    cdef Size[3] size = [1, 1, 0]
+    cdef double complex total = 0
+    cdef float[4] sums
+    cdef Run[B + 1] runs
+    cdef View view, staged = job.views[A]
+    cdef int i
+    staged.format, staged.stride[2] = COMPLEX64, 8
+    while start < tile.size[0]:
+        size[2] = min(tile.size[0] - start, <Size>RUN)
+        for i in range(A, B + 1):
+            view = job.views[i]
+            view.data = tile.data[i] + start * view.stride[2]
+            if not is_complex(view.format) or view.stride[2] != element_bytes(view.format):
+                staged.data = scratch + (i - A) * 8 * RUN
+                common.copy(&staged, &view, size, False)
+                view = staged
+            runs[i] = Run(view.data, view.format, False)
+        kernels.dot(&runs[A], &runs[B], size[2], sums)
+        total.real += sums[0] - job.sign * sums[1]
+        total.imag += sums[2] + job.sign * sums[3]
+        start += RUN
+    job.sums[index] = total
+
+
+cdef int sum_piece(Operands *o, const Position *position, void *options) except -1:
+    cdef Job job
+    cdef Size i, vector, vectors = batch_size(o)
+    for i in range(A, B + 1):
+        job.views[i].format = o.operand[i].format
+        job.views[i].stride[:] = [0, 0, o.operand[i].stride[K]]
+    job.sign = -1 if o.operand[A].conj else 1
+    start_walk(&job.walk, o, o.core_ndim)
+    cdef Axis *terms = add_axis(&job.walk, o, K)
+    cut(terms, 0, SEGMENT, RUN)
+    cdef Size tasks = count_tiles(&job.walk), segments = tasks // vectors
+    cdef cnp.ndarray sums = allocate(1, &tasks, dtype_of(COMPLEX128))
+    cdef double cycles = 0.5 * vectors * o.size[K]
+    job.sums = <double complex *>sums.data
+    run_tasks(sum_segment, &job, tasks, thread_count(o.workers, cycles), 2 * 8 * RUN, cycles)
+
+    cdef double complex total
+    cdef char *out
+    for vector in range(vectors):
+        out, total = locate(&job.walk, vector * segments).data[OUT], 0
+        if position.adds:
+            memcpy(&total, out, sizeof(total))
+        for i in range(vector * segments, (vector + 1) * segments):
+            total += job.sums[i]
+        memcpy(out, &total, sizeof(total))
+    return 0

@@ -1,3 +1,0 @@
-from sipblas._dtypes import Array
-
-def matmul(a: Array, b: Array, out: Array, conj_a: bool, conj_b: bool) -> None: ...

@@ -1,0 +1,107 @@
+"""The signatures of the products, and the choice of a loop."""
+
+from cpython.object cimport PyObject
+
+from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_scalar, as_transposition,
+                                       fits_single)
+from sipblas._call._arrays cimport dtype_of
+from sipblas._call._operands cimport Operand, Operands, leave_out
+from sipblas._call._signature cimport Signature
+from sipblas._products._batched cimport multiply_small, suits_kernels
+from sipblas._products._blas cimport multiply_by_blas
+from sipblas._products._dot cimport sum_products
+from sipblas._products._product cimport A, B, C, K, M, N
+from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128
+from sipblas.kernels.products.table cimport LONGEST_SUM
+
+GEMM = Signature(
+    "gemm_batched", "a(m, k), b(k, n), addend c(m, n) -> (m, n)", axes="m k n",
+    k="op(a) must have as many columns as op(b) has rows, got {a} and {b}",
+)
+GEMV = Signature(
+    "gemv_batched", "a(m, k), x(k), addend y(m) -> (m)", axes="m k n",
+    k="x must have one element for each column of op(a), got {x} and {a}",
+)
+VECDOT = Signature(
+    "vecdot", "x(k), y(k) -> ()", axes="m k n",
+    k="x and y must be equally long along axis, got shapes {x} and {y}",
+)
+
+cdef float complex zero = 0
+
+
+def gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers):
+    return fill_gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers).finish()
+
+
+cdef Call fill_gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers):
+    """For a step of another operator, which reports any overflow itself."""
+    cdef int op_a = as_transposition("trans_a", trans_a)
+    cdef int op_b = as_transposition("trans_b", trans_b)
+    cdef Operands o
+    cdef Call call = (<Signature>GEMM).start(&o, (a, b, c), out, dtype, workers,
+                                             (op_a > 0) << A | (op_b > 0) << B)
+    o.operand[A].conj = op_a == CONJUGATE_TRANSPOSE
+    o.operand[B].conj = op_b == CONJUGATE_TRANSPOSE
+    multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "c", c))
+    return call
+
+
+def gemv(a, x, alpha, beta, y, trans, out, dtype, workers):
+    cdef int op = as_transposition("trans", trans)
+    cdef Operands o
+    cdef Call call = (<Signature>GEMV).start(&o, (a, x, y), out, dtype, workers, (op > 0) << A)
+    o.operand[A].conj = op == CONJUGATE_TRANSPOSE
+    multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "y", y))
+    return call.finish()
+
+
+def vecdot(x, y, axis, out, dtype, workers):
+    cdef Operands o
+    cdef Call call = (<Signature>VECDOT).start(&o, (x, y), out, dtype, workers, 0, axis)
+    o.operand[A].conj = True
+    if o.size[K] > LONGEST_SUM and not o.wide:
+        sum_products(&o)
+    else:
+        multiply(&o, 1, 0)
+    return call.finish()
+
+
+def dot(x, y, bint conj_x):
+    """Of two vectors in a half type. The sum is not rounded."""
+    cdef Operands o
+    cdef Call call = (<Signature>VECDOT).start(&o, (x, y), None, dtype_of(COMPLEX128), None)
+    o.operand[A].conj, o.wide = conj_x, False
+    sum_products(&o)
+    return call.finish().item()
+
+
+cpdef double complex as_beta(beta, str name, addend) except *:
+    cdef double complex value = as_scalar("beta", beta)
+    if value != 0 and addend is None:
+        raise ValueError(f"{name} must be given when beta is not 0, got beta={value} and no {name}")
+    return value
+
+
+cdef int multiply(Operands *o, double complex alpha, double complex beta) except -1:
+    o.wide |= not (fits_single(alpha) and fits_single(beta))
+    if beta == 0:
+        o.count = C + 1
+        leave_out(o, C)
+    if o.size[K] == 0:
+        o.size[K] = 1
+        make_zero(o, A), make_zero(o, B)
+    if o.wide or not suits_kernels(o.size[M], o.size[N], o.size[K]):
+        return multiply_by_blas(o, alpha, beta)
+    return multiply_small(o, alpha, beta)
+
+
+cdef int make_zero(Operands *o, int index) except -1:
+    """An empty sum is the one term 0 * 0."""
+    cdef Operand *operand = &o.operand[index]
+    dtype = dtype_of(COMPLEX64)
+    leave_out(o, index)
+    operand.data, operand.dtype = <char *>&zero, <PyObject *>dtype
+    operand.format, operand.itemsize = COMPLEX64, sizeof(zero)
+    operand.core = 1 << K | 1 << (M if index == A else N)
+    return 0

@@ -1,6 +1,0 @@
-from sipblas._dtypes import Array
-
-SINGLE_TOLERANCE: float
-
-def single_condition(uncertainty: float) -> float: ...
-def solve(a: Array, b: Array, tolerance: float, estimates: bool) -> tuple[Array, Array]: ...

@@ -1,3 +1,0 @@
-from sipblas._dtypes import Array
-
-def dot(x: Array, y: Array, conj_x: bool) -> complex: ...

@@ -1,0 +1,40 @@
+// Conversions between single and double precision.
+#pragma once
+
+#include "../simd/vector.h"
+
+namespace sipblas {
+namespace {
+
+using Doubles = double __attribute__((vector_size(sizeof(Vec))));
+using HalfVec = float __attribute__((vector_size(sizeof(Vec) / 2)));
+
+// to = convert(from), a vector at a time. The last one passes through a padded copy.
+template <class To, class From, class Convert>
+INLINE void convert_numbers(const void *from, void *to, Size n, Convert convert) {
+    for_each_vector<PAIRS>(n, [&](Size i, Size count) __attribute__((always_inline)) {
+        From source = {};
+        memcpy(&source, static_cast<const char *>(from) + i * sizeof source[0],
+               count * sizeof source[0]);
+        const To result = convert(source);
+        memcpy(static_cast<char *>(to) + i * sizeof result[0], &result, count * sizeof result[0]);
+    });
+}
+
+void widen(const float *from, double *to, Size n) {
+    convert_numbers<Doubles, HalfVec>(
+        from, to, n, [](HalfVec v) { return __builtin_convertvector(v, Doubles); });
+}
+
+// Rounds towards zero, and sets the last bit if anything was lost.
+INLINE HalfVec round_to_odd(Doubles exact) {
+    using Bits = decltype(HalfVec{} < HalfVec{});
+    const HalfVec nearest = __builtin_convertvector(exact, HalfVec);
+    const Doubles back = __builtin_convertvector(nearest, Doubles);
+    const auto grew = ((back > exact) & (exact > 0)) | ((back < exact) & (exact < 0));
+    const Bits truncated = Bits(nearest) + __builtin_convertvector(grew, Bits);
+    return HalfVec(truncated | (__builtin_convertvector(back != exact, Bits) & 1));
+}
+
+}  // namespace
+}  // namespace sipblas

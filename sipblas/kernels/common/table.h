@@ -1,0 +1,18 @@
+// Changes of layout and type, which every family needs.
+#pragma once
+
+#include "types.h"
+
+namespace sipblas::common {
+
+struct Table {
+    Size lanes;  // floats in a vector
+
+    // From any readable format to COMPLEX64, or from COMPLEX64 to a complex format or FLOAT32.
+    void (*copy)(const View *to, const View *from, const Size *size, bool conj);
+    void (*widen)(const float *from, double *to, Size n);
+    // Rounding `to_odd` keeps enough for a second rounding, to a half type, to be as good as one.
+    void (*narrow)(const double *from, float *to, Size n, bool to_odd);
+};
+
+}  // namespace sipblas::common

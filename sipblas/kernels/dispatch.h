@@ -1,0 +1,17 @@
+// What this CPU can run, and where each tier's kernels are.
+#pragma once
+
+namespace sipblas {
+
+constexpr int MAX_TIERS = 8;
+
+// Lists the tiers that this CPU can run, best last, and returns their number.
+int runnable_tiers(const char **names);
+
+// The table of kernels/<family>/table.h, as compiled for a tier; null if there is no such family.
+const void *find_table(const char *tier, const char *family);
+
+// Whether this CPU writes a long result faster past its caches than through them.
+bool streaming_pays();
+
+}  // namespace sipblas

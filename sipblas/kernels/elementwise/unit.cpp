@@ -1,0 +1,11 @@
+#include "abs2.h"
+#include "axpy.h"
+#include "mul.h"
+#include "table.h"
+
+namespace sipblas::SIPBLAS_TIER {
+
+constexpr elementwise::Table TABLE = {.mul = mul, .mul_rows = mul_rows, .axpy = axpy, .abs2 = abs2};
+SIPBLAS_EXPORT(TABLE);
+
+}  // namespace sipblas::SIPBLAS_TIER

@@ -1,0 +1,10 @@
+#include "../engines/bfloat16.h"
+#include "multiply.h"
+
+namespace sipblas::SIPBLAS_TIER {
+
+constexpr gemm::Table TABLE = {.float32 = engine_of<FmaEngine>(),
+                               .bfloat16 = engine_of<Bfloat16Engine>()};
+SIPBLAS_EXPORT(TABLE);
+
+}  // namespace sipblas::SIPBLAS_TIER

@@ -1,0 +1,322 @@
+// Inverse, solve and ridge regression for one matrix at a time, at any size, scale and precision.
+//
+// Scales are kept as exponents, so none can overflow. Ridge regression is least squares with
+// sqrt(reg) I under a. Where its normal equations are ill-conditioned, it factors that matrix as L
+// U and takes the normal equations of L, which pivoting keeps well-conditioned (Peters and
+// Wilkinson).
+#pragma once
+
+#include "../common/matrices.h"
+#include "dense_lu.h"
+
+namespace sipblas {
+namespace {
+
+// Columns of b that are solved at once.
+INLINE Size strip_width(const Systems &s) { return min(s.k, max(min(s.m, s.n), 64)); }
+
+template <class T>
+class BlockedSolver {
+   public:
+    BlockedSolver(const Systems &systems, Scratch &scratch, Multiplier &multiplier)
+        : s(systems),
+          ridge(s.reg.data),
+          wide(s.m < s.n),
+          side(min(s.m, s.n)),
+          depth(max(s.m, s.n)),
+          height(ridge ? depth + side : side),
+          multiplier(multiplier),
+          matrix(take(scratch, height, side)),
+          adjoint(take(scratch, side, ridge ? height : 0)),
+          gram(take(scratch, side, ridge ? side : 0)),
+          upper(take(scratch, side, ridge && !IS_SINGLE ? side : 0)),
+          tall(take(scratch, ridge && !s.b.data ? 0 : height, strip_width(s))),
+          small(take(scratch, side, ridge ? strip_width(s) : 0)),
+          vectors(take(scratch, side, 2)),
+          row_exponents(take<int>(scratch, depth)),
+          column_exponents(take<int>(scratch, side)),
+          b_exponents(take<int>(scratch, strip_width(s))),
+          places(take<Size>(scratch, ridge ? height : 0)),
+          staging(take<Number<double>>(scratch, max(STAGED, depth))),
+          lu{matrix, take<Size>(scratch, side), take<T>(scratch, height), ridge, multiplier},
+          gram_lu{gram, take<Size>(scratch, side), lu.work, false, multiplier} {}
+
+    // Writes the result only if it is SOLVED.
+    Status solve(Size index) {
+        Status status = load_matrix(index);
+        if (status == SOLVED) status = ridge ? factor_ridge(index) : factor_square();
+        if (status != SOLVED) return IS_SINGLE ? DOUBTFUL : status;
+        for (Size first = 0; first < s.k && !multiplier.stopped; first += strip_width(s)) {
+            const Size cols = min(s.k - first, strip_width(s));
+            const Dense<T> x = !ridge ? solve_square(index, first, cols)
+                               : wide ? solve_wide(index, first, cols)
+                                      : solve_tall(index, first, cols);
+            store(index, first, x.cols, [&](Size i, Size j) {
+                return times_two_to(Number<Wide>{x(i, j).re, x(i, j).im},
+                                    b_exponents[j] - (wide ? 0 : column_exponents[i]));
+            });
+        }
+        return SOLVED;
+    }
+
+    void fill_with_nan(Size index) {
+        store(index, 0, s.k, [](Size, Size) { return Number<double>{NOT_A_NUMBER, NOT_A_NUMBER}; });
+    }
+
+   private:
+    static constexpr bool IS_SINGLE = is_same<T, float>;
+    static constexpr Size STAGED = 4096;
+    static constexpr double NOT_A_NUMBER = __builtin_nan("");
+    using Wide = decltype(T{} + 1.0);
+
+    const Systems &s;
+    const bool ridge, wide;
+    const Size side, depth, height;
+    Multiplier &multiplier;
+    // a, or its adjoint if it is wide. For ridge regression it ends as L, and `adjoint` as -L^H.
+    const Dense<T> matrix, adjoint, gram, upper, tall, small, vectors;
+    int *const row_exponents, *const column_exponents, *const b_exponents;
+    Size *const places;  // where each row went
+    Number<double> *const staging;
+    Lu<T> lu, gram_lu;
+    bool eliminated = false;
+
+    template <class Item>
+    static Item *take(Scratch &scratch, Size count) {
+        return reinterpret_cast<Item *>(scratch.take(count * sizeof(Item)));
+    }
+    // Columns a power of two apart would share the sets of the L1 cache.
+    static Dense<T> take(Scratch &scratch, Size rows, Size cols) {
+        const Size ld = rows + (rows >= 32 && rows % 16 == 0 ? 4 : 0);
+        return {take<Number<T>>(scratch, ld * cols), rows, cols, ld};
+    }
+
+    // Calls body(block, j) for blocks of whole columns that fit the staging, from column j on.
+    template <class Body>
+    INLINE void for_each_block(View view, Size index, Size rows, Size first, Size cols, Body body) {
+        view.data += index * view.stride[0] + first * view.stride[2];
+        const Size step = rows * cols <= STAGED ? cols : max(STAGED / rows, 1);
+        for (Size j = 0; j < cols; j += step, view.data += step * view.stride[2])
+            body(Matrices{view, 1, rows, min(cols - j, step)}.transposed(), j);
+    }
+
+    // Columns from `first` on, as they are or conjugated.
+    void load(Dense<T> to, View from, Size index, Size first, bool conj = false) {
+        for_each_block(from, index, to.rows, first, to.cols, [&](Matrices block, Size start) {
+            const bool is_double = from.format == COMPLEX128;
+            if (!is_double) block = stage(block, reinterpret_cast<char *>(staging));
+            for (Size j = 0; j < block.rows; j++)
+                for (Size i = 0; i < block.cols; i++) {
+                    const char *at = block.data + j * block.stride[1] + i * block.stride[2];
+                    const T re = is_double ? read<double>(at) : read<float>(at);
+                    const T im = is_double ? read<double>(at + 8) : read<float>(at + 4);
+                    to(i, start + j) = {re, conj ? -im : im};
+                }
+        });
+    }
+
+    template <class Element>
+    INLINE void store(Size index, Size first, Size cols, Element element) {
+        for_each_block(s.out, index, s.n, first, cols, [&](Matrices block, Size start) {
+            const bool is_double = block.format == COMPLEX128;
+            for (Size j = 0; j < block.rows; j++)
+                for (Size i = 0; i < block.cols; i++) {
+                    const auto z = element(i, start + j);
+                    void *at = block.data + j * block.stride[1] + i * block.stride[2];
+                    write(is_double ? at : staging + j * block.cols + i,
+                          Number<double>{double(z.re), double(z.im)});
+                }
+            if (is_double) return;
+            SIPBLAS_TIER::narrow(&staging->re, reinterpret_cast<float *>(staging),
+                                 2 * block.rows * block.cols, block.format != COMPLEX64);
+            copy(block, block.dense_at(reinterpret_cast<char *>(staging)));
+        });
+    }
+
+    // Divides each row by 2**shifts[i], if there are any, and each column by what brings it to
+    // about 1 or by 2**least, if that is more. Returns the exponent of the smallest column after.
+    static int scale_columns(Dense<T> a, const int *shifts, int *exponents,
+                             int least = ZERO_EXPONENT) {
+        int smallest = 0;
+        for (Size j = 0; j < a.cols; j++) {
+            int own = 2 * ZERO_EXPONENT;
+            for (Size i = 0; i < a.rows; i++)
+                own = max(own, exponent_of(a(i, j)) - (shifts ? shifts[i] : 0));
+            const bool is_zero = own < ZERO_EXPONENT / 2, is_finite = own < INFINITE_EXPONENT / 2;
+            const int exponent = max(own, least);
+            exponents[j] = is_finite && exponent > ZERO_EXPONENT / 2 ? exponent : 0;
+            if (is_zero) continue;
+            smallest = is_finite ? min(smallest, own - exponent) : ZERO_EXPONENT;
+            for (Size i = 0; i < a.rows; i++)
+                a(i, j) = times_two_to(a(i, j), -exponents[j] - (shifts ? shifts[i] : 0));
+        }
+        return smallest;
+    }
+
+    Status load_matrix(Size index) {
+        const Dense<T> a = matrix.from_row(0, depth);
+        const View transposed = Matrices{s.a, 0, 0, 0}.transposed();
+        load(a, wide ? transposed : s.a, index, 0, wide);
+        for (Size i = 0; i < depth; i++) row_exponents[i] = ZERO_EXPONENT;
+        for (Size j = 0; j < side; j++)
+            for (Size i = 0; i < depth; i++)
+                row_exponents[i] = max(row_exponents[i], exponent_of(a(i, j)));
+        for (Size i = 0; i < depth; i++)
+            if (row_exponents[i] == INFINITE_EXPONENT ||
+                (!ridge && row_exponents[i] == ZERO_EXPONENT))
+                return SINGULAR;
+        if (ridge) return scale_ridge(a, read<double>(s.reg.data + index * s.reg.stride[0]));
+        scale_columns(a, row_exponents, column_exponents);
+        return SOLVED;
+    }
+
+    // Scaling a row would change the problem, so the rows must not be too far apart for T.
+    Status scale_ridge(Dense<T> a, double reg) {
+        if (!__builtin_isfinite(reg)) return SINGULAR;
+        const Number<Wide> root = {Lu<Wide>::root(reg), 0};
+        int smallest = scale_columns(a, nullptr, column_exponents, exponent_of(root));
+        int most = ZERO_EXPONENT;
+        matrix.from_row(depth, side).clear();
+        for (Size j = 0; j < side; j++) {
+            matrix(depth + j, j).re = times_two_to(root, -column_exponents[j]).re;
+            most = max(most, column_exponents[j]);
+        }
+        if (reg > 0) smallest = min(smallest, exponent_of(root) - most);
+        for (Size i = 0; i < depth; i++) {
+            // The row's largest element alone usually shows that it is large enough.
+            if (row_exponents[i] == ZERO_EXPONENT || row_exponents[i] - most > -SPREAD) continue;
+            int own = ZERO_EXPONENT;
+            for (Size j = 0; j < side; j++) own = max(own, exponent_of(a(i, j)));
+            smallest = min(smallest, own);
+        }
+        return smallest > -SPREAD ? SOLVED : DOUBTFUL;
+    }
+    // In exponents. Its square leaves room for the digits.
+    static constexpr int SPREAD = MAX_EXPONENT<T> * 3 / 8;
+
+    Status factor_square() {
+        if (!lu.factor()) return SINGULAR;
+        const T rcond = lu.rcond(vectors);
+        if (IS_SINGLE) return rcond > trusted_rcond(s.gram_depth) ? SOLVED : DOUBTFUL;
+        return is_singular(rcond, side) ? SINGULAR : SOLVED;
+    }
+
+    bool factor_gram() {
+        gram.clear();
+        multiplier.subtract(gram, adjoint, matrix);
+        return gram_lu.factor();
+    }
+
+    Status factor_ridge(Size index) {
+        eliminated = false;
+        set_adjoint(adjoint, matrix, T(-1));
+        if (factor_gram() && gram_lu.rcond(vectors) > trusted_rcond(min(depth, 1024)))
+            return SOLVED;
+        if (IS_SINGLE || !lu.factor()) return SINGULAR;
+        const bool is_damped = read<double>(s.reg.data + index * s.reg.stride[0]) > 0;
+        if (!is_damped && is_singular(lu.rcond(vectors), side)) return SINGULAR;
+        eliminated = true;
+        upper.clear();
+        for (Size j = 0; j < side; j++)
+            for (Size i = 0; i <= j; i++) upper(i, j) = matrix(i, j), matrix(i, j) = {T(i == j), 0};
+        set_adjoint(adjoint, matrix, T(-1));
+        return factor_gram() ? SOLVED : SINGULAR;
+    }
+
+    Dense<T> solve_square(Size index, Size first, Size cols) {
+        const Dense<T> x = tall.block(0, 0, side, cols);
+        if (s.b.data) {
+            load(x, s.b, index, first);
+            scale_columns(x, row_exponents, b_exponents);
+        } else {
+            x.clear();
+            for (Size j = 0; j < cols; j++)
+                x(first + j, j).re = 1, b_exponents[j] = -row_exponents[first + j];
+        }
+        lu.solve(x);
+        return x;
+    }
+
+    // U^-1 (L^H L)^-1 L^H b
+    Dense<T> solve_tall(Size index, Size first, Size cols) {
+        const Dense<T> x = small.block(0, 0, side, cols), b = tall.block(0, 0, height, cols);
+        if (s.b.data) {
+            load(b.from_row(0, depth), s.b, index, first);
+            scale_columns(b.from_row(0, depth), nullptr, b_exponents);
+            b.from_row(depth, side).clear();
+            if (eliminated) lu.exchange_rows(b, 0, side);
+            x.clear();
+            multiplier.subtract(x, adjoint, b);
+        } else {
+            if (first == 0) find_places();
+            for (Size j = 0; j < cols; j++) {
+                for (Size i = 0; i < side; i++) x(i, j) = adjoint(i, places[first + j]) * T(-1);
+                b_exponents[j] = 0;
+            }
+        }
+        gram_lu.solve(x);
+        if (eliminated) solve_triangle<false, false>(upper, x, multiplier);
+        return x;
+    }
+
+    // The adjoint of that: L (L^H L)^-1 U^-H b
+    Dense<T> solve_wide(Size index, Size first, Size cols) {
+        const Dense<T> b = small.block(0, 0, side, cols), x = tall.block(0, 0, height, cols);
+        load(b, s.b, index, first);
+        scale_columns(b, column_exponents, b_exponents);
+        if (eliminated) {
+            if (first == 0) set_adjoint(adjoint, upper, T(1));
+            solve_triangle<true, false>(adjoint, b, multiplier);
+        }
+        gram_lu.solve(b);
+        for (Size j = 0; j < cols; j++)
+            for (Size i = 0; i < side; i++) b(i, j) = b(i, j) * T(-1);
+        x.clear();
+        multiplier.subtract(x, matrix, b);
+        if (eliminated) lu.exchange_rows(x, 0, side, true);
+        return x;
+    }
+
+    void find_places() {
+        for (Size i = 0; i < height; i++) places[i] = i;
+        for (Size i = eliminated ? side - 1 : -1; i >= 0; i--) {
+            const Size was = places[i];
+            places[i] = places[lu.pivots[i]], places[lu.pivots[i]] = was;
+        }
+    }
+};
+
+// Only ridge regression can need more range than double precision has.
+INLINE Size blocked_scratch(const Systems &s) {
+    Scratch scratch = {nullptr};
+    Multiplier unused = {};
+    if (s.method == BLOCKED)
+        BlockedSolver<float>(s, scratch, unused);
+    else if (s.reg.data)
+        BlockedSolver<long double>(s, scratch, unused);
+    else
+        BlockedSolver<double>(s, scratch, unused);
+    return Size(scratch.next);
+}
+
+template <class T>
+void solve_blocked(const Systems &s, char *memory) {
+    Scratch scratch = {memory};
+    Multiplier multiplier = {s.subtract, s.context};
+    BlockedSolver<T> solver(s, scratch, multiplier);
+    for (Size i = 0; i < s.count && !multiplier.stopped; i++) {
+        if (s.method == BLOCKED_DOUBLE && s.status[i * s.status_stride] == SOLVED) continue;
+        Status status = solver.solve(i);
+        if constexpr (is_same<T, double>) {
+            if (status == DOUBTFUL) {
+                scratch = {memory};
+                status = BlockedSolver<long double>(s, scratch, multiplier).solve(i);
+            }
+            if (status != SOLVED) solver.fill_with_nan(i), status = SINGULAR;
+        }
+        if (status != SOLVED) s.status[i * s.status_stride] = status;
+    }
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,298 @@
+// Batched inverse, solve and ridge regression, with one matrix in each lane.
+#pragma once
+
+#include "lane_lu.h"
+
+namespace sipblas {
+namespace {
+
+// The operands of one group. `out` starts as b wherever it has b's shape.
+struct Group {
+    Lanes a, b, gram, out;
+    Vec reg;
+    Size m, n, k, work, l1_bytes;
+    float least_rcond;
+    const Scalar *probe;
+    float probe_size;
+};
+
+// The lanes in which each column of a matrix is zero, or in range for products.
+INLINE Mask has_columns_in_range(Lanes a, Size rows, Size cols) {
+    Mask in_range = ~Mask{};
+    for (Size j = 0; j < cols; j++) {
+        Words size = {};
+        for (Size i = 0; i < rows; i++) size = larger(size, size_bits(a(i, j)));
+        in_range &= (size == 0) | is_in_range_for_products(Vec(size));
+    }
+    return in_range;
+}
+
+// Any part of a solution that is not finite spreads to its first row, which is computed last.
+INLINE Mask is_finite(Lanes x, Size cols) {
+    Vec poison = {};
+    for (Size j = 0; j < cols; j++) poison += (x(0, j).re - x(0, j).re) + (x(0, j).im - x(0, j).im);
+    return poison == 0;
+}
+
+template <int N>
+INLINE Vec largest_inverse_pivot(Lanes lu, Size n, const Vec *sizes) {
+    Words largest = {};
+    for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+        largest = larger(largest, Words(absolute(magnitude(lu(j, j)) * sizes[j])));
+    });
+    return Vec(largest);
+}
+
+// |a| |x| for a column x, with each row weighed by the size of its column of a.
+template <int N>
+INLINE Vec weighed_size(Lanes x, Size n, const Vec *sizes) {
+    Vec total = {};
+    for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
+        total = fma(magnitude(x(i, 0)), sizes[i], total);
+    });
+    return total;
+}
+
+// A b in the range of a singular matrix has a moderate solution, and shows nothing. So the probe
+// is solved as well, in a column of its own.
+template <int N>
+INLINE void put_probe(const Group &g, Lanes column, Size n, const Vec *scales) {
+    for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
+        const Planar element = {splat(g.probe[i].re), splat(g.probe[i].im)};
+        column(i, 0) = scales ? times(element, scales[i]) : element;
+    });
+}
+
+// Scales the rows. Scaling the columns would change no pivot and no digit, so it is enough to know
+// their sizes.
+template <int N>
+INLINE void equilibrate(Lanes a, Size n, Vec *row_scales, Vec *column_sizes) {
+    for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
+        Words size = {};
+        for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+            size = larger(size, Words(magnitude(a(i, j))));
+        });
+        const Vec scale = row_scales[i] = scale_for(size);
+        for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+            const Vec part = magnitude(a(i, j) = times(a(i, j), scale));
+            column_sizes[j] = i ? column_sizes[j] + part : part;
+        });
+    });
+}
+
+template <int N, class Ahead>
+INLINE Mask solve_square(const Group &g, bool inverse, Ahead &ahead) {
+    constexpr int MOST = N ? N : MAX_LANES_SQUARE;
+    const Size n = N ? N : g.n;
+    const Lanes a = {g.a.data, 0, N ? N : g.a.row, 1};
+    const Lanes x = {g.out.data, 0, N && inverse ? N : g.out.row, 1};
+    Choice exchanges[MOST];
+    Vec row_scales[MOST], sizes[MOST];
+    equilibrate<N>(a, n, row_scales, sizes);
+    factor<false, N>(a, n, exchanges, ahead);
+    const Vec inverse_pivot = largest_inverse_pivot<N>(a, n, sizes);
+    if (!inverse) {
+        Mask in_range = ~Mask{};
+        for (Size j = 0; j < g.k; j++) {
+            Vec given = {}, scaled = {};
+            for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
+                const Vec size = magnitude(x(i, j));
+                given += size, scaled = fma(size, row_scales[i], scaled);
+                x(i, j) = times(x(i, j), row_scales[i]);
+            });
+            in_range &= (given == 0) | is_in_range_for_sums(scaled);
+        }
+        for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+            exchange_rows(x, g.k, j, exchanges[j], ahead);
+        });
+        const Lanes probe = {g.gram.data, 0, 1, 0};
+        put_probe<N>(g, probe, n, nullptr);
+        NoLookahead none;
+        substitute<N>(a, x, n, g.k, false, ahead);
+        substitute<N>(a, probe, n, 1, false, none);
+        const Vec growth = weighed_size<N>(probe, n, sizes) * (1 / g.probe_size);
+        return in_range & is_finite(x, g.k) & is_trusted(growth, inverse_pivot, g.least_rcond);
+    }
+    for (Size i = 0; i < n; i++) {
+        for (Size j = 0; j < n; j++) x(i, j) = Planar{};
+        x(i, i).re = splat(1);
+    }
+    substitute<N>(a, x, n, n, true, ahead);
+    // A few rows meet every exchange of columns while they are in the L1 cache.
+    const Size rows = N ? N : n * n * Size(sizeof(Planar)) <= g.l1_bytes ? n : 4;
+    Vec growth = {};
+    for (Size first = 0; first < n; first += rows) {
+        const Size count = min(n - first, rows);
+        for_each_index<N>(n, [&](Size back) __attribute__((always_inline)) {
+            const Size j = n - 1 - back;
+            exchange_rows(x.from(first, 0).transposed(), count, j, exchanges[j], ahead);
+        });
+        for (Size i = first; i < first + count; i++) {
+            Vec size = {};
+            for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
+                size += magnitude(x(i, j));
+                x(i, j) = times(x(i, j), row_scales[j]);
+            });
+            growth = fma(size, sizes[i], growth);
+        }
+    }
+    return is_trusted(growth * (1.0f / n), inverse_pivot, g.least_rcond);
+}
+
+// Within 6% of the square root, by halving the exponent.
+INLINE Vec rough_root(Vec v) { return Vec((Words(v) >> 1) + 0x1fc00000); }
+
+// Scaling a Gram matrix to a unit diagonal would change no digit, so only rcond takes that scaling.
+template <int N, class Ahead>
+INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
+    const bool wide = g.m < g.n;
+    const Size side = N ? N : min(g.m, g.n), depth = max(g.m, g.n);
+    const Lanes a = g.a.row_major(), b = g.b.row_major(), out = g.out.row_major();
+    const Lanes gram = {g.gram.data, 0, N ? N : g.gram.row, 1};
+    // A tall a was loaded conjugated, so either way the Gram matrix is p @ p^H.
+    const Lanes p = wide ? a : a.transposed();
+    for (Size i = 0; i < side; i += 2) {
+        update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
+                                  min(i + 2, side), depth, ahead);
+        ahead.catch_up_with(min(side - i, 2) * (i + 1) * depth);
+    }
+
+    Vec diagonal[N ? N : MAX_LANES_RIDGE], largest = {};
+    Mask trusted = has_b ? has_columns_in_range(b, g.m, g.k) : ~Mask{}, is_plain = ~Mask{};
+    for_each_index<N>(side, [&](Size i) __attribute__((always_inline)) {
+        is_plain &= is_square_in_range(gram(i, i).re);
+        diagonal[i] = gram(i, i).re += g.reg;
+        trusted &= is_square_in_range(diagonal[i]);
+        largest = diagonal[i] > largest ? diagonal[i] : largest;
+    });
+    // Only the column itself can tell zeros from squares that have underflowed.
+    if (!all_of(is_plain)) trusted &= is_plain | has_columns_in_range(p.transposed(), depth, side);
+    factor<true, N>(gram, side, nullptr, ahead);
+
+    // No eigenvalue is below reg, which often settles the matter.
+    const Mask damped = largest * (g.least_rcond * side) <= g.reg;
+    if (!all_of(damped)) {
+        const Vec inverse_pivot = largest_inverse_pivot<N>(gram, side, diagonal);
+        for (Size i = 0; i < side; i++) diagonal[i] = rough_root(diagonal[i]);
+        const Lanes probe = {g.gram.from(side, 0).data, 0, 1, 0};
+        put_probe<N>(g, probe, side, diagonal);
+        NoLookahead none;
+        substitute<N>(gram, probe, side, 1, false, none);
+        const Vec growth = weighed_size<N>(probe, side, diagonal) * (side / g.probe_size);
+        trusted &= damped | is_trusted(growth, inverse_pivot, g.least_rcond);
+    }
+
+    if (!has_b) {
+        for (Size i = 0; i < side; i++)
+            for (Size j = 0; j < depth; j++) out(i, j) = p(i, j);
+    } else if (!wide) {
+        set_product<SET>(out, p, b, side, g.k, depth, ahead);
+    }
+    substitute<N>(gram, wide ? b : out, side, g.k, false, ahead);
+    trusted &= is_finite(wide ? b : out, g.k);
+    if (wide)
+        set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m, ahead);
+    return trusted;
+}
+
+// The sum of what one group's steps report to the lookahead: complex multiply-adds, roughly.
+INLINE Size group_work(const Systems &s) {
+    const bool ridge = s.method == LANES_RIDGE;
+    const Size side = min(s.m, s.n), depth = max(s.m, s.n);
+    const Size work = side * (factoring_work(ridge, side) + side * s.k);
+    return ridge ? work + side * depth * (side / 2 + (s.b.data ? s.k : 0)) : work;
+}
+
+template <int N, class Ahead>
+INLINE Mask solve_by_method(const Group &g, int method, bool has_b, Ahead &ahead) {
+    return method == LANES_RIDGE ? solve_ridge<N>(g, has_b, ahead)
+                                 : solve_square<N>(g, !has_b, ahead);
+}
+
+template <int N>
+__attribute__((noinline)) Mask solve_group(const Group &g, int method, bool has_b,
+                                           PacedLookahead &ahead) {
+    if constexpr (N == 0) {
+        return solve_by_method<N>(g, method, has_b, ahead);
+    } else {
+        NoLookahead none;
+        ahead.catch_up_with(g.work);
+        return solve_by_method<N>(g, method, has_b, none);
+    }
+}
+
+// Rows a power of two apart would share the sets of the L1 cache.
+constexpr Size lane_pitch(Size cols) { return cols + (cols % 16 == 0); }
+
+INLINE Lanes take_matrices(Scratch &scratch, Size count, Size rows, Size cols) {
+    const Size pitch = lane_pitch(cols);
+    return {take_lanes(scratch, count, rows * pitch), rows * pitch, pitch, 1};
+}
+
+// The lanes of all operands of one group, and room to stage the largest.
+INLINE Size group_elements(const Systems &s) {
+    const Size side = min(s.m, s.n), b_rows = s.b.data ? s.m : 0;
+    return s.m * (s.n + 1) + (b_rows + s.n) * (s.k + 1) + (side + 1) * (side + 1) + 1 +
+           max(s.m * s.n, max(b_rows, s.n) * s.k);
+}
+
+INLINE Size lane_scratch(const Systems &s) {
+    return max(group_elements(s) * Size(sizeof(Planar)), s.l1_bytes) + 8 * 2048;
+}
+
+// Spare lanes repeat the last. What is out of range for float32 is negligible, or is doubted.
+INLINE Vec load_reg(const View &reg, Size first, Size count) {
+    auto at = [&](Size i) { return float(read<double>(reg.data + i * reg.stride[0])); };
+    if (reg.stride[0] == 0) return splat(at(0));
+    Vec v = {};
+    for (int lane = 0; lane < LANES; lane++) v[lane] = at(min(first + lane, count - 1));
+    return v;
+}
+
+void solve_in_lanes(const Systems &s, char *memory) {
+    const bool ridge = s.method == LANES_RIDGE, has_b = s.b.data;
+    const Size side = min(s.m, s.n);
+    const Size step = LANES * max(s.l1_bytes / Size(sizeof(Planar)) / group_elements(s), 1);
+    Scratch scratch = {memory};
+    const Lanes a = take_matrices(scratch, step, s.m, s.n);
+    const Lanes out = take_matrices(scratch, step, s.n, s.k);
+    const Lanes b = ridge ? take_matrices(scratch, step, has_b ? s.m : 0, s.k) : out;
+    const Lanes gram = take_matrices(scratch, LANES, side + 1, side);
+    char *staging = scratch.next;
+
+    const float least_rcond = trusted_rcond(ridge ? max(s.m, s.n) : s.gram_depth);
+    Scalar probe[MAX_LANES_RIDGE];
+    const float probe_size = make_probe(probe, side);
+    const Size work = group_work(s);
+    auto solver = solve_group<0>;
+    repeat<4>([&](auto n) {
+        if (side == n.VALUE + 1) solver = solve_group<n.VALUE + 1>;
+    });
+    for (Size first = 0; first < s.count; first += step) {
+        auto part = [&](View view, Size rows, Size cols) {
+            return Matrices{view, s.count, rows, cols}.slice(first, step);
+        };
+        const Matrices result = part(s.out, s.n, s.k);
+        const Matrices left = part(s.a, s.m, s.n), right = has_b ? part(s.b, s.m, s.k) : result;
+        PacedLookahead ahead(left, has_b ? &right : nullptr, result,
+                             ceil_div(result.count, LANES) * work, 2 * TILE_COLS);
+        load_lanes(left, a, staging, ridge && s.m >= s.n);
+        if (has_b) load_lanes(right, b, staging);
+        Group group = {a,   b,    gram,       out,         Vec{}, s.m,       s.n,
+                       s.k, work, s.l1_bytes, least_rcond, probe, probe_size};
+        for (Size done = 0; done < result.count; done += LANES) {
+            if (ridge) group.reg = load_reg(s.reg, first + done, s.count);
+            const Mask trusted = solver(group, s.method, has_b, ahead);
+            group.a = group.a[1], group.b = group.b[1], group.out = group.out[1];
+            if (all_of(trusted)) continue;
+            for (Size lane = 0; lane < min(result.count - done, LANES); lane++)
+                if (!trusted[lane]) s.status[(first + done + lane) * s.status_stride] = DOUBTFUL;
+        }
+        // The store reads on past the last group, and stale bytes there could overflow.
+        for (int i = 0; i < PAIRS; i++) group.out.data[i] = Planar{};
+        store_lanes(result, out, staging);
+    }
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,81 @@
+// The one rule for trouble.
+//
+// A solver scales a matrix by powers of two, factors it, and estimates rcond, the reciprocal of its
+// condition number. If rcond is small or the numbers are out of range, the matrix is DOUBTFUL, and
+// is solved again with more precision. If rcond is then down to the rounding errors, it is
+// SINGULAR.
+//
+// Every test takes numbers or vectors of them, and NaN fails it.
+#pragma once
+
+#include "../simd/vector.h"
+#include "table.h"
+
+namespace sipblas {
+namespace {
+
+// Float32 leaves a singular matrix an rcond of about 2**-24. The rest is a margin for the estimate.
+constexpr float TRUSTED_RCOND = 0x1p-17f;
+
+// The rounding errors of a Gram matrix's long sums add up, and lift its rcond with them.
+INLINE float trusted_rcond(Size gram_depth) {
+    return gram_depth <= 8 ? TRUSTED_RCOND : TRUSTED_RCOND * __builtin_sqrtf(gram_depth / 8.0f);
+}
+
+// For double precision, where elimination adds up about n rounding errors of random sign.
+INLINE bool is_singular(double rcond, Size n) { return !(rcond > 0x1p-50 * __builtin_sqrt(n)); }
+
+// Ridge regression takes what is left of an element for zero, if elimination has cancelled all but
+// this much of it. Otherwise the rounding errors of dependent columns would outweigh a small reg.
+constexpr double NEGLIGIBLE = 0x1p-44;
+
+// Whether a column of this size keeps all its digits in float32, through sums and through products
+// of three. A column of zeros is in range as well.
+template <class Sizes>
+INLINE auto is_in_range_for_sums(Sizes size) {
+    return (size > 0x1p-96f) & (size < 0x1p127f);
+}
+template <class Sizes>
+INLINE auto is_in_range_for_products(Sizes size) {
+    return (size > 0x1p-32f) & (size < 0x1p32f);
+}
+template <class Squares>
+INLINE auto is_square_in_range(Squares square) {
+    return (square > 0x1p-64f) & (square < 0x1p64f);
+}
+
+// Sizes as integers are in the same order, with NaN last.
+INLINE Words larger(Words a, Words b) { return a > b ? a : b; }
+
+// The power of two that brings a size into [1, 2), or 0 or infinity if there is none.
+INLINE Vec scale_for(Words size) { return Vec(0x7f000000 - (size & 0x7f800000)); }
+
+// Estimates of rcond solve for one more right-hand side, in no relation to any matrix. Its parts
+// are hashed, between -1 and 1: in a regular sequence, sums of some elements equal others, as the
+// rows of a singular matrix do.
+constexpr float probe_part(Size i) {
+    uint32_t bits = i + 1;
+    for (int round = 0; round < 3; round++) bits = (bits ^ bits >> 15) * 0x9e3779b9;
+    return int32_t(bits) * 0x1p-31f;
+}
+constexpr Scalar probe_element(Size i) { return {probe_part(2 * i), probe_part(2 * i + 1)}; }
+
+// Returns its size.
+INLINE float make_probe(Scalar *probe, Size n) {
+    float size = 0;
+    for (Size i = 0; i < n; i++) {
+        probe[i] = probe_element(i);
+        size += __builtin_fabsf(probe[i].re) + __builtin_fabsf(probe[i].im);
+    }
+    return size;
+}
+
+// For the solvers in float32. `growth` is |a| |x| / |b| for the probe or the identity, and
+// `inverse_pivot` the largest ratio of a column's size to its pivot. Each bounds the condition
+// number from below, and a matrix that hides from one by chance shows in the other.
+INLINE Mask is_trusted(Vec growth, Vec inverse_pivot, float least_rcond) {
+    return (growth * least_rcond <= 1) & (inverse_pivot * least_rcond <= 1);
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,61 @@
+// Batched inverse, solve and ridge regression.
+#pragma once
+
+#include "../common/types.h"
+
+namespace sipblas {
+
+// The methods round differently, so a call keeps to one.
+enum Method {
+    LANES_SQUARE,  // one matrix in each vector lane
+    LANES_RIDGE,   // the same, from the Gram matrix to the result
+    BY_ROWS,       // one square matrix at a time, with vectors along its rows
+    BLOCKED,       // one matrix of any size at a time
+    BLOCKED_DOUBLE
+};
+
+constexpr Size MAX_LANES_SQUARE = 64, MAX_LANES_RIDGE = 128, MAX_BY_ROWS = 256;
+
+// What became of a matrix: see rule.h.
+enum Status : char { SOLVED, DOUBTFUL, SINGULAR };
+
+// c -= a @ b for column-major complex matrices of this precision. Returns false to stop the solver.
+struct Subtraction {
+    bool in_double;
+    Size m, n, k;
+    const void *a, *b;
+    void *c;
+    Size lda, ldb, ldc;
+};
+using Subtract = bool (*)(const Subtraction *product, void *context);
+
+// `count` systems, in which a is m x n, b is m x k and out is n x k. Without b.data, b is the
+// identity and a is not wide. With reg.data, which is 1 x 1 and FLOAT64, this is ridge regression.
+// out overlaps nothing. Only BLOCKED_DOUBLE takes COMPLEX128.
+//
+// BLOCKED_DOUBLE solves the systems whose status is not SOLVED, and may change it to SINGULAR. The
+// others solve all, and may change it to DOUBTFUL.
+struct Systems {
+    View a, b, reg, out;
+    char *status;
+    Size status_stride;
+    Size count, m, n, k;
+    int method;
+    Size gram_depth;  // if a is a Gram matrix, the terms that were added in turn to make it; else 0
+    Size l1_bytes;
+    Subtract subtract;  // for large blocks; may be null
+    void *context;
+};
+
+namespace linalg {
+
+struct Table {
+    Size (*solve_scratch)(const Systems *systems);
+    void (*solve)(const Systems *systems, char *scratch);
+    // For ridge regression by separate products: out holds the dense COMPLEX64 Gram matrices.
+    // Adds reg to them, and doubts the systems that are out of range for single precision.
+    void (*regularize)(const Systems *systems);
+};
+
+}  // namespace linalg
+}  // namespace sipblas

@@ -1,0 +1,92 @@
+// The steps of the outer product mean that lie between its matrix products.
+#pragma once
+
+#include "../common/formats.h"
+
+namespace sipblas {
+namespace {
+
+constexpr float LAYER_NORM_EPSILON = 1e-5f;
+
+INLINE Vec first_lanes_of(Vec v, Size count) { return count == LANES ? v : load_floats(&v, count); }
+
+// Writes factor * (x - mean), and returns the variance of that.
+// Subtracting the first element beforehand keeps a large mean from costing accuracy.
+template <class Part>
+INLINE float centre(const char *from, Size n, float factor, float *to) {
+    const Vec first = splat(Part::load(from, 1)[0] * factor);
+    Vec sum = {}, squares = {};
+    for_each_vector(n, [&](Size i, Size count) {
+        Vec v = first_lanes_of(Part::load(from + i * Part::BYTES, count) * factor - first, count);
+        write(to + i, v);
+        sum += v;
+    });
+    const Vec mean = sum_lanes(sum) * (1.0f / n);
+    for_each_vector(n, [&](Size i, Size count) {
+        Vec v = first_lanes_of(read<Vec>(to + i) - mean, count);
+        write(to + i, v);
+        squares = fma(v, v, squares);
+    });
+    return sum_lanes(squares)[0] * (1.0f / n);
+}
+
+// `to` has room for a whole number of vectors.
+void read_activations(const char *from, int format, Size n, bool normalize, float *to) {
+    with_part(format, [=](auto part) {
+        using Part = decltype(part);
+        if (!normalize)
+            return for_each_vector(n, [=](Size i, Size count) {
+                write(to + i, Part::load(from + i * Part::BYTES, count));
+            });
+        float variance = centre<Part>(from, n, 1, to) + LAYER_NORM_EPSILON;
+        // Squares overflow long before the activations do; epsilon is then negligible.
+        if (!__builtin_isfinite(variance)) variance = centre<Part>(from, n, 0x1p-80f, to);
+        const float factor = 1 / __builtin_sqrtf(variance);
+        for (Size i = 0; i < n; i += LANES) write(to + i, read<Vec>(to + i) * factor);
+    });
+}
+
+void write_projection(const float *from, Size pitch, Size sequences, Size channels,
+                      const float *bias, const float *mask, const Rows &to) {
+    with_part(to.format, [=](auto part) {
+        using Part = decltype(part);
+        // Rows lie pages apart, and stores that miss would wait for their lines one by one.
+        for (Size c = 0; c < channels; c++)
+            for (Size at = 0; at < sequences * Part::BYTES; at += CACHE_LINE)
+                prefetch<L2_CACHE>(to.data + c * to.stride, at);
+        for (Size c = 0; c < channels; c += LANES)
+            for_each_vector(sequences, [&](Size s, Size count) __attribute__((always_inline)) {
+                const Size width = min(channels - c, LANES);
+                const Vec offset = load_floats(bias + c, width);
+                const Vec weight = mask ? load_floats(mask + s, count) : splat(1);
+                Vec v[LANES];
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
+                    v[i] =
+                        i < count ? load_floats(from + (s + i) * pitch + c, width) + offset : Vec{};
+                }
+                interleave<LANES>(v);
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
+                    if (i < width)
+                        Part::store(to.data + (c + i) * to.stride + s * Part::BYTES,
+                                    weight == 0 ? Vec{} : v[i] * weight, count);
+                }
+            });
+    });
+}
+
+void write_pair(const float *sums, float scale, const float *bias, float bias_scale, Size channels,
+                char *to, int format) {
+    with_part(format, [=](auto part) {
+        using Part = decltype(part);
+        for_each_vector(channels, [=](Size z, Size count) __attribute__((always_inline)) {
+            const Vec offset = load_floats(bias + z, count) * bias_scale;
+            const Vec v = fma(load_floats(sums + z, count), splat(scale), offset);
+            Part::store(to + z * Part::BYTES, v, count);
+        });
+    });
+}
+
+}  // namespace
+}  // namespace sipblas

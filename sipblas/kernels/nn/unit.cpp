@@ -1,0 +1,11 @@
+#include "layer.h"
+#include "table.h"
+
+namespace sipblas::SIPBLAS_TIER {
+
+constexpr nn::Table TABLE = {.read_activations = read_activations,
+                             .write_projection = write_projection,
+                             .write_pair = write_pair};
+SIPBLAS_EXPORT(TABLE);
+
+}  // namespace sipblas::SIPBLAS_TIER

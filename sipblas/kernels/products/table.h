@@ -1,0 +1,33 @@
+// Products of small complex matrices, and of vectors.
+#pragma once
+
+#include "../common/types.h"
+
+namespace sipblas {
+
+// A longer sum is taken in pieces, which bounds the scratch and the rounding error.
+constexpr Size LONGEST_SUM = 1024;
+
+// out = alpha * a @ b + beta * c for `count` matrices. c is not read when beta is zero.
+// out may be c, and overlaps nothing else.
+struct Product {
+    View a, b, c, out;
+    Size count, m, n, k;
+    Scalar alpha, beta;
+    bool conj_a, conj_b;
+    // Dot products sum in another order, so the choice is made once for all tiles.
+    bool by_dots;
+    Size l1_bytes;
+};
+
+namespace products {
+
+struct Table {
+    Size (*gemm_scratch)(const Product *product);
+    void (*gemm)(const Product *product, char *scratch);
+    // The four sums of x.re * y.re, x.im * y.im, x.re * y.im and x.im * y.re. No run repeats.
+    void (*dot)(const Run *x, const Run *y, Size n, float *sums);
+};
+
+}  // namespace products
+}  // namespace sipblas

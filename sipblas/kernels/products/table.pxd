@@ -1,0 +1,17 @@
+from sipblas.kernels.common.types cimport Run, Scalar, Size, View
+
+
+cdef extern from "kernels/products/table.h" namespace "sipblas" nogil:
+    const Size LONGEST_SUM
+
+    struct Product:
+        View a, b, c, out
+        Size count, m, n, k
+        Scalar alpha, beta
+        bint conj_a, conj_b, by_dots
+        Size l1_bytes
+
+    cppclass Table "sipblas::products::Table":
+        Size gemm_scratch(const Product *) const
+        void gemm(const Product *, char *scratch) const
+        void dot(const Run *x, const Run *y, Size n, float *sums) const

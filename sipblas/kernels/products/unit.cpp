@@ -1,0 +1,8 @@
+#include "gemm.h"
+
+namespace sipblas::SIPBLAS_TIER {
+
+constexpr products::Table TABLE = {.gemm_scratch = gemm_scratch, .gemm = gemm, .dot = dot};
+SIPBLAS_EXPORT(TABLE);
+
+}  // namespace sipblas::SIPBLAS_TIER
