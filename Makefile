@@ -13,7 +13,7 @@ BUILD_COPY = export SIPBLAS_TIER=$$($(TIER)) && mkdir -p build/$1 && \
 	git ls-files | xargs cp -pur --parents -t build/$1 $3 && \
 	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
 # These test the device's double, which no build of the package changes.
-PACKAGE_ONLY := --deselect tests/acl/test_double.py::test_the_double_punishes
+PACKAGE_ONLY := --deselect tests/api/acl/test_double.py::test_the_double_punishes
 # With QUICK=1, the suites that repeat `make test` each run a third of its cases.
 THIRD = $(if $(QUICK),--third=$(or $(THIRD_$1),0))
 THIRD_sanitized := 1
@@ -46,15 +46,15 @@ test-tiers: build $(VENV)/test.group
 test-serial: build $(VENV)/test.group
 	$(call BUILD_COPY,serial,tools/without-openmp,build/cython) && \
 	python -m sipblas | grep 'serial build' && \
-	python -m pytest tests/test_threads.py tests/test_config.py
+	python -m pytest tests/api/machine tests/kernels/test_every_operator.py
 
-# CPython leaks at exit by design, so leaks are left to tests/test_hostile.py.
+# CPython leaks at exit by design, so leaks are left to tests/api/call/test_memory.py.
 # The tests against the models would mostly check JAX's compiler.
 test-sanitized: build $(VENV)/test.group
 	$(call BUILD_COPY,sanitized,tools/with-sanitizers,build/cython) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:quarantine_size_mb=32 \
-	python -m pytest --capture=sys --ignore=tests/opm/test_models.py \
+	python -m pytest --capture=sys --ignore=tests/api/opm/test_models.py \
 		$(PACKAGE_ONLY) $(call THIRD,sanitized) $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
@@ -71,14 +71,14 @@ test-arm: build $(VENV)/test.group arm-kernels
 # On a machine with an Ascend NPU, after both set_env.sh. `make test` runs these on a test double.
 test-npu: build $(VENV)/test.group
 	$(BIN)/python examples/ascend.py
-	$(BIN)/python -m pytest tests/acl/operators.py $(ARGS)
+	$(BIN)/python -m pytest tests/api/acl/operators.py $(ARGS)
 
 # Natively if this CPU has the tier, else on an emulated one, where the references are quickest
 # without OpenBLAS's SVE kernels.
 test-tier-%:
 	if $(TIERS) | grep -qw $*; then python=$(BIN)/python; \
 	else python="env OPENBLAS_CORETYPE=ARMV8 tools/arm-python $(CPU_$*)"; fi; \
-	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -m "not once" $(call THIRD,$*) $(ARGS)
+	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -o testpaths=tests/kernels $(call THIRD,$*) $(ARGS)
 
 arm-kernels:
 	tools/arm-python cortex-a72 -c pass

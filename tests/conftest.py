@@ -46,7 +46,7 @@ def pytest_collection_modifyitems(config, items):
         rng.shuffle(cases)
         share = cases[(third + rng.randrange(3)) % 3 :: 3]
         # A test that depends on the tier keeps a case on every tier.
-        if not share and not cases[0].get_closest_marker("once"):
+        if not share and cases[0].nodeid.startswith("tests/kernels/"):
             share = cases[:1]
         left_out |= set(cases) - set(share)
     config.hook.pytest_deselected(items=list(left_out))

@@ -1,0 +1,67 @@
+"""Runs the operators' tests and the example on the double, and shows that the double is strict."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, run_python
+
+pytestmark = pytest.mark.usefixtures("with_double")
+
+
+@pytest.mark.parametrize(
+    ("chip", "generation"),
+    [("Ascend910B4", "older"), ("Ascend910_9391", "later"), ("Ascend950PR_9599", "later")],
+)
+def test_the_operators(monkeypatch, chip, generation):
+    monkeypatch.setenv("DOUBLE_CHIP", chip)
+    monkeypatch.setenv("DOUBLE_GENERATION", generation)
+    run = [sys.executable, "-m", "pytest", "--capture=sys", "-rN", "tests/api/acl/operators.py"]
+    subprocess.run(run, cwd=ROOT, check=True)
+
+
+def test_the_example():
+    report = run_python("import examples.ascend").stdout
+    assert "Ascend910B4" in report
+    assert "Relative error" in report
+
+
+@pytest.mark.parametrize(
+    ("misuse", "offence"),
+    [
+        ("pass", None),
+        ("ctypes.string_at(x, 1)", "Segmentation fault"),
+        ("b.allocate(8)", "a leaked allocation"),
+        ("b.create_event()", "a leaked event"),
+        ("b.create_plan('gemm', True, 0, 0)", "a leaked (plan|allocation)"),
+        ("b.mul(stream, False, 4, x, x, y); b.free(x)", "freed while queued work needs it"),
+        ("b.free(x); b.mul(stream, False, 4, x, x, y)", "not live device memory"),
+        ("b.mul(stream, False, 9, x, x, y)", "not live device memory"),
+        ("b.mul(stream, False, 4, x, x, y); b.download(host, y, 8)", "races with queued work"),
+        ("b.mul(0, False, 4, x, x, y)", "not a live stream"),
+        ("b.mul(stream, False, 4, x + 8, x, y)", "not aligned to 32 bytes"),
+        ("b.mul(stream, False, 4, x, y, y)", "overlaps an operand"),
+        ("ThreadPoolExecutor().submit(b.allocate, 8).result()", "this thread has no context"),
+        ("b.set_device(1); b.synchronize_stream(stream)", "another context's stream"),
+    ],
+)
+def test_the_double_punishes(misuse, offence):
+    done = run_python(
+        f"""
+        import ctypes, faulthandler
+        from concurrent.futures import ThreadPoolExecutor
+        from sipblas.acl import _binding as b, _libraries
+
+        faulthandler.enable()
+        _libraries.load(), b.initialize(), b.set_device(0)
+        stream, x, y = b.create_stream(), b.allocate(64), b.allocate(64)
+        host = ctypes.addressof(buffer := ctypes.create_string_buffer(64))
+        {misuse}
+        b.free(x), b.free(y), b.destroy_stream(stream), b.reset_device(0), b.finalize(True)
+        """,
+        check=offence is None,
+    )
+    assert (done.returncode == 0) == (offence is None)
+    assert re.search(offence or "^$", done.stderr)

@@ -1,0 +1,147 @@
+"""Finding the libraries, living beside torch_npu, threads, fork and exit."""
+
+import ctypes
+import os
+import threading
+import time
+import warnings
+
+import numpy as np
+import pytest
+
+from sipblas import acl
+from tests.api.acl.support import calls, in_new_process, integers, live, runtime
+from tests.support import run_python
+
+REPORT = "import runpy; runpy.run_module('sipblas')"
+SQUARE = "from sipblas import acl; print(acl.gemm_batched(*[acl.asnumpy([[3]]).astype('F')] * 2))"
+
+
+@pytest.fixture
+def without_cann():
+    if "npu:       none" not in run_python(REPORT).stdout:
+        pytest.skip("this machine has an NPU")
+
+
+@pytest.mark.usefixtures("without_cann")
+def test_without_cann_every_call_says_what_to_source():
+    assert (acl.is_available(), acl.device_count()) == (False, 0)
+    x = integers(2, 2)
+    for call in [
+        *(acl.Device, acl.Stream, acl.Event),
+        *(lambda f=f: f(x) for f in (acl.asarray, acl.asnumpy)),
+        *(
+            lambda f=f: f(x, x)
+            for f in (acl.mul, acl.colwise_mul, acl.gemm_batched, acl.gemv_batched)
+        ),
+        lambda: acl.empty(3),
+    ]:
+        with pytest.raises(
+            acl.AclError, match=r"(?s)cannot be loaded.*cann/set_env.*asdsip/set_env"
+        ):
+            call()
+
+
+@pytest.mark.usefixtures("without_cann")
+def test_without_cann_the_report_and_the_example_say_why():
+    assert "none, because libacl_rt.so cannot be loaded" in run_python(REPORT).stdout
+    done = run_python("import examples.ascend", False)
+    assert done.returncode == 1
+    assert "set_env.sh" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.usefixtures("without_cann")
+@pytest.mark.parametrize("cann", ["cann", "cann-8"])
+def test_the_libraries_are_found_by_the_vendors_variables(libraries, cann):
+    homes = {"ASCEND_HOME_PATH": str(libraries / cann), "ASDSIP_HOME_PATH": str(libraries / "sip")}
+    assert run_python(SQUARE, **homes).stdout == "[[9.+0.j]]\n"
+    report = run_python(REPORT, ASCEND_HOME_PATH=homes["ASCEND_HOME_PATH"]).stdout
+    assert "none, because libasdsip.so cannot be loaded" in report
+
+
+@pytest.mark.usefixtures("with_double")
+def test_the_report_counts_the_devices():
+    assert "npu:       2 x Ascend910B4\n" in run_python(REPORT).stdout
+    assert "sees no device" in run_python(REPORT, DOUBLE_DEVICES="0").stdout
+
+
+@pytest.mark.parametrize("chip", ["Ascend910B", "Ascend310P3", "Ascend950PR_9599"])
+@in_new_process()
+def test_a_chip_without_the_operator(chip):
+    os.environ["DOUBLE_CHIP"] = chip
+    x = integers(2, 2)
+    lacking = ["colwise_mul", "gemm_batched", "gemv_batched"] + ["mul"] * ("950" not in chip)
+    for name in lacking:
+        with pytest.raises(acl.AclError, match=rf"no {name} for the {chip}; sipblas\.{name} can"):
+            getattr(acl, name)(x, x)
+    assert np.array_equal(acl.asnumpy(acl.asarray(x)), x)
+
+
+@in_new_process()
+def test_another_user_of_the_runtime_is_undisturbed():
+    import atexit
+
+    other, device = runtime(), ctypes.c_int()
+    assert other.aclInit(None) == other.aclrtSetDevice(1) == 0
+    # These run after sipblas's own shutdown. The double punishes them if it took their references.
+    atexit.register(other.aclFinalize)
+    atexit.register(other.aclrtResetDevice, 1)
+    x = integers(4, 4)
+    assert np.array_equal(acl.gemm_batched(x, x), x @ x)
+    assert other.aclrtGetDevice(ctypes.byref(device)) == 0
+    assert device.value == 1
+
+
+@in_new_process()
+def test_a_wait_lets_other_threads_queue_work():
+    x = acl.asarray(integers(5))
+    runtime().double_set_gate(1)
+    waiter = threading.Thread(target=acl.Stream().synchronize)
+    waiter.start()
+    while not runtime().double_is_waiting():
+        time.sleep(0.001)
+    product = acl.mul(x, x)
+    runtime().double_set_gate(0)
+    waiter.join()
+    assert np.array_equal(acl.asnumpy(product), integers(5) ** 2)
+
+
+@in_new_process()
+def test_a_forked_child_gets_a_clear_error():
+    x, stream = acl.asarray(integers(5)), acl.Stream()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if child:
+        assert os.waitpid(child, 0)[1] == 0
+        assert np.array_equal(acl.asnumpy(x), integers(5))
+        return
+    assert not acl.is_available()
+    for call in [lambda: acl.mul(x, x), lambda: acl.asnumpy(x), stream.synchronize, acl.Event]:
+        with pytest.raises(acl.AclError, match=r'forked.*"spawn"'):
+            call()
+
+
+@pytest.mark.parametrize("generation", ["older", "later"])
+@in_new_process()
+def test_exit_with_work_queued_and_objects_alive(generation):
+    os.environ["DOUBLE_GENERATION"] = generation
+    global survivors
+    survivors = []
+    for index in range(2):
+        with acl.Device(index), acl.Stream() as stream:
+            a = acl.asarray(integers(3, 4, 4))
+            survivors += [stream, acl.gemm_batched(a, a), stream.record()]
+    assert (calls("kernel"), live("plan")) == (0, 2)
+
+
+@pytest.mark.usefixtures("with_double")
+def test_a_call_after_the_shutdown_is_an_error():
+    code = """
+        import atexit
+        from sipblas import acl
+        atexit.register(lambda: acl.asnumpy(x))
+        x = acl.empty(3)
+    """
+    assert "has been shut down" in run_python(code).stderr

@@ -1,0 +1,198 @@
+"""What calls cost in allocations and waits, and what failures leave behind."""
+
+import atexit
+import os
+import pickle
+import time
+import traceback
+import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from sipblas import acl, complex32
+from tests.api.acl.support import calls, fail, in_new_process, integers, live, runtime
+
+WAITS = "aclrtSynchronizeStream", "aclrtSynchronizeEvent", "aclrtMemcpy", "kernel"
+ALLOCATIONS = "aclrtMalloc", "aclrtFree", "asdBlasCreate", "aclrtCreateStream", "aclrtCreateEvent"
+
+
+def chain(a, x):
+    scaled = acl.colwise_mul(acl.mul(a, a), x)
+    return acl.gemv_batched(acl.gemm_batched(scaled, a, out=scaled), x, trans="C")
+
+
+def chain_exactly(a, x):
+    return np.einsum("bij,bi->bj", (a * a * x[..., None] @ a).conj(), x)
+
+
+@in_new_process()
+def test_a_loop_allocates_nothing_after_its_first_pass_and_never_waits():
+    hosts = integers(6, 4, 4), integers(6, 4)
+    a, x = map(acl.asarray, hosts)
+    chain(a, x)
+    before = calls(*WAITS, *ALLOCATIONS)
+    for _ in range(200):
+        chain(a, x)
+    assert calls(*WAITS, *ALLOCATIONS) == before
+    assert live("tensor") == 0
+    assert np.array_equal(acl.asnumpy(chain(a, x)), chain_exactly(*hosts))
+
+
+@in_new_process()
+def test_streams_plans_and_events_do_not_pile_up():
+    a = acl.asarray(integers(2, 2))
+    for _ in range(300):
+        for stream in [acl.Stream() for _ in range(20)]:
+            with stream:
+                acl.gemm_batched(a, a)
+                stream.record()
+        del stream
+    assert (live("stream"), live("plan")) == (21, 20)
+    assert live("event") <= 4096
+
+
+@in_new_process(DOUBLE_MEMORY=str(2**20))
+def test_the_pool_gives_way_when_memory_is_short():
+    x = acl.asarray(integers(40000))
+    acl.mul(x, x)
+    large = acl.empty(80000)
+    with pytest.raises(
+        MemoryError, match=r"aclrtMalloc failed with 207001 .*out of device"
+    ) as caught:
+        acl.empty(40000)
+    assert isinstance(caught.value, acl.AclError)
+    del large, x
+    acl.Device().free_unused_memory()
+    assert acl.Device().memory_info() == (2**20, 2**20)
+
+
+@in_new_process(DOUBLE_MEMORY=str(2**22))
+def test_no_plan_is_made_without_room_for_it():
+    a, x, out = acl.asarray(integers(2, 2)), acl.asarray(integers(2)), acl.empty(2)
+    filler = [acl.empty(2**bit, np.int8) for bit in range(12, 22)]
+    with pytest.raises(MemoryError):
+        acl.gemv_batched(a, x, out=out)
+    del filler
+    assert np.array_equal(
+        acl.asnumpy(acl.gemv_batched(a, x, out=out)), integers(2, 2) @ integers(2)
+    )
+
+
+@in_new_process()
+def test_two_threads_that_wait_for_a_fault_both_get_it():
+    x = acl.asarray(integers(5))
+    lost = acl.mul(x, x)
+    fail("kernel", 507035)
+    runtime().double_set_gate(1)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(acl.asnumpy, lost)
+        while not runtime().double_is_waiting():
+            time.sleep(0.001)
+        second = pool.submit(acl.asnumpy, lost)
+        wait([second], timeout=0.2)
+        runtime().double_set_gate(0)
+    assert [first.exception().code, second.exception().code] == [507035, 507035]
+
+
+@in_new_process()
+def test_another_librarys_wait_does_not_take_our_fault():
+    x = acl.asarray(integers(5))
+    lost = acl.mul(x, x)
+    fail("kernel", 507035)
+    assert runtime().aclrtSynchronizeDevice() == 0
+    with pytest.raises(acl.AclError, match="507035"):
+        acl.asnumpy(lost)
+
+
+@in_new_process()
+def test_an_error_has_the_call_the_code_its_name_and_the_message():
+    fail("aclrtCreateStream", 207008)
+    with pytest.raises(acl.AclError) as caught:
+        acl.Stream()
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.call, error.code) == ("aclrtCreateStream", 207008)
+    assert str(error) == (
+        "aclrtCreateStream failed with 207008 (ACL_ERROR_RT_NO_STREAM_RESOURCE): "
+        "an injected failure"
+    )
+    fail("asdBlasMakeCgemmBatchedPlan", -1)
+    with pytest.raises(acl.AclError, match="asdBlasMakeCgemmBatchedPlan failed: an injected exc"):
+        acl.gemm_batched(integers(2, 2), integers(2, 2))
+
+
+@pytest.mark.parametrize("noticed_by", ["array", "stream", "event", "device"])
+@in_new_process()
+def test_a_kernel_fault_spoils_what_depends_on_it(noticed_by):
+    x = acl.asarray(integers(5))
+    with acl.Stream() as stream:
+        lost = acl.mul(x, x)
+    derived = acl.mul(lost, x)
+    fail("kernel", 507015)
+    notice = {
+        "array": lambda: acl.asnumpy(derived),
+        "stream": stream.synchronize,
+        "event": stream.record().synchronize,
+        "device": acl.Device().synchronize,
+    }[noticed_by]
+    with pytest.raises(acl.AclError, match="AICORE_EXCEPTION"):
+        notice()
+    for array in [lost, derived, acl.mul(lost, x)]:
+        with pytest.raises(acl.AclError, match=r"507015.*its values are lost"):
+            acl.asnumpy(array)
+    assert np.array_equal(acl.asnumpy(acl.mul(x, x, out=lost)), integers(5) ** 2)
+
+
+def use_everything():
+    hosts = integers(3, 2, 2), integers(3, 2)
+    a, x = map(acl.asarray, hosts)
+    with acl.Stream() as stream:
+        start = stream.record()
+        result = chain(a, x)
+        end = stream.record()
+    assert np.array_equal(acl.asnumpy(acl.mul(result, x)), chain_exactly(*hosts) * hosts[1])
+    end.synchronize()
+    assert start.elapsed_time(end) > 0
+    half = hosts[0].astype(complex32)
+    assert np.array_equal(acl.gemm_batched(half, half).astype("F"), hosts[0] @ hosts[0])
+    assert np.array_equal(acl.gemv_batched(half[..., :0], half[:, 0, :0]).astype("F"), 0 * hosts[1])
+    assert acl.gemv_batched(half, half[:, 0]).shape == (3, 2)
+    del start, end
+    acl.Device().free_unused_memory()
+    acl.Device().memory_info()
+
+
+def survives_a_failure(skip, status):
+    """Whether the program made so many calls. Each run is a child with a runtime of its own."""
+    if child := os.fork():
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert code in (0, 3), f"after failing call {skip} with {status}"
+        return code == 0
+    try:
+        fail("", status, skip)
+        with suppress(acl.AclError):
+            use_everything()
+        reached = calls("") > skip
+        fail("", 0)
+        use_everything()
+        atexit._run_exitfuncs()
+        runtime().double_check_leaks()
+        os._exit(0 if reached else 3)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+@pytest.mark.parametrize(
+    ("generation", "status"), [("older", 507000), ("later", 207001), ("older", -1)]
+)
+@in_new_process()
+def test_whichever_call_fails_nothing_leaks_and_the_next_try_works(generation, status):
+    os.environ["DOUBLE_GENERATION"] = generation
+    warnings.simplefilter("ignore", DeprecationWarning)
+    skip = 0
+    while survives_a_failure(skip, status):
+        skip += 1
+    assert skip > 200

@@ -1,0 +1,1 @@
+"""Tests whose outcome can depend on the tier's machine code. They run on every tier."""

@@ -1,0 +1,73 @@
+"""One valid call of every public operator, with all of its arguments named."""
+
+import numpy as np
+import pytest
+
+import sipblas
+from sipblas import blas, complex32, opm
+from tests.support import random
+from tests.support.opm import random_weights
+
+
+def valid_calls(batch, seed=0):
+    """Name -> (function, keywords). The arrays are new each time, and grow with `batch`."""
+    rng = np.random.default_rng(seed)
+
+    def half(*shape):
+        return random(rng, shape, complex32)
+
+    def real(*shape):
+        return random(rng, shape, np.float32)
+
+    def matrices():
+        return half(batch, 5, 5)
+
+    common = {"dtype": None, "workers": None}
+    to_matrices = {**common, "out": matrices()}
+    solving = {"a": matrices(), "errors": "raise", **to_matrices}
+    scalars = {"alpha": 2j, "beta": 0.5}
+    vectors = {"x": half(25 * batch), "y": half(25 * batch), "n": None}
+    vectors |= {"offx": 0, "incx": 1, "offy": 0, "incy": 1}
+    vector = {key: vectors[key] for key in ("x", "n", "offx", "incx")}
+    gemm = {"a": matrices(), "b": matrices(), "c": matrices(), "trans_a": "C", "trans_b": 0}
+    gemv = {"a": matrices(), "x": half(batch, 5), "y": half(batch, 5), "trans": "T", **scalars}
+    layer = {"weights": random_weights(rng, 6, 4), **common}
+    alignment = {"act": real(batch, 7, 6), "mask": real(batch, 7) > -1, **layer}
+    calls = {
+        sipblas.mul: {"x": matrices(), "y": matrices(), "conj": False, **to_matrices},
+        sipblas.colwise_mul: {"mat": matrices(), "vec": half(batch, 5), **to_matrices},
+        sipblas.gemm_batched: {**gemm, **scalars, **to_matrices},
+        sipblas.gemv_batched: {**gemv, **common, "out": half(batch, 5)},
+        sipblas.inv_batched: solving,
+        sipblas.solve_batched: {"b": matrices(), **solving},
+        sipblas.ridge_batched: {"b": matrices(), "reg": 0.1, **solving},
+        sipblas.cast: {"x": matrices(), "scale": 2, **to_matrices},
+        sipblas.from_iq: {"samples": random(rng, (batch, 5, 10), "i2"), "scale": 1, **to_matrices},
+        blas.hcgemm_batched: {**gemm, **scalars, "overwrite_c": 0},
+        blas.cgemv_batched: {**gemv, "overwrite_y": 0},
+        blas.hcgemm: {"a": half(batch, 5), "b": half(5, 5), "c": half(batch, 5), **scalars},
+        blas.hcgemv: {"a": half(batch, 5), "x": half(5), "y": half(batch), "incy": -1, **scalars},
+        blas.hcscal: {"a": 1j, **vector},
+        blas.hcaxpy: {"a": 1j, **vectors},
+        blas.hcdotc: vectors,
+        blas.hcnrm2: vector,
+        opm.projections: {**alignment, "res_offset": 0},
+        opm.outer_product_mean: {**alignment, "progress": None, "out": real(7, 7, 3)},
+        opm.contract: {"left": real(7, 4, batch), "right": real(7, 4, batch), "norm": real(7, 7)}
+        | {**layer, "out": real(7, 7, 3)},
+        opm.calc_left_and_right_mul: {"input_act": real(7, batch, 6), "mask": real(7, batch)}
+        | {**layer, "mask_bias": 0},
+    }
+    return {function.__name__: (function, keywords) for function, keywords in calls.items()}
+
+
+NAMES = list(valid_calls(1))
+
+
+# Each takes two batches of square matrices.
+OPERATORS = {
+    "mul": sipblas.mul,
+    "colwise_mul": lambda x, y, **options: sipblas.colwise_mul(x, y[..., 0], **options),
+    "gemm_batched": sipblas.gemm_batched,
+}
+every_operator = pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
