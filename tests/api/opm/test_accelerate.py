@@ -5,35 +5,12 @@ import pytest
 
 from sipblas.opm.torch import accelerate
 
-torch = pytest.importorskip("torch")
-nn = torch.nn
+pytest.importorskip("torch")
 
+import torch
+from torch import nn
 
-def mean(norm, left, right, output, m, mask):
-    mask = (m.new_ones(m.shape[:-1]) if mask is None else mask)[..., None]
-    a, b = (side(norm(m)) * mask for side in (left, right))
-    total = output(torch.einsum("...sic,...sje->...ijce", a, b).flatten(-2))
-    return total / (torch.einsum("...sic,...sjc->...ijc", mask, mask) + 1e-3)
-
-
-class OpenFoldLike(nn.Module):
-    def __init__(self, bias=True, eps=1e-3):
-        super().__init__()
-        self.eps, self.layer_norm, self.linear_out = eps, nn.LayerNorm(6), nn.Linear(9, 5)
-        self.linear_1, self.linear_2 = nn.Linear(6, 3, bias), nn.Linear(6, 3, bias)
-
-    def forward(self, m, mask=None, chunk_size=None, inplace_safe=False):
-        return mean(self.layer_norm, self.linear_1, self.linear_2, self.linear_out, m, mask)
-
-
-class FastFoldLike(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layernormM, self.o_linear = nn.LayerNorm(6), nn.Linear(9, 5)
-        self.linear_a, self.linear_b = nn.Linear(6, 3), nn.Linear(6, 3)
-
-    def forward(self, M, M_mask, Z_raw):
-        return mean(self.layernormM, self.linear_a, self.linear_b, self.o_linear, M, M_mask) + Z_raw
+from tests.stored.modules import FastFoldLike, OpenFoldLike
 
 
 @pytest.fixture(autouse=True)

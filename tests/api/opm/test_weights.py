@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sipblas.opm import Weights, projections
-from tests.support import ROOT, bits, random
+from tests.support import bits, random
 from tests.support.opm import random_weights
 
 W = np.ones((2, 3))
@@ -29,14 +29,6 @@ def test_a_clone_of_used_weights_gives_the_same_result(rng, clone):
     cloned = clone(weights)
     assert repr(cloned) == repr(weights)
     assert bits(projections(act, None, cloned).right) == bits(expected.right)
-
-
-def test_a_pickle_in_format_1_opens():
-    weights = pickle.loads((ROOT / "tests/stored" / "weights-format-1.pickle").read_bytes())
-    assert weights.variant == "boltz"
-    names = "left_w right_w outer_w left_b right_b outer_b norm_scale norm_offset"
-    values = np.concatenate([getattr(weights, name).ravel() for name in names.split()])
-    assert values.tolist() == list(range(27))
 
 
 def test_both_layouts_of_the_output_weights(rng):
