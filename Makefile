@@ -14,14 +14,15 @@ BUILD_COPY = export SIPBLAS_TIER=$$($(TIER)) && mkdir -p build/$1 && \
 	cd build/$1 && export PYTHONPATH=$$PWD && CC=$2 CXX=$2 python setup.py --quiet build_ext --inplace
 # These test the device's double, which no build of the package changes.
 PACKAGE_ONLY := --deselect tests/api/acl/test_double.py::test_the_double_punishes
-# With QUICK=1, the suites that repeat `make test` each run a third of its cases.
-THIRD = $(if $(QUICK),--third=$(or $(THIRD_$1),0))
-THIRD_sanitized := 1
-THIRD_oldest := 2
-THIRD_generic := 1
-THIRD_neon := 1
-THIRD_sve256 := 2
-THIRD_sve512 := 1
+# These would mostly check other projects' code, or how a process starts and loads its libraries.
+NOT_SANITIZED := $(addprefix --ignore=tests/api/,opm/test_models.py opm/test_mpi.py \
+	linalg/test_sionna.py machine/test_config.py machine/test_processes.py acl/test_process.py)
+# One in this many of each test's cases runs under the sanitizers and with the oldest libraries,
+# and on an emulated tier. Each commit, and each tier or build $2, draws another sample.
+SAMPLE ?= 1
+EMULATED_SAMPLE ?= $(SAMPLE)
+SEED ?= $(shell git rev-parse --short=10 HEAD)
+ONE_IN = $(if $(filter-out 1,$1),--sample=$1 --sample-seed=$(SEED)-$2)
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -38,7 +39,7 @@ demo: build
 test: build $(VENV)/test.group
 	$(BIN)/python -m pytest $(ARGS)
 
-# The tiers of this CPU that `make test` does not use.
+# The kernels' tests, whole, on the tiers of this CPU that `make test` does not use.
 test-tiers: build $(VENV)/test.group
 	+$(PARALLEL) $$($(TIERS) | sed -E 's/\S+$$//; s/\S+/test-tier-&/g')
 
@@ -46,23 +47,22 @@ test-tiers: build $(VENV)/test.group
 test-serial: build $(VENV)/test.group
 	$(call BUILD_COPY,serial,tools/without-openmp,build/cython) && \
 	python -m sipblas | grep 'serial build' && \
-	python -m pytest tests/api/machine tests/kernels/test_every_operator.py
+	python -m pytest tests/api/machine tests/api/test_examples.py tests/kernels/test_every_operator.py
 
 # CPython leaks at exit by design, so leaks are left to tests/api/call/test_memory.py.
-# The tests against the models would mostly check JAX's compiler.
 test-sanitized: build $(VENV)/test.group
 	$(call BUILD_COPY,sanitized,tools/with-sanitizers,build/cython) && \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:quarantine_size_mb=32 \
-	python -m pytest --capture=sys --ignore=tests/api/opm/test_models.py \
-		$(PACKAGE_ONLY) $(call THIRD,sanitized) $(ARGS)
+	python -m pytest --capture=sys $(NOT_SANITIZED) \
+		$(PACKAGE_ONLY) $(call ONE_IN,$(SAMPLE),sanitized) $(ARGS)
 
 # The oldest Python and libraries that the package declares, and the other compiler.
 test-oldest: build
 	$(MAKE) VENV=build/oldest-venv PYTHON=$(OLDEST_PYTHON) build/oldest-venv/oldest.group
 	PATH=$(abspath build/oldest-venv/bin):$$PATH && \
 	$(call BUILD_COPY,oldest,tools/with-clang) && \
-	python -m pytest $(PACKAGE_ONLY) $(call THIRD,oldest) $(ARGS)
+	python -m pytest $(PACKAGE_ONLY) $(call ONE_IN,$(SAMPLE),oldest) $(ARGS)
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
@@ -74,11 +74,12 @@ test-npu: build $(VENV)/test.group
 	$(BIN)/python -m pytest tests/api/acl/operators.py $(ARGS)
 
 # Natively if this CPU has the tier, else on an emulated one, where the references are quickest
-# without OpenBLAS's SVE kernels.
+# without OpenBLAS's SVE kernels. A path in ARGS replaces tests/kernels.
 test-tier-%:
-	if $(TIERS) | grep -qw $*; then python=$(BIN)/python; \
-	else python="env OPENBLAS_CORETYPE=ARMV8 tools/arm-python $(CPU_$*)"; fi; \
-	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -o testpaths=tests/kernels $(call THIRD,$*) $(ARGS)
+	if $(TIERS) | grep -qw $*; then python=$(BIN)/python sample=; \
+	else python="env OPENBLAS_CORETYPE=ARMV8 tools/arm-python $(CPU_$*)"; \
+		sample="$(call ONE_IN,$(EMULATED_SAMPLE),$*)"; fi; \
+	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -o testpaths=tests/kernels $$sample $(ARGS)
 
 arm-kernels:
 	tools/arm-python cortex-a72 -c pass

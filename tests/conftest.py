@@ -1,5 +1,7 @@
+import math
 import random
-from itertools import groupby
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,12 +9,15 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import EMULATED
 
+KERNELS = Path(__file__).with_name("kernels")
+EXAMPLES = 300
+
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=40 if EMULATED else 300,
+    max_examples=40 if EMULATED else EXAMPLES,
     suppress_health_check=list(HealthCheck),
 )
 # For a long search: pytest --hypothesis-profile=long --hypothesis-seed=N
@@ -24,33 +29,53 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--third", type=int, choices=range(3), help="run only this third of each test's cases"
+        "--sample", type=int, default=1, metavar="N", help="run one in N of each test's cases"
+    )
+    parser.addoption(
+        "--sample-seed", default="0", help="any text: picks the sample, and seeds Hypothesis in it"
     )
 
 
+# Before Hypothesis's plugin, which reads the seed.
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
-    if config.getoption("third") is not None:
-        examples = min(settings().max_examples, 100)
-        settings.register_profile("third", settings(), max_examples=examples)
-        settings.load_profile("third")
+    options = config.option
+    if options.sample < 1:
+        raise pytest.UsageError(f"--sample must be positive, got {options.sample}")
+    if options.sample > 1:
+        examples = min(settings().max_examples, math.ceil(EXAMPLES / options.sample))
+        settings.register_profile("sample", settings(), derandomize=False, max_examples=examples)
+        settings.load_profile("sample")
+        options.hypothesis_seed = options.hypothesis_seed or options.sample_seed
+
+
+# Unlike pytest_report_header, this also shows under -q.
+def pytest_report_collectionfinish(config):
+    options = config.option
+    if options.sample == 1:
+        return []
+    return [f"to repeat: --sample={options.sample} --sample-seed={options.sample_seed}"]
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    third, left_out = config.getoption("third"), set()
-    if third is None:
+    n, tests, kept = config.option.sample, defaultdict(list), set()
+    if n == 1:
         return
-    for name, group in groupby(items, lambda item: item.originalname):
-        cases, rng = list(group), random.Random(name)
-        # Every third case in order could have the same value of some parameter.
+    for item in items:
+        tests[item.nodeid.partition("[")[0]].append(item)
+    for name, cases in tests.items():
+        # With a generator for each test, its file alone gives the same sample as the whole suite.
+        rng = random.Random(f"{config.option.sample_seed} {name}")
+        # Every n-th case in order could have the same value of some parameter.
         rng.shuffle(cases)
-        share = cases[(third + rng.randrange(3)) % 3 :: 3]
-        # A test that depends on the tier keeps a case on every tier.
-        if not share and cases[0].nodeid.startswith("tests/kernels/"):
+        share = cases[rng.randrange(n) :: n]
+        # No other run stands in for this one's machine code, so each kernel test keeps a case.
+        if not share and cases[0].path.is_relative_to(KERNELS):
             share = cases[:1]
-        left_out |= set(cases) - set(share)
-    config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
+        kept.update(share)
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture
