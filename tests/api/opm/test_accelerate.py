@@ -1,5 +1,7 @@
 import copy
+import gc
 import pickle
+import weakref
 
 import pytest
 
@@ -11,6 +13,7 @@ import torch
 from torch import nn
 
 from tests.stored.modules import FastFoldLike, OpenFoldLike
+from tests.support.dropin import assert_runs_here, inputs, layers, sipblas_calls
 
 
 @pytest.fixture(autouse=True)
@@ -40,8 +43,14 @@ def test_takes_the_same_calls_and_keeps_its_keys(m, bias):
     assert list(model.state_dict()) == list(original.state_dict())
 
 
+class InPlaceFastFoldLike(FastFoldLike):
+    def inplace(self, M, M_mask, Z_raw):
+        Z_raw[0].copy_(FastFoldLike.forward(self, M, M_mask, Z_raw[0]))
+        return Z_raw
+
+
 def test_fastfold_adds_the_pairs(m):
-    module, mask, z = FastFoldLike(), torch.ones(2, 4, 7), torch.randn(2, 7, 7, 5)
+    module, mask, z = InPlaceFastFoldLike(), torch.ones(2, 4, 7), torch.randn(2, 7, 7, 5)
     expected = module(m, mask, z)
     torch.testing.assert_close(accelerate(module)(m, mask, Z_raw=z), expected)
     assert module.inplace(m, mask, [z])[0] is z
@@ -71,6 +80,11 @@ def test_copies_stay_accelerated(m, clone):
     assert torch.equal(twin(m), expected)
 
 
+def test_a_boolean_mask():
+    m, mask = inputs()
+    assert_runs_here(*layers(), m, mask.bool())
+
+
 def test_autocast(m):
     module = accelerate(OpenFoldLike())
     with torch.autocast("cpu", torch.bfloat16):
@@ -79,16 +93,64 @@ def test_autocast(m):
     torch.testing.assert_close(result.float(), module(m), atol=0.03, rtol=0.03)
 
 
-def test_refuses_gradients(m):
-    with torch.enable_grad(), pytest.raises(ValueError, match="no_grad"):
-        accelerate(OpenFoldLike())(m)
+def test_another_epsilon_holds_back_only_its_module(m):
+    model = accelerate(nn.Sequential(OpenFoldLike(), OpenFoldLike(eps=0.1)))
+    with sipblas_calls() as calls:
+        model[0](m)
+        with pytest.warns(UserWarning, match=r"eps is 0.1, not 0.001"):
+            model[1](m)
+    assert len(calls) == 1
 
 
-def test_another_epsilon_changes_nothing():
-    model = nn.Sequential(OpenFoldLike(), OpenFoldLike(eps=0.1))
-    with pytest.raises(ValueError, match=r"in 1 must have eps=0.001, got 0.1"):
-        accelerate(model)
-    assert type(model[0]) is OpenFoldLike
+def test_weights_are_packed_again_only_when_their_values_change(m):
+    module, other = accelerate(OpenFoldLike()), OpenFoldLike()
+    other.load_state_dict(module.state_dict(), assign=True)
+    views = [parameter.detach().numpy().reshape(-1) for parameter in module.parameters()]
+    with sipblas_calls() as weights:
+        module(m)
+        for view in views:
+            view[-1] += 1
+            for _ in range(2):
+                torch.testing.assert_close(module(m), other(m))
+    assert weights[1::2] == weights[2::2]
+    assert len(set(weights)) == 1 + len(views)
+
+
+def test_follows_weights_that_are_replaced_or_strided(m):
+    module, other = accelerate(OpenFoldLike()), OpenFoldLike()
+    module(m)
+    other.linear_2.weight = nn.Parameter(torch.randn(6, 3).T)
+    other.linear_1.bias, other.layer_norm = None, nn.LayerNorm(6, elementwise_affine=False)
+    for name, child in other.named_children():
+        setattr(module, name, child)
+    torch.testing.assert_close(module(m), other(m))
+    other.linear_2.weight.data[1, 2] = 3
+    torch.testing.assert_close(module(m), other(m))
+
+
+def test_packed_weights_go_with_their_module(m):
+    module = accelerate(OpenFoldLike())
+    with sipblas_calls() as weights:
+        module(m)
+    packed = weakref.ref(weights.pop())
+    del module
+    gc.collect()
+    assert packed() is None
+
+
+def test_a_module_made_in_inference_mode(m):
+    with torch.inference_mode():
+        module = OpenFoldLike()
+        expected = module(m)
+        torch.testing.assert_close(accelerate(module)(m), expected)
+
+
+def test_a_copy_may_refer_to_itself(m):
+    module = accelerate(OpenFoldLike())
+    module.linear_1.owner = [module]
+    twin = pickle.loads(pickle.dumps(module))
+    assert type(twin) is type(module)
+    assert twin.linear_1.owner[0] is twin
 
 
 def test_says_when_there_is_nothing_to_do():

@@ -33,8 +33,11 @@ def test_a_pickle_in_format_1_opens(rng, file, module):
 
 
 @pytest.mark.parametrize("family", ["openfold", "fastfold", "boltz"])
-@pytest.mark.parametrize("file", ["accelerated-format-1.pickle", "accelerated-format-1.pt"])
-def test_an_accelerated_model_in_format_1_opens(rng, torch, file, family):
+@pytest.mark.parametrize(
+    "file",
+    ["accelerated-format-1.pickle", "accelerated-format-1.pt", "accelerated-format-2.pickle"],
+)
+def test_a_stored_accelerated_model_opens(rng, torch, file, family):
     from tests.stored.modules import stored_model
 
     if file.endswith(".pt"):

@@ -1,0 +1,142 @@
+"""Reduces a module and a call to plain values: all that decides which arithmetic would run.
+
+This runs at every call. `torch.compile` traces it, and so compiles again when a value that is
+read here changes. That limits the code to simple Python, with tuples for records.
+"""
+
+import itertools
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.nn.modules import module as every_module
+from torch.utils._device import DeviceContext
+
+from sipblas.opm._dropin._constant import constant
+from sipblas.opm._dropin._kind import FLOATS
+
+# (path, class, its forward, its revision, attributes, parameters, names of children)
+Part = tuple[Any, ...]
+
+_PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device)
+_BOOKKEEPING = frozenset(vars(nn.Module())) - {"training"} | {"_compiled_call_impl"}
+_revisions: dict[tuple[Any, ...], int] = {}
+_numbers = itertools.count()
+
+
+class Departure(Exception):
+    """The module's own code must run. The argument says why."""
+
+
+def check_context() -> None:
+    """Refuse what watches or alters every module or operation."""
+    if every_module._global_forward_hooks or every_module._global_forward_pre_hooks:
+        raise Departure("a global module hook is registered")
+    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+        raise Departure("it is called under a torch.func transform or forward-mode autograd")
+    # Compilers record through modes of their own, which take the registered operator.
+    if not torch.compiler.is_compiling():
+        modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+        if torch._C._len_torch_dispatch_stack() or any(type(m) is not DeviceContext for m in modes):
+            raise Departure("a torch function or dispatch mode is active")
+
+
+def parts(module: Any, cls: Any, weights: tuple[str, ...], path: str = "") -> tuple[Part, ...]:
+    """The module, taken to be a `cls`, and then its descendants."""
+    name, prefix = (path, path + ".") if path else ("it", "")
+    # The block's own hooks run around its forward, whoever computes that.
+    if path and (module._forward_hooks or module._forward_pre_hooks):
+        raise Departure(f"{name} has a hook")
+    parameters = []
+    for held in (module._parameters, module._buffers):
+        for key, value in held.items():
+            if value is not None and prefix + key not in weights:
+                raise Departure(f"{prefix}{key} is not a weight of the stock module")
+            form = None if value is None else _weight(prefix + key, value)
+            parameters.append((key, form))
+    attributes = tuple(
+        [
+            (key, plain(prefix + key, value))
+            for key, value in module.__dict__.items()
+            if key not in _BOOKKEEPING
+        ]
+    )
+    children = [(key, child) for key, child in module._modules.items() if child is not None]
+    names = tuple([key for key, _ in children])
+    found: tuple[Part, ...] = (
+        (path, cls, cls.forward, _revision(cls), attributes, tuple(parameters), names),
+    )
+    for key, child in children:
+        found += parts(child, type(child), weights, prefix + key)
+    return found
+
+
+def operand(name: str, value: Any) -> Any:
+    """None, (rank, dtype) for a tensor, or a 1-tuple of that for a list of one."""
+    if value is None:
+        return None
+    if type(value) is list and len(value) == 1:
+        return (operand(name, value[0]),)
+    _check_tensor(name, value)
+    return value.dim(), value.dtype
+
+
+def length(tensor: Any, axis: int) -> int | None:
+    """None if a compiler keeps it open, so that one graph still serves every length."""
+    size = tensor.shape[axis]
+    if torch.compiler.is_compiling():
+        from torch.fx.experimental.symbolic_shapes import has_static_value  # slow to load
+
+        if not has_static_value(size):
+            return None
+    return int(size)
+
+
+def plain(name: str, value: Any) -> Any:
+    """Anything but an immutable value could change, or act, unseen."""
+    if isinstance(value, (tuple, torch.Size)):
+        return tuple([plain(name, item) for item in value])
+    if not isinstance(value, _PLAIN):
+        raise Departure(f"{name} is set to a {type(value).__name__}, which sipblas cannot follow")
+    if torch.compiler.is_compiling() and isinstance(value, (int, float)):
+        from torch.fx.experimental.symbolic_shapes import guard_scalar
+
+        # The compiler turns numbers that vary into symbols. This pins the present value.
+        return guard_scalar(value)
+    return value
+
+
+def _weight(name: str, tensor: Any) -> tuple[Any, torch.dtype]:
+    _check_tensor(name, tensor)
+    if tensor.dtype not in FLOATS:
+        raise Departure(f"{name} is {tensor.dtype}")
+    return tuple(tensor.shape), tensor.dtype
+
+
+def _check_tensor(name: str, value: Any) -> None:
+    cls = type(value)
+    stand_in = torch.compiler.is_compiling() and cls in (FakeTensor, FunctionalTensor)
+    if not (cls is torch.Tensor or cls is nn.Parameter or stand_in):
+        raise Departure(f"{name} is a {cls.__name__}, not a plain tensor")
+    if not value.is_cpu:
+        raise Departure(f"{name} is on the device {value.device}")
+    if value.layout != torch.strided or value.is_nested:
+        raise Departure(f"{name} is not dense")
+    if value.requires_grad and torch.is_grad_enabled():
+        raise Departure("the call needs a gradient; for inference, use torch.no_grad()")
+
+
+@constant
+def _revision(cls: type) -> int:
+    """A number that changes when a method or class attribute is patched."""
+    members = tuple(
+        value if isinstance(value, (*_PLAIN, FunctionType)) else id(value)
+        for base in cls.__mro__[:-1]
+        if base is not nn.Module
+        for key, value in vars(base).items()
+        if key == "__call__" or key[:2] != "__"
+    )
+    return _revisions.setdefault(members, next(_numbers))

@@ -1,0 +1,172 @@
+"""Decides whether a module's own code computes its kind's formula, by running both.
+
+The trial is made on a twin, built from the description alone and given random weights: real ones
+often start at zero, which would hide any difference.
+"""
+
+import inspect
+import math
+import os
+import threading
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from sipblas.opm._dropin._constant import constant
+from sipblas.opm._dropin._describe import Departure, Part
+from sipblas.opm._dropin._kind import FLOATS, KINDS, Kind
+from sipblas.opm._dropin._steps import OnlySteps
+
+# For each element, relative to its size plus the median size.
+_FLOAT32_TOLERANCE, _HALF_TOLERANCE = 2e-5, 0.25
+
+# PyTorch keeps a few process-wide flags about dispatch modes, which two trials would confuse.
+_lock = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
+
+
+class _Case(NamedTuple):
+    kind_name: str
+    method: str
+    parts: tuple[Part, ...]
+    operands: tuple[tuple[str, Any], ...]
+    options: tuple[tuple[str, Any], ...]
+    autocast: torch.dtype | None
+    length: int | None
+
+
+@constant
+def verdict(*case: Any) -> torch.dtype | str:
+    """For the fields of a `_Case`: the type of the module's result, or why its code must run."""
+    return _verdict(case)
+
+
+@lru_cache(maxsize=1024)
+def _verdict(fields: tuple[Any, ...]) -> torch.dtype | str:
+    # A new thread is free of the caller's autocast, tracer and compiler modes.
+    verdicts: list[torch.dtype | str] = []
+    thread = threading.Thread(target=lambda: verdicts.append(_judge(_Case(*fields))))
+    with _lock:
+        thread.start()
+        thread.join()
+    return verdicts[0]
+
+
+def _judge(case: _Case) -> torch.dtype | str:
+    kind = KINDS[case.kind_name]
+    try:
+        _check_authors(case)
+        _check_constants(kind, case)
+        # Half types would hide a small difference, but only they show the result's type.
+        for length in dict.fromkeys([None, case.length]):
+            exact = case._replace(autocast=None, length=length)
+            _compare(kind, exact, torch.float32, _FLOAT32_TOLERANCE)
+        return _compare(kind, case._replace(length=None), None, _HALF_TOLERANCE)
+    except Departure as departure:
+        return str(departure)
+    except Exception as error:
+        return f"a trial of its code on a small input raised {type(error).__name__}: {error}"
+
+
+def _package(module_name: str) -> str:
+    return module_name.partition(".")[0]
+
+
+def _check_authors(case: _Case) -> None:
+    """Code that was added from outside the model may do things that no result shows."""
+    first = [cls for cls in case.parts[0][1].__mro__[:-1] if case.method in vars(cls)]
+    home = _package([cls for cls in first if cls is not nn.Module][-1].__module__)
+    for path, cls, *_ in case.parts:
+        bases = [base for base in cls.__mro__ if _package(base.__module__) == home]
+        names = {name for base in bases for name in vars(base) if name[:2] != "__"}
+        for name in sorted(names | {"forward", "__call__"}):
+            member = getattr(cls, name)
+            if inspect.isfunction(member):
+                # functools.wraps copies __module__, but not these.
+                author = member.__globals__.get("__name__", "")
+                if _package(author) not in (home, "torch"):
+                    raise Departure(f"{path or cls.__name__}.{name} is replaced by {author}")
+
+
+def _check_constants(kind: Kind, case: _Case) -> None:
+    for path, _, _, _, attributes, _, _ in case.parts:
+        for key, value in attributes:
+            name = f"{path}.{key}".lstrip(".")
+            if kind.constants.get(name, value) != value:
+                raise Departure(f"{name} is {value}, not {kind.constants[name]}")
+
+
+def _twin(
+    parts: tuple[Part, ...], generator: torch.Generator, floats: torch.dtype | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The modules and the weights, each by path."""
+    modules: dict[str, Any] = {}
+    weights: dict[str, Any] = {}
+    for path, cls, _, _, attributes, parameters, children in reversed(parts):
+        module = modules[path] = object.__new__(cls)
+        nn.Module.__init__(module)
+        for key, form in parameters:
+            value = None
+            if form is not None:
+                value = torch.randn(form[0], generator=generator) / math.prod(form[0][1:]) ** 0.5
+                value = value.to(floats or form[1])
+            module._parameters[key] = weights[f"{path}.{key}".lstrip(".")] = value
+        module._modules.update({key: modules[f"{path}.{key}".lstrip(".")] for key in children})
+        vars(module).update(attributes)
+    return modules, weights
+
+
+def _shaped(form: Any, sample: torch.Tensor, floats: torch.dtype | None) -> Any:
+    """The sample as the operand that `_describe.operand` gave this form to."""
+    if form is None:
+        return None
+    if len(form) == 1:
+        return [_shaped(form[0], sample, floats)]
+    return sample.to(floats if floats and form[1].is_floating_point else form[1], copy=True)
+
+
+def _compare(kind: Kind, case: _Case, floats: torch.dtype | None, tolerance: float) -> torch.dtype:
+    """Run both, in `floats` or else in the call's own types, and return the result's type."""
+    generator = torch.Generator().manual_seed(0)
+    modules, by_path = _twin(case.parts, generator, floats)
+    weights = [by_path.get(path) for path in kind.weights]
+    samples = kind.sample(generator, weights, case.operands[0][1][0], case.length)
+    operands = {
+        name: _shaped(form, sample, floats)
+        for (name, form), sample in zip(case.operands, samples, strict=True)
+    }
+    wide_weights, wide_operands = tree_map_only(
+        torch.Tensor, lambda t: t.to(torch.float64, copy=True), (weights, list(operands.values()))
+    )
+    expected = kind.methods[case.method](partial(kind.formula, wide_weights), *wide_operands)
+
+    states = [dict(vars(module)) for module in modules.values()]
+    autocast = torch.autocast("cpu", case.autocast, enabled=case.autocast is not None)
+    with torch.no_grad(), autocast, OnlySteps(kind.steps):
+        result = getattr(modules[""], case.method)(**operands, **dict(case.options))
+    for state, module in zip(states, modules.values(), strict=True):
+        if state.keys() != vars(module).keys() or any(
+            vars(module)[key] is not value for key, value in state.items()
+        ):
+            raise Departure("its code changes the module's attributes")
+
+    # The operands and weights too, as the code may have written to them.
+    theirs = tree_leaves([result, list(operands.values()), weights])
+    ours = tree_leaves([expected, wide_operands, wide_weights])
+    same_form = type(result) is type(expected) and len(theirs) == len(ours)
+    if not (same_form and all(map(partial(_agree, tolerance), theirs, ours))):
+        raise Departure("its code gives other results than the stock module's")
+    dtype: torch.dtype = theirs[0].dtype
+    if dtype not in FLOATS:
+        raise Departure(f"its result is {dtype}")
+    return dtype
+
+
+def _agree(tolerance: float, theirs: Any, ours: Any) -> bool:
+    if theirs is None or ours is None:
+        return theirs is ours
+    room = tolerance * (ours.abs() + ours.abs().median())
+    return bool(theirs.shape == ours.shape and ((theirs.double() - ours).abs() <= room).all())

@@ -1,0 +1,60 @@
+"""Boltz's own layer, and ways to see whose code ran. Needs PyTorch."""
+
+import copy
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+import torch
+
+from sipblas.opm import _torch_operator
+from sipblas.opm.torch import accelerate
+
+
+def boltz_class():
+    return pytest.importorskip("boltz.model.layers.outer_product_mean").OuterProductMean
+
+
+def layers(cls=None):
+    """The layer with random weights: accelerated, and as it was."""
+    torch.manual_seed(0)
+    theirs = (cls or boltz_class())(4, 2, 3).eval()
+    for parameter in theirs.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    return accelerate(copy.deepcopy(theirs)), theirs
+
+
+def inputs(n_seq=5, n_res=6):
+    return torch.randn(2, n_seq, n_res, 4), (torch.rand(2, n_seq, n_res) < 0.8).float()
+
+
+@contextmanager
+def sipblas_calls():
+    """Lists the Weights of each call that reaches the kernels."""
+    calls, evaluate = [], _torch_operator.evaluate
+
+    def spy(act, mask, weights, **options):
+        calls.append(weights)
+        return evaluate(act, mask, weights, **options)
+
+    with mock.patch.object(_torch_operator, "evaluate", spy):
+        yield calls
+
+
+def assert_runs_here(ours, theirs, *args, **tolerances):
+    with sipblas_calls() as calls:
+        torch.testing.assert_close(ours(*args), theirs(*args), **tolerances)
+    assert len(calls) == 1
+
+
+def assert_runs_its_own_code(ours, theirs, reason, *args):
+    """Bit for bit, with the same random numbers, and with one warning in two calls."""
+    with sipblas_calls() as calls, pytest.warns(UserWarning, match=reason) as caught:
+        for _ in range(2):
+            results = []
+            for module in (ours, theirs):
+                torch.manual_seed(1)
+                results.append(module(*args))
+            torch.testing.assert_close(*results, rtol=0, atol=0)
+    assert sum("runs its own code" in str(each.message) for each in caught) == 1
+    assert not calls
