@@ -25,7 +25,7 @@ class Slot(NamedTuple):
 
 
 def receive(slot: Slot) -> np.ndarray:
-    received = sipblas.from_iq(slot.samples)
+    received = sipblas.from_iq(slot.samples, slot.channel.dtype)
     return sipblas.ridge_batched(slot.channel, received, reg=slot.noise)
 
 
