@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import scipy.linalg
 import torch
 
 import sipblas
-from benchmarks import elementwise
-from benchmarks.data import COMPLEX32, COMPLEX64, random, relative_error, tensor, wide
-from benchmarks.harness import Case, Contest
+from benchmarks import elementwise, pieces, solvers
+from benchmarks.checks import error_from
+from benchmarks.data import COMPLEX32, COMPLEX64, FLOAT32, random, tensor, wide
+from benchmarks.harness import Case, Contest, Peers
 
 Layout = Callable[[np.ndarray], np.ndarray]
-FLOAT32 = np.dtype(np.float32)
 LAYOUTS: dict[str, Layout] = {
     "C order": lambda a: a,
     "batch last": lambda a: np.moveaxis(np.moveaxis(a, 0, -1).copy(), -1, 0),
@@ -33,24 +34,27 @@ def contest(
 ) -> Contest:
     ours, in_numpy, in_torch, count, operations = OPERATORS[name]
     arrays = [LAYOUTS[layout](random((batch, n, n), dtype)) for dtype in (first, COMPLEX64)[:count]]
-    tensors = [tensor(array) for array in arrays]
 
-    def widened() -> torch.Tensor:
-        """Its products take no mixed types, and it widens fastest through the real view."""
-        left = tensors[0]
+    def peers() -> Peers:
+        tensors = [tensor(array) for array in arrays]
+        forms = {"numpy": lambda: in_numpy(*arrays)}
+        if name == "inv":
+            forms["scipy"] = lambda: scipy.linalg.inv(*arrays, **solvers.GENERAL)
+        # PyTorch's products take no mixed types.
+        if first == COMPLEX64 or name == "mul":
+            forms["torch: directly"] = lambda: in_torch(*tensors)
+        if first == FLOAT32:
+            forms["torch: widened"] = lambda: in_torch(tensors[0].to(torch.complex64), tensors[1])
         if first == COMPLEX32:
-            left = torch.view_as_complex(torch.view_as_real(left).float())
-        return in_torch(left.to(torch.complex64), *tensors[1:])
+            forms |= pieces.forms({"torch": in_torch}, arrays, np.zeros_like(arrays[1]))
+        if layout != "C order":
+            forms["torch: copied"] = lambda: in_torch(*(t.contiguous() for t in tensors))
+        return forms
 
-    peers = {"numpy": lambda: in_numpy(*arrays), "torch: as it is": widened}
-    if first == COMPLEX64 or name == "mul":
-        peers["torch: directly"] = lambda: in_torch(*tensors)
-    if layout != "C order":
-        peers["torch: copied"] = lambda: in_torch(*(t.contiguous() for t in tensors))
     return Contest(
         lambda: ours(*arrays),
         peers,
-        lambda result: relative_error(result[-99:], in_numpy(*(wide(a[-99:]) for a in arrays))),
+        error_from(in_numpy(*(wide(a[-99:]) for a in arrays)), lambda result: result[-99:]),
         1e-3 if name == "inv" else 1e-5,
         flops=operations * batch * n**3,
         traffic=sum(array.nbytes for array in arrays) + 8 * batch * n * n,
@@ -64,7 +68,9 @@ def after_blas(n: int) -> Contest:
     def following(call: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
         return lambda: (square @ square, call())[1]
 
-    peers = {name: following(call) for name, call in plain.peers.items()}
+    def peers() -> Peers:
+        return {name: following(call) for name, call in plain.peers().items()}
+
     return Contest(following(plain.ours), peers, plain.error, plain.tolerance)
 
 

@@ -6,12 +6,17 @@ import numpy as np
 import torch
 
 import sipblas
-from sipblas import _tensors
 
-COMPLEX32, COMPLEX64 = np.dtype(sipblas.complex32), np.dtype(np.complex64)
-TOLERANCE = {"complex32": 1e-3, "complex64": 1e-5, "float32": 1e-5, "bfloat16": 1e-2}
+COMPLEX32, COMPLEX64, COMPLEX128 = map(np.dtype, (sipblas.complex32, np.complex64, np.complex128))
+FLOAT32, BFLOAT16 = np.dtype(np.float32), np.dtype(sipblas.bfloat16)
+# PyTorch and NumPy exchange these types only as integers of the same size.
+CARRIERS = [(COMPLEX32, torch.complex32, torch.int32), (BFLOAT16, torch.bfloat16, torch.int16)]
 
 rng = np.random.default_rng(0)
+
+
+def reseed() -> None:
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 def random(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -22,17 +27,31 @@ def random(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def tensor(array: np.ndarray) -> torch.Tensor:
-    return _tensors.from_array(array)
+    for in_numpy, in_torch, _ in CARRIERS:
+        if array.dtype == in_numpy:
+            return torch.from_numpy(array.view(f"i{array.itemsize}")).view(in_torch)
+    return torch.from_numpy(array)
 
 
-def wide(array: Any) -> np.ndarray:
-    return np.asarray(array).astype(np.complex128)
+def parts(array: np.ndarray) -> torch.Tensor:
+    """PyTorch converts complex32 fastest through this view."""
+    return torch.view_as_real(tensor(array))
 
 
-def relative_error(result: Any, exact: np.ndarray) -> float:
-    return float(np.linalg.norm((wide(result) - exact).ravel()) / np.linalg.norm(exact.ravel()))
+def as_array(result: Any) -> np.ndarray:
+    """A view of any contender's result."""
+    if not isinstance(result, torch.Tensor):
+        return np.asarray(result)
+    for in_numpy, in_torch, carrier in CARRIERS:
+        if result.dtype == in_torch:
+            return result.view(carrier).numpy().view(in_numpy)
+    return result.resolve_conj().numpy()
+
+
+def wide(array: np.ndarray) -> np.ndarray:
+    return array.astype(COMPLEX128)
 
 
 def sample(array: np.ndarray) -> np.ndarray:
     """About a hundred slices of the first axis, the last among them, in double precision."""
-    return wide(array[:: -max(len(array) // 100, 1)])
+    return wide(array[:: -max(len(array) // 100, 1)] if array.ndim else array)

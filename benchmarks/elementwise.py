@@ -5,16 +5,28 @@ import numpy as np
 import torch
 
 import sipblas
-from benchmarks.data import COMPLEX32, COMPLEX64, TOLERANCE, random, relative_error, sample, tensor
-from benchmarks.harness import Call, Case, Contest
+from benchmarks import pieces
+from benchmarks.checks import TOLERANCE, error_from
+from benchmarks.data import COMPLEX32, COMPLEX64, random, sample, tensor
+from benchmarks.harness import Case, Contest, Peers
+from benchmarks.timing import Call
 
 
 def contest(ours: Call, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> Contest:
-    tx, ty, tout = tensor(x), tensor(y), tensor(out)
+    def peers() -> Peers:
+        tx, ty, tout = tensor(x), tensor(y), tensor(out)
+        direct = {
+            "numpy": lambda: np.multiply(x, y, out=out),
+            "torch": lambda: torch.mul(tx, ty, out=tout),
+        }
+        # Their own complex32 arithmetic is not vectorised.
+        widened = {"numpy": np.multiply, "torch": torch.mul} if out.dtype == COMPLEX32 else {}
+        return direct | pieces.forms(widened, [x, y], out)
+
     return Contest(
         ours,
-        {"numpy": lambda: np.multiply(x, y, out=out), "torch": lambda: torch.mul(tx, ty, out=tout)},
-        lambda result: relative_error(sample(result), sample(x) * sample(y)),
+        peers,
+        error_from(sample(x) * sample(y)),
         TOLERANCE[str(out.dtype)],
         traffic=x.nbytes + y.nbytes + out.nbytes,
     )
@@ -34,7 +46,6 @@ def cases() -> Iterator[Case]:
     for dtype, targets in [(COMPLEX32, (5, 3)), (COMPLEX64, (1, 1.1))]:
         for power, target in zip((18, 24), targets, strict=True):
             yield Case(f"mul {dtype} 2**{power}", target, partial(mul, 2**power, dtype))
-    yield Case("mul complex64 8", 1 / 3, partial(mul, 8, COMPLEX64))
     for m, n, dtype, target in [
         (256, 1024, COMPLEX32, 3),
         (256, 1024, COMPLEX64, 1),

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import layer
+from benchmarks.data import FLOAT32
 from sipblas import opm
 
 N_SEQ, C_M, CHUNK = 128, 256, 16
@@ -18,7 +19,7 @@ def resident_mib(field: str) -> float:
 
 
 def growth(contender: str, n_res: int) -> float:
-    arguments = layer.inputs((N_SEQ, n_res, C_M), layer.FLOAT32, N_SEQ)
+    arguments = layer.inputs((N_SEQ, n_res, C_M), FLOAT32, N_SEQ)
     peer = {"torch": layer.torch_layer, "jax": layer.alphafold_layer}.get(contender)
     call = peer(*arguments, CHUNK) if peer else partial(opm.outer_product_mean, *arguments)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak

@@ -5,12 +5,13 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-import sipblas
-from benchmarks.data import TOLERANCE, random, relative_error, rng, tensor
-from benchmarks.harness import Call, Case, Contest
+from benchmarks import scaling
+from benchmarks.checks import TOLERANCE, relative_error
+from benchmarks.data import BFLOAT16, FLOAT32, random, rng, tensor
+from benchmarks.harness import Case, Contest, Peers
+from benchmarks.timing import Call
 from sipblas import opm
 
-FLOAT32, BFLOAT16 = np.dtype(np.float32), np.dtype(sipblas.bfloat16)
 C_I, C_Z = 32, 128
 
 
@@ -26,11 +27,22 @@ def random_weights(c_m: int) -> opm.Weights:
     )
 
 
+def exact_projections(
+    act: np.ndarray, mask: np.ndarray, weights: opm.Weights
+) -> tuple[np.ndarray, ...]:
+    """Left, right and the normaliser in double precision, by code that no contender shares."""
+    x, m, w = act.astype(float), mask.astype(float), weights
+    x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    x = x * w.norm_scale + w.norm_offset
+    sides = (x @ w.left_w.T + w.left_b, x @ w.right_w.T + w.right_b)
+    return *((side * m[..., None]).transpose(1, 2, 0) for side in sides), m.T @ m
+
+
 def torch_projections(
     act: np.ndarray, mask: np.ndarray, weights: opm.Weights, work: torch.dtype, chunk: int
 ) -> Call:
     """Computes in the type `work`, `chunk` residues at a time, with both projections as one."""
-    x, m = tensor(act), torch.tensor(mask, dtype=work)
+    x, m, counted = tensor(act), torch.tensor(mask, dtype=work), torch.tensor(mask).float()
     scale, offset, w, b = (
         torch.tensor(np.concatenate(arrays), dtype=work)
         for arrays in (
@@ -43,32 +55,37 @@ def torch_projections(
     n_seq, n_res, c_m = act.shape
 
     def run() -> tuple[torch.Tensor, ...]:
-        kept = torch.float64 if work == torch.float64 else x.dtype
-        both = torch.empty((n_res, 2 * C_I, n_seq), dtype=kept)
+        both = torch.empty((n_res, 2 * C_I, n_seq), dtype=x.dtype)
         for start in range(0, n_res, chunk):
             part = slice(start, start + chunk)
             normed = functional.layer_norm(x[:, part].to(work), (c_m,), scale, offset)
             both[part] = functional.linear(normed, w, b).mul_(m[:, part, None]).permute(1, 2, 0)
-        return both[:, :C_I], both[:, C_I:], m.T @ m
+        return both[:, :C_I], both[:, C_I:], counted.T @ counted
 
     return run
 
 
-def projections(n_seq: int, n_res: int, c_m: int, dtype: np.dtype, peer: str = "torch") -> Contest:
+def projections(n_seq: int, n_res: int, c_m: int, dtype: np.dtype) -> Contest:
     act, weights = random((n_seq, n_res, c_m), dtype), random_weights(c_m)
     mask = rng.random((n_seq, n_res)) < 0.9
-    peers = {
-        f"torch: {work}, chunk {chunk}": torch_projections(act, mask, weights, work, chunk)
-        for work in {torch.float32, tensor(act).dtype}
-        for chunk in (2, 8, 32, n_res)
-    }
-    if peer != "torch":
-        peers = {peer: lambda: opm.projections(act, mask, weights, workers=1)}
-    exact = torch_projections(act[:, -4:], mask[:, -4:], weights, torch.float64, 4)()
+    exact = exact_projections(act[:, -4:], mask[:, -4:], weights)
+
+    def peers() -> Peers:
+        return {
+            f"torch: {work}, chunk {chunk}": torch_projections(act, mask, weights, work, chunk)
+            for work in {torch.float32, tensor(act).dtype}
+            for chunk in (2, 8, 32, n_res)
+        }
+
+    def error(left: np.ndarray, right: np.ndarray, norm: np.ndarray) -> float:
+        picked = (part.astype(float) for part in (left[-4:], right[-4:], norm[-4:, -4:]))
+        # Unlike Python's, NumPy's maximum keeps a NaN.
+        return np.max([*map(relative_error, picked, exact)])
+
     return Contest(
-        lambda: opm.projections(act, mask, weights),
+        partial(opm.projections, act, mask, weights),
         peers,
-        lambda result: max(relative_error(result[i][-4:], exact[i].numpy()) for i in range(2)),
+        error,
         TOLERANCE[str(dtype)],
         flops=2 * n_seq * n_res * (2 * C_I * c_m + n_res),
         traffic=act.nbytes + 2 * n_seq * n_res * C_I * act.itemsize,
@@ -81,8 +98,5 @@ def cases() -> Iterator[Case]:
         for shape, target in [((512, 256, 256), 1.5), ((1024, 128, 64), None)]:
             name = f"projections {dtype} {'x'.join(map(str, shape))}"
             yield Case(name, target, partial(projections, *shape, dtype))
-    yield Case(
-        "projections float32 512x256x256, all threads",
-        1.8,
-        partial(projections, 512, 256, 256, FLOAT32, "1 thread"),
-    )
+    build = partial(projections, 512, 256, 256, FLOAT32)
+    yield scaling.case("projections float32 512x256x256", build)

@@ -3,45 +3,72 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import torch
 
 import sipblas
-from benchmarks.data import COMPLEX32, COMPLEX64, random, relative_error, sample, tensor, wide
-from benchmarks.harness import Call, Case, Contest
-from examples import uplink
+from benchmarks import pieces
+from benchmarks.checks import error_from
+from benchmarks.data import COMPLEX32, COMPLEX64, random, sample
+from benchmarks.harness import Case, Contest
+from benchmarks.pieces import Operations
 
 # Random square matrices are ill-conditioned now and then.
 TOLERANCE = 1e-3
+# Without `assume_a`, SciPy searches each matrix for structure.
+GENERAL = {"assume_a": "gen", "check_finite": False}
+
+# The solvers of NumPy and SciPy have no `out=`.
+INVERSES: Operations = {
+    "numpy": lambda a, out: np.linalg.inv(a),
+    "scipy": lambda a, out: scipy.linalg.inv(a, **GENERAL),
+    "torch: new": lambda a, out: torch.linalg.inv_ex(a)[0],
+    # LAPACK stores by columns, so inverting the transpose saves two transpositions.
+    "torch: out=": lambda a, out: torch.linalg.inv_ex(a.mT, out=(out.mT, status()))[0].mT,
+}
+SOLUTIONS: Operations = {
+    "numpy": lambda a, b, out: np.linalg.solve(a, b),
+    "scipy": lambda a, b, out: scipy.linalg.solve(a, b, **GENERAL),
+    "torch: new": lambda a, b, out: torch.linalg.solve_ex(a, b)[0],
+    "torch: out=": lambda a, b, out: torch.linalg.solve_ex(a, b, out=(out, status()))[0],
+}
+# From the Gram matrix and the right-hand side to the solution.
+NORMAL_EQUATIONS: Operations = {
+    **{form: solve for form, solve in SOLUTIONS.items() if form != "scipy"},
+    "numpy: inverse": lambda a, b, out: np.matmul(np.linalg.inv(a), b, out=out),
+    "scipy: solve": lambda a, b, out: scipy.linalg.solve(a, b, assume_a="pos", check_finite=False),
+    "scipy: inverse": lambda a, b, out: np.matmul(
+        scipy.linalg.inv(a, assume_a="pos", check_finite=False), b, out=out
+    ),
+    "torch: inverse": lambda a, b, out: torch.matmul(torch.linalg.inv_ex(a)[0], b, out=out),
+    # Its `out=` is only a further copy.
+    "torch: cholesky": lambda a, b, out: torch.cholesky_solve(b, torch.linalg.cholesky_ex(a)[0]),
+}
 
 
-def widening(operate: Callable[..., torch.Tensor], out: np.ndarray, *inputs: np.ndarray) -> Call:
-    """The PyTorch form, by way of complex64 if the arrays are complex32."""
-    tensors, target = [tensor(x) for x in inputs], tensor(out)
-    if out.dtype == COMPLEX64:
-        return lambda: operate(*tensors)
-    parts = [torch.view_as_real(x) for x in tensors]
-    return lambda: torch.view_as_real(target).copy_(
-        torch.view_as_real(
-            operate(*(torch.view_as_complex(x.float()) for x in parts)).resolve_conj()
-        )
-    )
+def status() -> torch.Tensor:
+    return torch.empty(0, dtype=torch.int32)
+
+
+def ridge_by(form: str, a: Any, b: Any = None, *, reg: float = 0, out: Any = None) -> Any:
+    adjoint = a.conj().mT
+    gram = adjoint @ a
+    gram.reshape(*gram.shape[:-2], -1)[..., :: a.shape[-1] + 1] += reg
+    return NORMAL_EQUATIONS[form](gram, adjoint if b is None else adjoint @ b, out)
 
 
 def contest(
     ours: Callable[..., Any],
-    in_numpy: Callable[..., np.ndarray],
-    in_torch: dict[str, Callable[..., torch.Tensor]],
+    operations: Operations,
     inputs: list[np.ndarray],
+    out: np.ndarray,
     flops: float,
+    temporaries: bool = False,
 ) -> Contest:
-    out = ours(*inputs)
-    peers = {name: widening(form, out, *inputs) for name, form in in_torch.items()}
-    if out.dtype == COMPLEX64:
-        peers["numpy"] = lambda: in_numpy(*inputs)
     return Contest(
-        lambda: ours(*inputs, out=out),
-        peers,
-        lambda result: relative_error(sample(result), in_numpy(*map(sample, inputs))),
+        partial(ours, *inputs, out=out),
+        lambda: pieces.forms(operations, inputs, out, temporaries=temporaries),
+        error_from(operations["numpy"](*map(sample, inputs), out=None)),
         TOLERANCE,
         flops=8 * len(out) * flops,
         traffic=sum(x.nbytes for x in (*inputs, out)),
@@ -49,64 +76,20 @@ def contest(
 
 
 def inverse(batch: int, n: int, dtype: np.dtype) -> Contest:
-    forms = {"torch": lambda a: torch.linalg.inv_ex(a)[0]}
-    return contest(sipblas.inv_batched, np.linalg.inv, forms, [random((batch, n, n), dtype)], n**3)
+    a, out = (random((batch, n, n), dtype) for _ in range(2))
+    return contest(sipblas.inv_batched, INVERSES, [a], out, n**3)
 
 
 def solve(batch: int, n: int, dtype: np.dtype) -> Contest:
-    inputs = [random((batch, n, n), dtype), random((batch, n, 1), dtype)]
-    forms = {"torch": lambda a, b: torch.linalg.solve_ex(a, b)[0]}
-    return contest(sipblas.solve_batched, np.linalg.solve, forms, inputs, n**3 / 3 + n**2)
-
-
-def torch_ridge(
-    a: torch.Tensor, reg: float, form: str, b: torch.Tensor | None = None
-) -> torch.Tensor:
-    gram, right = a.mH @ a, a.mH if b is None else a.mH @ b
-    gram.diagonal(0, -2, -1).add_(reg)
-    if form == "cholesky":
-        return torch.cholesky_solve(right, torch.linalg.cholesky_ex(gram)[0])
-    if form == "inverse":
-        return torch.linalg.inv_ex(gram)[0] @ right
-    return torch.linalg.solve_ex(gram, right)[0]
-
-
-FORMS = "cholesky", "inverse", "solve"
+    a, b, out = (random((batch, n, k), dtype) for k in (n, 1, 1))
+    return contest(sipblas.solve_batched, SOLUTIONS, [a, b], out, n**3 / 3 + n**2)
 
 
 def ridge(batch: int, m: int, n: int, dtype: np.dtype) -> Contest:
-    reg = 0.1
-
-    def in_numpy(a: np.ndarray) -> np.ndarray:
-        adjoint = a.conj().mT
-        return np.linalg.inv(adjoint @ a + reg * np.eye(n, dtype=a.dtype)) @ adjoint
-
-    forms = {f"torch: {form}": partial(torch_ridge, reg=reg, form=form) for form in FORMS}
-    flops = 1.5 * m * n**2 + n**3 / 6
+    a, out, reg = random((batch, m, n), dtype), random((batch, n, m), dtype), 0.1
     ours = partial(sipblas.ridge_batched, reg=reg)
-    return contest(ours, in_numpy, forms, [random((batch, m, n), dtype)], flops)
-
-
-def receiver() -> Contest:
-    slot = uplink.transmit(np.random.default_rng(0), snr_db=10)
-    single = wide(slot.channel).astype(COMPLEX64)
-    samples, channel = torch.from_numpy(slot.samples), torch.from_numpy(single)
-
-    def in_torch(form: str) -> torch.Tensor:
-        received = torch.view_as_complex(samples.unflatten(-1, (-1, 2)) * (1 / 32768))
-        return torch_ridge(channel, slot.noise, form, received)
-
-    return Contest(
-        lambda: uplink.receive(slot),
-        {
-            "numpy": lambda: uplink.receive_in_numpy(slot.samples, single, slot.noise),
-            **{f"torch: {form}": partial(in_torch, form) for form in FORMS},
-        },
-        lambda result: relative_error(
-            result, uplink.receive_in_numpy(slot.samples, wide(single), slot.noise)
-        ),
-        TOLERANCE,
-    )
+    operations = {form: partial(ridge_by, form, reg=reg) for form in NORMAL_EQUATIONS}
+    return contest(ours, operations, [a], out, 1.5 * m * n**2 + n**3 / 6, temporaries=True)
 
 
 def cases() -> Iterator[Case]:
@@ -127,4 +110,3 @@ def cases() -> Iterator[Case]:
         )
     for m, n in [(256, 32), (1024, 64)]:
         yield Case(f"ridge complex64 {m}x{n}, batch 64", None, partial(ridge, 64, m, n, COMPLEX64))
-    yield Case("receiver", 4, receiver)

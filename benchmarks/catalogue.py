@@ -1,0 +1,36 @@
+"""Every row, in the order of the report."""
+
+import re
+
+from benchmarks import (
+    as_found,
+    elementwise,
+    layer,
+    opm,
+    products,
+    receiver,
+    solvers,
+    streams,
+)
+
+FAMILIES = (
+    *(elementwise, streams, products, solvers, receiver),
+    *(as_found, opm, layer),
+)
+
+
+CASES = {case.name: case for family in FAMILIES for case in family.cases()}
+# This one is a table of its own, and no race.
+PEAK_MEMORY = "peak memory"
+NAMES = [*CASES, PEAK_MEMORY]
+
+
+def select(patterns: list[str]) -> list[str]:
+    """The names that any pattern picks. A pattern is a whole name, or else a regular expression."""
+    picked = set()
+    for pattern in patterns or [""]:
+        found = [pattern] if pattern in NAMES else [n for n in NAMES if re.search(pattern, n)]
+        if not found:
+            raise LookupError(f"no row matches {pattern!r}")
+        picked.update(found)
+    return [name for name in NAMES if name in picked]

@@ -1,0 +1,61 @@
+"""What the machine could do: its multiply-add peak, and the speed of its memory."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.harness import THREADS, Contest
+from benchmarks.timing import CORES, ROUNDS, pinned, timed_round
+from sipblas._machine._tiers import spin
+
+
+def best_so_far(measure: Callable[[Any, int], float]) -> Callable[[Any], float]:
+    """A limit that was measured once, in a noisy spell, would flatter every later row."""
+    best: dict[Any, float] = {}
+
+    @wraps(measure)
+    def measure_again(key: Any) -> float:
+        best[key] = max(best.get(key, 0), measure(key, 1 if key in best else 2 * ROUNDS))
+        return best[key]
+
+    return measure_again
+
+
+@best_so_far
+def peak_flops(bfloat16: bool, rounds: int) -> float:
+    def spin_on(core: int) -> float:
+        # Two threads that have just woken may otherwise share a core, and halve the peak.
+        with pinned(core):
+            return spin(2_000_000, bfloat16)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+
+        def spin_all() -> float:
+            return sum(pool.map(spin_on, islice(cycle(CORES), THREADS)))
+
+        return spin_all() / min(timed_round(spin_all) for _ in range(rounds))
+
+
+@best_so_far
+def bandwidth(log2_bytes: int, rounds: int) -> float:
+    """Bytes a second that a float32 addition streams, over a working set of this size."""
+    x, y, out = (torch.from_numpy(np.ones(2**log2_bytes // 12, np.float32)) for _ in range(3))
+    seconds = min(timed_round(lambda: torch.add(x, y, out=out)) for _ in range(rounds))
+    return 2**log2_bytes / seconds
+
+
+def share_of_limit(contest: Contest, seconds: float) -> tuple[float, str]:
+    """The share reached of the tighter limit, and its name. Above the peak, the share is NaN."""
+    shares = [(contest.flops and contest.flops / peak_flops(contest.bfloat16) / seconds, "peak")]
+    if shares[0][0] > 1:
+        return math.nan, "peak"
+    if contest.traffic > 2**16:
+        size = min(round(np.log2(contest.traffic)), 29)
+        shares.append((contest.traffic / bandwidth(size) / seconds, "memory"))
+    return max(shares)
