@@ -4,18 +4,21 @@ import re
 
 from benchmarks import (
     as_found,
+    cliffs,
     elementwise,
     layer,
     opm,
+    overhead,
     products,
     receiver,
+    reductions,
     solvers,
     streams,
 )
 
 FAMILIES = (
-    *(elementwise, streams, products, solvers, receiver),
-    *(as_found, opm, layer),
+    *(elementwise, streams, reductions, products, solvers, receiver),
+    *(overhead, as_found, cliffs, opm, layer),
 )
 
 
