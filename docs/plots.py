@@ -8,11 +8,20 @@ from matplotlib import pyplot as plt
 RESULTS = Path(__file__).with_name("results")
 
 
-def ratios(report: Path, pattern: str) -> dict[str, float]:
-    """The ratio in each row whose case matches, under the pattern's first group."""
-    rows = re.findall(rf"(?m)^\| {pattern} *\|[^|]*\|[^|]*\| ([\d.]+)x", report.read_text())
-    assert rows, f"{report.name} has no row like {pattern}"
-    return {name.strip(): float(ratio) for name, ratio in rows}
+def ratios(pattern: str) -> dict[str, dict[str, float]]:
+    """By report, the ratio in each row whose case matches, under the pattern's first group."""
+    found, reports = {}, sorted(RESULTS.glob("*.md"), reverse=True)
+    for report in reports:
+        text = report.read_text()
+        if rows := re.findall(rf"(?m)^\| {pattern} *\|[^|]*\|[^|]*\| ([\d.]+)x", text):
+            found[report.stem] = {name.strip(): float(ratio) for name, ratio in rows}
+    assert found or not reports, f"no report has a row like {pattern}"
+    return found
+
+
+def add_legend(axes: plt.Axes) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(title="tier")
 
 
 def by_size() -> None:
@@ -22,26 +31,25 @@ def by_size() -> None:
         "inv_batched": r"(?:each )?inv complex64 n=(\d+)",
     }
     for axes, (title, pattern) in zip(both, patterns.items(), strict=True):
-        for report in sorted(RESULTS.glob("*.md"), reverse=True):
-            points = sorted((int(n), ratio) for n, ratio in ratios(report, pattern).items())
-            axes.plot(*zip(*points, strict=True), marker=".", label=report.stem)
+        for tier, found in ratios(pattern).items():
+            points = sorted((int(n), ratio) for n, ratio in found.items())
+            axes.plot(*zip(*points, strict=True), marker=".", label=tier)
         axes.axhline(1, color="grey", linewidth=1)
         axes.set(title=f"{title}, complex64", xlabel="side of a matrix", ylim=0)
     both[0].set_ylabel("times the fastest peer")
-    both[0].legend(title="tier")
+    add_legend(both[0])
 
 
 def by_case(pattern: str) -> None:
-    reports = sorted(RESULTS.glob("*.md"), reverse=True)
-    names = list(ratios(reports[0], pattern))
+    reports = ratios(pattern)
+    names = list(dict.fromkeys(name for found in reports.values() for name in found))
     _, axes = plt.subplots(figsize=(8, 0.9 + 0.3 * len(names)), layout="constrained")
-    height = 0.8 / len(reports)
-    for place, report in enumerate(reports):
-        found = ratios(report, pattern)
-        rows = [row + place * height for row in range(len(names))]
-        bars = axes.barh(rows, [found[name] for name in names], height, label=report.stem)
+    height = 0.8 / max(len(reports), 1)
+    for place, (tier, found) in enumerate(reports.items()):
+        rows = [names.index(name) + place * height for name in found]
+        bars = axes.barh(rows, list(found.values()), height, label=tier)
         axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
     axes.set_yticks([row + 0.4 - height / 2 for row in range(len(names))], names)
     axes.axvline(1, color="grey", linewidth=1)
     axes.set(xlabel="times the fastest peer", ylim=(len(names), -0.6))
-    axes.legend(title="tier")
+    add_legend(axes)
