@@ -121,12 +121,12 @@ cdef void choose_steps(Plan *plan) noexcept:
         ):
             plan.step[axis] = (plan.step[axis] + 1) // 2
 
-    # A matrix that is not cut is factored again for each piece, so the pieces must outweigh it.
-    length = 4
-    for axis in range(o.core_ndim):
-        if loop.whole >> axis & 1:
-            length *= o.size[axis]
-    room = max(room, length)
+    if loop.whole:
+        # A matrix that is not cut is factored again for each piece, so the pieces must outweigh it.
+        room = 8
+        for axis in range(o.core_ndim):
+            room *= o.size[axis] if loop.whole >> axis & 1 else 1
+        room = max(room, 2.0 * BATCH_ELEMENTS)
     while True:
         too_slow, longest, longest_length = 0 < loop.most_work < piece_work(plan), -1, 0
         for axis in range(o.ndim):

@@ -12,7 +12,7 @@ from sipblas._call._operands cimport (MAX_AXES, Operand, Operands, batch_size, e
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run
 from sipblas._call._signature cimport Call, Signature
 from sipblas._linalg._systems cimport (OUT, REG, STATUS, A, B, K, M, N, choose_method,
-                                       matrices_at_once, solve_systems)
+                                       limit_pieces, solve_systems)
 from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, FLOAT64, Size, is_complex,
                                            is_readable)
 from sipblas.kernels.linalg.table cimport SINGULAR
@@ -168,7 +168,7 @@ cdef int run_solver(Operands *o, Solver *solver, Size count) except -1:
         return 0
     o.size[K] *= product(o.size, solver.folded_from, o.ndim)
     solver.method = choose_method(o, count)
-    loop.largest_batch = matrices_at_once(o, solver.method)
+    limit_pieces(&loop, o, solver.method)
     o.size[K] = columns
     loop.staging, loop.folded_from = staging, solver.folded_from
     loop.whole = 1 << M | 1 << N | (not o.operand[B].data) << K

@@ -51,6 +51,14 @@ cdef struct Job:
     Systems systems
 
 
+cdef Size doubted = 0
+
+
+def doubted_so_far():
+    """How many matrices single precision has passed on to double. Results would not show it."""
+    return doubted
+
+
 cdef int choose_method(const Operands *o, Size count) noexcept:
     """For `count` matrices. With reg, a square method means separate products around it."""
     cdef Size m = o.size[M], n = o.size[N], side = min(m, n)
@@ -74,15 +82,21 @@ cdef inline bint is_unfused(const Operands *o, int method) noexcept:
     return o.operand[REG].data and method not in (LANES_RIDGE, BLOCKED_DOUBLE)
 
 
-cdef Size matrices_at_once(const Operands *o, int method) except -1:
+cdef int limit_pieces(Loop *loop, const Operands *o, int method) except -1:
+    """Bound the statuses, and the arrays between separate products."""
+    loop.largest_batch = MOST_MATRICES
     if not is_unfused(o, method):
-        return MOST_MATRICES
-    cdef Size side = min(o.size[M], o.size[N]), k = o.size[K] if o.operand[B].data else 0
-    return max(GRAM_ELEMENTS // side // (side + k), 1) * <Size>(o.workers or default_threads())
+        return 0
+    cdef Size side = min(o.size[M], o.size[N]), threads = o.workers or default_threads()
+    loop.largest_batch = max(GRAM_ELEMENTS // side // side // 2, 1) * threads
+    if o.operand[B].data:
+        loop.most_work = <double>o.size[M] * o.size[N] * max(GRAM_ELEMENTS // side, side) * threads
+    return 0
 
 
 cdef int solve_systems(Operands *o, int method, char *status) except -1:
     """`status` starts as zeros, one for each matrix in C order, and ends as SINGULAR for some."""
+    global doubted
     cdef Size count = batch_size(o), doubtful = count
     o.count = STATUS + 1
     leave_out(o, STATUS)
@@ -97,6 +111,7 @@ cdef int solve_systems(Operands *o, int method, char *status) except -1:
         if not memchr(status, DOUBTFUL, count):
             return 0
         doubtful = status[:count].count(DOUBTFUL)
+        doubted += doubtful
     return run_method(o, BLOCKED_DOUBLE, doubtful, 0)
 
 

@@ -19,8 +19,8 @@ GEMM = Signature(
     k="op(a) must have as many columns as op(b) has rows, got {a} and {b}",
 )
 GEMV = Signature(
-    "gemv_batched", "a(m, k), x(k), addend y(m) -> (m)", axes="m k n",
-    k="x must have one element for each column of op(a), got {x} and {a}",
+    "gemv_batched", "a(m, n), x(n), addend y(m) -> (m)", axes="m n k",
+    n="x must have one element for each column of op(a), got {x} and {a}",
 )
 VECDOT = Signature(
     "vecdot", "x(k), y(k) -> ()", axes="m k n",

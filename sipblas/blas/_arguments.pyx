@@ -90,7 +90,7 @@ cdef class Updated:
     cdef bint in_place, is_tensor
 
     def __init__(self, str name, value, dtype, overwrite, tuple product=None):
-        array = as_array(name, value)
+        cdef cnp.ndarray array = as_array(name, value)
         self.name, self.value, self.array = name, value, array
         self.is_tensor = not cnp.PyArray_Check(value) and _tensors.is_tensor(value)
         if product is not None:

@@ -1,7 +1,5 @@
 """Checks that are the same for the kernels of several families."""
 
-import platform
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,6 @@ from tests.support import bits, needs_plain_malloc, random, run_python
 from tests.support.calls import every_operator
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads the status flags of x86")
 @needs_plain_malloc
 def test_no_arithmetic_is_done_on_stale_scratch():
     """Results would not show it, but subnormal bytes there make Intel's cores three times slower.
@@ -19,17 +16,16 @@ def test_no_arithmetic_is_done_on_stale_scratch():
     """
     done = run_python(
         """
-        import ctypes
+        from sipblas._machine._threads import overflows
         from tests.support.calls import valid_calls
 
-        libm, overflow = ctypes.CDLL("libm.so.6"), 8
         for batch in (1, 3, 20):
             for name, (function, keywords) in valid_calls(batch).items():
                 if "errors" in keywords:  # narrowing spare lanes sets the flag, but is not slow
                     keywords |= {"out": None, "dtype": "complex64"}
-                libm.feclearexcept(overflow)
+                before = overflows()
                 function(**keywords)
-                if libm.fetestexcept(overflow):
+                if overflows() != before:
                     print(name)
         """,
         MALLOC_PERTURB_="128",

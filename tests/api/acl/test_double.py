@@ -35,7 +35,7 @@ def test_the_example():
         ("ctypes.string_at(x, 1)", "Segmentation fault"),
         ("b.allocate(8)", "a leaked allocation"),
         ("b.create_event()", "a leaked event"),
-        ("b.create_plan('gemm', True, 0, 0)", "a leaked (plan|allocation)"),
+        ("b.plan_gemm(True)", "a leaked (plan|allocation)"),
         ("b.mul(stream, False, 4, x, x, y); b.free(x)", "freed while queued work needs it"),
         ("b.free(x); b.mul(stream, False, 4, x, x, y)", "not live device memory"),
         ("b.mul(stream, False, 9, x, x, y)", "not live device memory"),

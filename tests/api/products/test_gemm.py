@@ -28,7 +28,7 @@ def test_double_precision_stays_double(rng):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"a": np.ones(3)}, r"a must have shape \(..., rows, columns\), got \(3,\)"),
+        ({"a": np.ones(3)}, r"a must have shape \(..., m, k\), got \(3,\)"),
         ({"trans_a": "T"}, r"as many columns .* got \(4, 3, 2\) and \(4, 3, 5\)"),
         ({"trans_b": "H"}, "trans_b must be .* got 'H'"),
         ({"trans_b": 1.0}, "trans_b must be"),

@@ -43,8 +43,8 @@ def test_every_tie_and_its_neighbours_round_to_nearest_even(part, whole):
     upper = np.arange(1 << 20, dtype=np.uint32) << 12
     values = np.concatenate([upper - 1, upper, upper + 1]).view(np.float32)
     with np.errstate(all="ignore"):
-        expected = values.astype(part)
-    assert_same_values(real_parts(sipblas.mul(values, 1, dtype=whole), part), expected)
+        expected, result = values.astype(part), sipblas.mul(values, 1, dtype=whole)
+    assert_same_values(real_parts(result, part), expected)
 
 
 @pytest.mark.parametrize(
