@@ -10,7 +10,7 @@ from pathlib import Path
 import scipy.linalg
 import torch
 
-from benchmarks import against, catalogue, memory
+from benchmarks import against, catalogue
 from benchmarks.checks import check
 from benchmarks.harness import THREADS, Case
 
@@ -58,9 +58,8 @@ def main() -> None:
         # Only this mode measures the peak, which takes a private function of sipblas.
         from benchmarks import report
 
-        lines = report.lines(cases, failures)
-        if catalogue.PEAK_MEMORY in names:
-            lines = chain(lines, memory.report())
+        tables = [table() for name, table in catalogue.TABLES.items() if name in names]
+        lines = chain(report.lines(cases, failures), *tables)
 
     printed = []
     for line in lines:

@@ -6,7 +6,9 @@ from benchmarks import (
     as_found,
     cliffs,
     elementwise,
+    interrupts,
     layer,
+    memory,
     opm,
     overhead,
     products,
@@ -23,9 +25,9 @@ FAMILIES = (
 
 
 CASES = {case.name: case for family in FAMILIES for case in family.cases()}
-# This one is a table of its own, and no race.
-PEAK_MEMORY = "peak memory"
-NAMES = [*CASES, PEAK_MEMORY]
+# These are tables of their own, and no races.
+TABLES = {"peak memory": memory.report, "Ctrl-C": interrupts.report}
+NAMES = [*CASES, *TABLES]
 
 
 def select(patterns: list[str]) -> list[str]:

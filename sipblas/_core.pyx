@@ -124,7 +124,7 @@ def axpy(double complex alpha, x, y):
 def from_iq(cnp.ndarray pairs, scale, out, dtype, workers, like):
     """`pairs` has a type of PAIR_FORMATS, and I and Q along its last axis."""
     cdef Operands o
-    cdef Call call = (<Signature>FROM_IQ).start(&o, (pairs,), out, dtype, workers, 0, None, like)
+    cdef Call call = (<Signature>FROM_IQ).start(&o, (pairs,), out, dtype, workers, 0, -1, like)
     cdef Operation operation = Operation(SCALE, as_scalar("scale", scale))
     cdef Loop loop = loop_of(read_pairs, &operation)
     # Float32 holds every sample, whatever NumPy would promote it to.

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
 from sipblas._call._arrays cimport allocate, array_of, dtype_of
 from sipblas._call._operands cimport Operand, product
@@ -10,8 +11,8 @@ from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_
                                   start_walk)
 from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport common
-from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, Size, View, is_complex,
-                                           is_readable)
+from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, SWAPPED_BCOMPLEX32,
+                                           SWAPPED_COMPLEX64, Size, View, is_complex, is_readable)
 
 from sipblas._call._overflow import noting_overflow
 
@@ -44,6 +45,13 @@ cdef int convert(Operands *pair) except -1:
     cdef char *dense = to.data
     cdef Narrowing narrowing
     if count == 0:
+        return 0
+    if SWAPPED_COMPLEX64 <= to.format <= SWAPPED_BCOMPLEX32:
+        to.format -= SWAPPED_COMPLEX64
+        native = dtype_of(to.format)
+        to.dtype = <PyObject *>native
+        convert(pair)
+        array_of(to, pair.ndim, pair.size).byteswap(True)
         return 0
     if (to.format == COMPLEX64 and is_readable(source.format)) or (
         source.format == COMPLEX64 and is_complex(to.format)

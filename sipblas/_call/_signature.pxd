@@ -37,4 +37,4 @@ cdef class Signature:
     cdef int twin[MAX_CORE_AXES]
 
     cdef Call start(self, Operands *o, tuple values, out, dtype, workers, unsigned transposed=*,
-                    axis=*, like=*, dict sizes=*)
+                    Size axis=*, like=*, dict sizes=*)

@@ -37,7 +37,7 @@ class Signature:
         dtype: Any = None,
         workers: int | None = None,
         transposed: Sequence[str] = (),
-        axis: int | None = None,
+        axis: int = -1,
         like: Any = None,
         **sizes: int,
     ) -> Call: ...

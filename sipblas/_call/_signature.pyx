@@ -80,19 +80,17 @@ cdef class Signature:
             p.optional, p.in_place = p.addend or "optional" in words, p.addend or "in_place" in words
 
     cdef Call start(self, Operands *o, tuple values, out, dtype, workers, unsigned transposed=0,
-                    axis=None, like=None, dict sizes=None):
+                    Size axis=-1, like=None, dict sizes=None):
         """Check the arguments, make the results, and describe them all in `o`.
 
         `transposed` has a bit for each operand. The results are tensors if `like` is one, which by
         default is the first input. `sizes` has the lengths of core axes that no input has.
         """
-        cdef Placement placement = Placement(transposed, 0, -1)
+        cdef Placement placement = Placement(transposed, 0, axis)
         cdef Call call = Call.__new__(Call)
         cdef int i
         call.signature, call.out, call.overflows = self, out, overflows()
         call.arrays = [None] * self.count
-        if axis is not None:
-            placement.axis = as_index("axis", axis)
         cdef bint has_wide_scalar = read_inputs(call, values)
         measure(self, o, call.arrays, &placement, sizes)
         o.workers = call.workers = resolve_workers(workers)
@@ -110,12 +108,12 @@ cdef class Signature:
             describe(self, o, i, call.arrays[i], &placement)
         return call
 
-    def bind(self, *values, out=None, dtype=None, workers=None, transposed=(), axis=None, like=None,
+    def bind(self, *values, out=None, dtype=None, workers=None, transposed=(), axis=-1, like=None,
              **sizes):
         """For an operator that works on the arrays themselves."""
         cdef Operands o
-        return self.start(&o, values, out, dtype, workers, bits_of(self, transposed), axis, like,
-                          sizes)
+        return self.start(&o, values, out, dtype, workers, bits_of(self, transposed),
+                          as_index("axis", axis), like, sizes)
 
     def measure(self, *arrays, transposed=()):
         """The batch axes of the call, those of each input by name, and the results' shapes."""

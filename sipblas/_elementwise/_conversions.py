@@ -10,7 +10,7 @@ from sipblas._call._arguments import as_array
 
 _SAMPLE_TYPES = frozenset(map(_dtypes.native, _core.PAIR_FORMATS))
 # An object of its own, so that the default can give way to `out` and a caller's complex32 cannot.
-_DEFAULT_TYPE = np.dtype(_dtypes.COMPLEX32, copy=True)
+_DEFAULT_TYPE = np.dtype(_dtypes.COMPLEX32, metadata={"default": True})
 
 
 def cast(

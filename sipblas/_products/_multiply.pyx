@@ -2,8 +2,8 @@
 
 from cpython.object cimport PyObject
 
-from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_scalar, as_transposition,
-                                       fits_single)
+from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_index, as_scalar,
+                                       as_transposition, fits_single)
 from sipblas._call._arrays cimport dtype_of
 from sipblas._call._operands cimport Operand, Operands, leave_out
 from sipblas._call._signature cimport Signature
@@ -58,7 +58,8 @@ def gemv(a, x, alpha, beta, y, trans, out, dtype, workers):
 
 def vecdot(x, y, axis, out, dtype, workers):
     cdef Operands o
-    cdef Call call = (<Signature>VECDOT).start(&o, (x, y), out, dtype, workers, 0, axis)
+    cdef Call call = (<Signature>VECDOT).start(&o, (x, y), out, dtype, workers, 0,
+                                               as_index("axis", axis))
     o.operand[A].conj = True
     if o.size[K] > LONGEST_SUM and not o.wide:
         sum_products(&o)

@@ -1,0 +1,57 @@
+"""The real GEMM's users take every tile size from the engine, so another engine needs no change."""
+
+import ctypes
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sipblas import bfloat16, opm
+from sipblas._gemm._panels import Packed, product, use_engines
+from sipblas.opm._contraction import Contraction
+from tests.support import ROOT, random, relative_error
+from tests.support import opm as reference
+
+KERNELS = ROOT / "sipblas/kernels"
+pytestmark = pytest.mark.skipif(not KERNELS.exists(), reason="needs the kernels' source")
+TILES = {"tall": (17, 4), "flat": (5, 28)}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("engine") / "engine.so"
+    options = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-I{KERNELS}", "-Wno-psabi"]
+    tier = ["-DSIPBLAS_TIER=generic", '-DSIPBLAS_SIMD_HEADER="generic.h"']
+    source = Path(__file__).with_name("engine.cpp")
+    subprocess.run(["c++", *options, *tier, source, "-o", path], check=True)
+    return ctypes.CDLL(str(path))
+
+
+@pytest.fixture(params=TILES, autouse=True)
+def tile(request, library):
+    usual = use_engines(ctypes.addressof(ctypes.c_char.in_dll(library, request.param)))
+    yield TILES[request.param]
+    use_engines(usual)
+
+
+def test_a_plain_product(rng, tile):
+    a, b = random(rng, (301, 2999), np.float32), random(rng, (203, 2999), np.float32)
+    left, right = (Packed.of(x, right=x is b, bfloat16=False) for x in (a, b))
+    assert (left.panel_rows, right.panel_rows) == tile
+    out = np.full((301, 203), np.nan, np.float32)
+    product(left, right, out, 2)
+    assert relative_error(out, a.astype(float) @ b.T) < 1e-6
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16])
+@pytest.mark.parametrize("folded", [False, True])
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (8, 45, 32, 128), (37, 17, 5, 33), (300, 5, 33, 2)])
+def test_the_layer(rng, monkeypatch, dtype, folded, sizes):
+    monkeypatch.setattr(Contraction, "_folding_is_cheaper", lambda _: folded)
+    n_seq, n_res, c_i, c_z = sizes
+    weights = reference.random_weights(rng, 20, c_i, c_z)
+    act, mask = random(rng, (n_seq, n_res, 20), dtype), reference.ragged_mask(rng, n_seq, n_res)
+    exact = reference.layer(act, mask, weights)
+    reference.assert_layer(opm.outer_product_mean(act, mask, weights), exact, mask)
+    reference.assert_layer(opm.contract(*opm.projections(act, mask, weights), weights), exact, mask)

@@ -1,0 +1,132 @@
+"""The solvers at every scale that a type holds, against arithmetic with thousands of bits."""
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from sipblas import inv_batched, ridge_batched, solve_batched
+from tests.support import generators, random, relative_error
+from tests.support.linalg import conditioned
+
+A = np.array([[1, 2j], [3, 4]])
+every_count = pytest.mark.parametrize("count", [1, 33])
+every_precision = pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+exact = mpmath.mp.clone()
+exact.prec = 9000
+
+
+def batch(matrix, count, dtype=np.complex64):
+    """One matrix has another kernel than many."""
+    return np.tile(np.array(matrix, dtype), (count, 1, 1))
+
+
+@every_count
+@pytest.mark.parametrize(
+    ("a", "b", "reg", "right"),
+    [
+        ([[1e-30]], None, 1e-60, [[5e29]]),
+        ([[1e30]], None, 1e60, [[5e-31]]),
+        ([[1]], None, 1e39, [[1e-39]]),
+        ([[1e-8]], [[1e-38, 1]], 0, [[1e-30, 1e8]]),
+        (np.full((64, 2), 30000), None, 0.01, np.full((2, 64), 2.6041667e-7)),
+        (np.full((2, 64), 30000), None, 1e-300, np.full((64, 2), 2.6041667e-7)),
+        (np.zeros((3, 2)), None, 1e-300, np.zeros((2, 3))),
+    ],
+)
+def test_ridge_at_the_edges(count, a, b, reg, right):
+    result = ridge_batched(batch(a, count), b and batch(b, count), reg=reg)
+    np.testing.assert_allclose(result, batch(right, count, complex), rtol=2e-6)
+
+
+@pytest.mark.parametrize("reg", [np.nan, np.inf])
+def test_a_reg_that_is_not_finite_is_named(reg):
+    with pytest.raises(ValueError, match=f"reg must be finite, got {reg} at index 1"):
+        ridge_batched(batch(A, 2), reg=[1, reg])
+
+
+@pytest.mark.parametrize("solver", [inv_batched, ridge_batched])
+@pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-160, 1e200, 1e300])
+def test_double_precision_at_any_scale(solver, scale):
+    assert relative_error(solver(scale * A) * scale, np.linalg.inv(A)) < 1e-14
+
+
+def exact_ridge(a, b, reg):
+    a, b = exact.matrix(a.tolist()), exact.matrix(b.tolist())
+    tall = a.rows >= a.cols
+    inverse = ((a.H * a if tall else a * a.H) + exact.eye(min(a.rows, a.cols)) * reg) ** -1
+    return np.array(((inverse * a.H if tall else a.H * inverse) * b).tolist(), complex)
+
+
+@st.composite
+def scaled(draw, rng, matrix, dtype):
+    """By powers of two: all of it, each row and each column, in any mixture."""
+    limit = np.finfo(dtype).maxexp - 8
+    spreads = st.sampled_from([0, 0, 6, limit // 4, limit // 2])
+    rows, cols = (rng.integers(-(s := draw(spreads)), s + 1, n) for n in matrix.shape)
+    powers = rows[:, None] + cols
+    powers += draw(st.integers(-limit - powers.min(), limit - powers.max()))
+    return (matrix * 2.0**powers).astype(dtype)
+
+
+def assert_as_good_as_the_data(rng, result, a, b, reg, digits_lost):
+    """Each element is held against what rounding errors in a and b would do to it."""
+    info = np.finfo(a.dtype)
+    right = exact_ridge(a, b, reg)
+    assume((abs(right) < info.max / 1e3).all())
+    nudged = [
+        exact_ridge(*(x * (1 + 2.0**-30 * random(rng, x.shape, complex)) for x in (a, b)), reg)
+        for _ in range(2)
+    ]
+    sensitivity = np.max([abs(each - right) for each in nudged], 0) * 2.0**30 + abs(right)
+    room = 10.0**digits_lost * info.eps * sensitivity + info.smallest_subnormal
+    assert (abs(result() - right) <= room).all()
+
+
+fewer = settings(max_examples=settings().max_examples // 3)
+
+
+@every_count
+@every_precision
+@fewer
+@given(generators, st.integers(1, 5), st.booleans(), st.data())
+def test_square_systems(count, dtype, rng, n, invert, data):
+    a = data.draw(scaled(rng, conditioned(rng, 1, n, n, 3)[0], dtype))
+    b = np.eye(n) if invert else data.draw(scaled(rng, random(rng, (n, 2), complex), dtype))
+
+    def result():
+        matrices = batch(a, count, dtype)
+        return inv_batched(matrices) if invert else solve_batched(matrices, b)
+
+    assert_as_good_as_the_data(rng, result, a, b, 0, 3)
+
+
+@every_count
+@every_precision
+@fewer
+@given(generators, st.integers(1, 5), st.integers(1, 5), st.booleans(), st.data())
+def test_ridge(count, dtype, rng, m, n, has_b, data):
+    a = data.draw(scaled(rng, conditioned(rng, 1, m, n, 3)[0], dtype))
+    b = data.draw(scaled(rng, random(rng, (m, 2), complex), dtype)) if has_b else np.eye(m)
+    # Near the square of an element, where it matters, or anywhere.
+    near = 2 * int(np.log2(abs(rng.choice(a.ravel()))))
+    power = data.draw(st.sampled_from([-2000, near, near - 20]) | st.integers(-1070, 1020))
+    reg = 2.0 ** min(power, 1020)
+
+    def result():
+        return ridge_batched(batch(a, count, dtype), b if has_b else None, reg=reg)
+
+    # The normal equations are trusted up to a condition number of 2**17.
+    assert_as_good_as_the_data(rng, result, a, b, reg, 5.5)
+
+
+@every_count
+@every_precision
+@given(generators, st.integers(1, 9), st.integers(1, 9), st.integers(-1070, 1020), st.data())
+def test_a_positive_reg_makes_any_finite_matrix_solvable(count, dtype, rng, m, n, power, data):
+    rank = data.draw(st.integers(0, min(m, n)))
+    matrix = rng.integers(-2, 3, (m, rank)) @ rng.integers(-2, 3, (rank, n))
+    a = data.draw(scaled(rng, matrix, dtype))
+    with np.errstate(over="ignore"):
+        assert not np.isnan(ridge_batched(batch(a, count, dtype), reg=2.0**power)).any()
