@@ -126,7 +126,8 @@ def extension(source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        extra_compile_args=["-std=c++17", "-O2", "-g0"],
+        # The loops here are a few turns long, so vectors would only slow them.
+        extra_compile_args=["-std=c++17", "-O2", "-g0", "-fno-plt", "-fno-tree-vectorize"],
         libraries=["dl"] if name == "sipblas.acl._binding" else [],
         depends=[*LOOP_HEADERS],
     )

@@ -45,7 +45,10 @@ def calls() -> Iterator[tuple[str, Call]]:
         yield f"vecdot {dtype} 2**34", partial(sipblas.vecdot, rows, a[0])
     for dtype in (COMPLEX64, COMPLEX128):
         yield f"inv {dtype} n=4000", partial(sipblas.inv_batched, random((4000, 4000), dtype))
-        yield f"inv {dtype} 400 of n=250", partial(sipblas.inv_batched, random((400, 250, 250), dtype))
+        yield (
+            f"inv {dtype} 400 of n=250",
+            partial(sipblas.inv_batched, random((400, 250, 250), dtype)),
+        )
         tall = random((10**6, 32), dtype)
         yield f"ridge {dtype} 1000000x32", partial(sipblas.ridge_batched, tall)
     graded = random((1000, 500), COMPLEX128) * np.logspace(-150, 150, 1000)[:, None]

@@ -6,11 +6,10 @@ cimport numpy as cnp
 from libc.stdlib cimport labs
 
 cimport sipblas.kernels.common.types as types
-from sipblas._call._arguments cimport as_flag, as_scalar, fits_single
+from sipblas._call._arguments cimport fits_single
 from sipblas._call._arrays cimport array_of
-from sipblas._call._operands cimport Operands, product
+from sipblas._call._operands cimport product
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
-from sipblas._call._signature cimport Call, Signature
 from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_free_axis, locate,
                                   start_walk)
 from sipblas._machine._threads cimport run_tasks, thread_count
@@ -25,16 +24,6 @@ cnp.import_array()
 
 cdef const Table *kernels = <const Table *>family_table("elementwise")
 
-MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
-COLWISE_MUL = Signature(
-    "colwise_mul", "in_place mat(m, n), vec(m) -> (m, n)", narrows=True,
-    m="vec must have one element for each of the {m} rows of mat, got shape {vec}",
-)
-ABS2 = Signature("abs2", "x() -> real ()")
-CAST = Signature("cast", "in_place x() -> ()")
-AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
-FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
-
 # The format of I and Q side by side, by the type of one.
 PAIR_FORMATS = {
     np.dtype(np.int8): types.IQ_INT8,
@@ -46,9 +35,6 @@ PAIR_FORMATS = {
     np.dtype(np.float32): types.COMPLEX64,
     np.dtype(np.float32).newbyteorder(): types.SWAPPED_COMPLEX64,
 }
-
-cdef enum:
-    OUT, X, Y, OPERANDS
 
 cdef enum:
     # Elements in a tile that is read in place, and in one that passes through scratch memory.
@@ -69,13 +55,6 @@ cdef enum:
     # What NumPy takes in one call, while Ctrl-C waits.
     WIDE_PIECE = 1 << 20
 
-cdef enum Kind:
-    MULTIPLY, SQUARE, SCALE, SCALE_AND_ADD
-
-cdef struct Operation:
-    Kind kind
-    double complex alpha
-
 cdef struct Job:
     Kind kind
     Scalar alpha
@@ -84,54 +63,14 @@ cdef struct Job:
     bint conj, stream
 
 
-def mul(x, y, conj, out, dtype, workers):
-    cdef Operands o
-    cdef Call call = (<Signature>MUL).start(&o, (x, y), out, dtype, workers)
-    o.operand[Y].conj = as_flag("conj", conj)
-    apply(&o, Operation(MULTIPLY, 1))
-    return call.finish()
-
-
-def colwise_mul(mat, vec, out, dtype, workers):
-    cdef Operands o
-    cdef Call call = (<Signature>COLWISE_MUL).start(&o, (mat, vec), out, dtype, workers)
-    apply(&o, Operation(MULTIPLY, 1))
-    return call.finish()
-
-
-def abs2(x, out, dtype, workers):
-    cdef Operands o
-    cdef Call call = (<Signature>ABS2).start(&o, (x,), out, dtype, workers)
-    apply(&o, Operation(SQUARE, 1))
-    return call.finish()
-
-
-def cast(x, scale, out, dtype, workers):
-    cdef Operands o
-    cdef Call call = (<Signature>CAST).start(&o, (x,), out, dtype, workers)
-    apply(&o, Operation(SCALE, as_scalar("scale", scale)))
-    return call.finish()
-
-
-def axpy(double complex alpha, x, y):
-    """y += alpha * x"""
-    cdef Operands o
-    cdef Call call = (<Signature>AXPY).start(&o, (x, y), y, None, None)
-    apply(&o, Operation(SCALE_AND_ADD, alpha))
-    return call.finish()
-
-
-def from_iq(cnp.ndarray pairs, scale, out, dtype, workers, like):
-    """`pairs` has a type of PAIR_FORMATS, and I and Q along its last axis."""
-    cdef Operands o
-    cdef Call call = (<Signature>FROM_IQ).start(&o, (pairs,), out, dtype, workers, 0, -1, like)
-    cdef Operation operation = Operation(SCALE, as_scalar("scale", scale))
+cdef int convert_pairs(Operands *o, double complex scale) except -1:
+    """The input has a type of PAIR_FORMATS, and I and Q along its one core axis."""
+    cdef Operation operation = Operation(SCALE, scale)
     cdef Loop loop = loop_of(read_pairs, &operation)
     # Float32 holds every sample, whatever NumPy would promote it to.
     o.wide = o.operand[OUT].itemsize > 8 or not fits_single(operation.alpha)
     loop.staging, loop.whole, loop.most_work = stage_pairs, 1, WIDE_PIECE if o.wide else 0
-    run(&o, &loop)
-    return call.finish()
+    return run(o, &loop)
 
 
 cdef int apply(Operands *o, Operation operation) except -1:
@@ -203,11 +142,13 @@ cdef inline bint takes_format(const Job *job, int index) noexcept nogil:
 
 cdef void operate_on_rows(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Run[OPERANDS] runs
     cdef Size i, _row
     for i in range(job.walk.count):
-        runs[i] = Run(tile.data[i], job.views[i].format, job.views[i].stride[2] == 0)
+        runs[i].data, runs[i].format = tile.data[i], job.views[i].format
+        runs[i].step = job.views[i].stride[2]
     for _row in range(tile.size[1]):
         operate(job, runs, tile.size[2], job.stream)
         for i in range(job.walk.count):
@@ -226,21 +167,23 @@ cdef bint steps_by(const View *view, const Size *size, Size step) noexcept nogil
 
 cdef void scale_short_rows(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Run[OPERANDS] runs
     cdef int i
     for i in range(job.walk.count):
-        runs[i] = Run(tile.data[i], job.views[i].format, False)
+        runs[i] = Run(tile.data[i], job.views[i].format, job.views[i].stride[2])
     kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[1], tile.size[2], job.conj)
 
 
 cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Run[OPERANDS] runs
     cdef View[OPERANDS] views
     cdef View view, staged
-    cdef Size i, plane, row
+    cdef Size i, plane, row, step
     # What one kernel call covers. With long rows, an operand that has them needs no staging.
     cdef Size[3] piece = [tile.size[0], tile.size[1], tile.size[2]]
     if piece[2] >= SHORTEST_DIRECT_ROW:
@@ -250,13 +193,12 @@ cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexc
     for i in reversed(range(job.walk.count)):
         view = job.views[i]
         view.data = tile.data[i]
-        views[i], runs[i] = view, Run(NULL, view.format, steps_by(&view, piece, 0))
-        if takes_format(job, i) and (
-            runs[i].repeats or steps_by(&view, piece, element_bytes(view.format))
-        ):
+        step = 0 if steps_by(&view, piece, 0) else element_bytes(view.format)
+        views[i], runs[i] = view, Run(NULL, view.format, step)
+        if takes_format(job, i) and (step == 0 or steps_by(&view, piece, step)):
             continue
         staged.data = scratch + i * STAGING_BYTES
-        views[i], runs[i] = staged, Run(NULL, COMPLEX64, False)
+        views[i], runs[i] = staged, Run(NULL, COMPLEX64, 8)
         if i != OUT:
             common.copy(&staged, &view, tile.size, False)
     for plane in range(tile.size[0] // piece[0]):
@@ -286,9 +228,11 @@ cdef bint lies_along(const Axis *axis, const Axis *rather_than) noexcept:
             and 0 < labs(axis.stride[Y]) < labs(rather_than.stride[Y]))
 
 
-cdef bint has_direct_rows(const Job *job, const Axis *inner) noexcept:
-    cdef int i
-    for i in range(job.walk.count):
+cdef bint has_direct_rows(const Job *job, const Axis *inner, bint crosses) noexcept:
+    cdef int i, format = job.views[OUT].format
+    cdef bint gathers = (job.kind == MULTIPLY and not crosses
+                         and job.views[X].format == format == job.views[Y].format)
+    for i in range(X if gathers else job.walk.count):
         if not takes_format(job, i) or inner.stride[i] not in (
             0, element_bytes(job.views[i].format)
         ):
@@ -310,6 +254,25 @@ cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
     return rows.size >= SHORTEST_DIRECT_ROW
 
 
+cdef void cut_into_tiles(Job *job, Axis **axes, Size room, bint direct, Size multiple) noexcept:
+    """Choose the axis for each role. The innermost is given, and so is any that crosses it."""
+    cdef bint crosses = axes[1] != NULL and not direct
+    cut(axes[2], 2, (room // min(axes[1].size, CROSSING) if crosses else room) // 16 * 16, 16)
+    if not crosses:
+        axes[1] = axes[0] = innermost_free_axis(&job.walk)
+    if axes[1].size == 1:
+        return
+    # A third axis needs room too, or the result's cache lines are written a piece at a time.
+    cdef Size rows = CROSSING if crosses and job.walk.ndim > 2 else room
+    cut(axes[1], 1, min(room // axes[2].tile, rows), multiple)
+    axes[0] = innermost_free_axis(&job.walk)
+    cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
+    # If both factors cross, transposing their product is half the work.
+    if crosses and job.kind == MULTIPLY and lies_along(axes[1], axes[2]):
+        axes[1], axes[2] = axes[2], axes[1]
+        axes[1].role, axes[2].role = 1, 2
+
+
 cdef int in_single(Operands *o, const Position *position, void *options) except -1:
     cdef const Operation *operation = <const Operation *>options
     cdef Job job
@@ -327,26 +290,14 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
     job.stream = (streams and size * o.operand[OUT].itemsize >= STREAM_BYTES
                   and axes[2].size >= STREAM_ROW and job.walk.data[X] != job.walk.data[OUT])
     cdef bint short_rows = scales_short_rows(&job, axes[2])
-    cdef bint direct = short_rows or has_direct_rows(&job, axes[2])
+    axes[1] = crossing_axis(&job.walk, axes[2])
+    cdef bint direct = short_rows or has_direct_rows(&job, axes[2], axes[1] != NULL)
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     cdef double cycles = size * (1.0 if direct else 2.0)
     cdef int threads = thread_count(o.workers, cycles)
     if direct and job.stream:
         room = max(room, min(size // (threads * TILES_PER_THREAD), <Size>STREAM_TILE))
-    axes[1] = <Axis *>NULL if direct else crossing_axis(&job.walk, axes[2])
-    cut(axes[2], 2, room // (min(axes[1].size, CROSSING) if axes[1] else 1) // 16 * 16, 16)
-    cdef bint crosses = axes[1] != NULL
-    if not crosses:
-        axes[1] = innermost_free_axis(&job.walk)
-    # A third axis needs room too, or the result's cache lines are written a piece at a time.
-    cdef Size rows = CROSSING if crosses and job.walk.ndim > 2 else room
-    cut(axes[1], 1, min(room // axes[2].tile, rows), 16 if short_rows else 1)
-    axes[0] = innermost_free_axis(&job.walk)
-    cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
-    # If both factors cross, transposing their product is half the work.
-    if crosses and job.kind == MULTIPLY and lies_along(axes[1], axes[2]):
-        axes[1], axes[2] = axes[2], axes[1]
-        axes[1].role, axes[2].role = 1, 2
+    cut_into_tiles(&job, axes, room, direct, 16 if short_rows else 1)
     for i in range(job.walk.count):
         for role in range(3):
             job.views[i].stride[role] = axes[role].stride[i]

@@ -12,7 +12,8 @@ cdef int refuse_device_array(str name, value) except -1
 
 
 cdef inline bint is_weak(value) noexcept:
-    return type(value) in (int, float, complex, bool)
+    kind = type(value)
+    return kind is int or kind is float or kind is complex or kind is bool
 
 
 cdef inline bint fits_single(double complex scalar) noexcept:

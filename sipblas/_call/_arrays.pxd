@@ -3,13 +3,39 @@ cimport numpy as cnp
 from sipblas._call._operands cimport Operand
 from sipblas.kernels.common.types cimport Size
 
+cdef enum:
+    USUAL_FORMATS = 6  # those that kernels both read and write
 
-cdef int format_of(cnp.dtype dtype) except -1
+
+# NumPy's own accessors, for an array that someone else keeps alive. Counting references to it
+# would take much of the time of a small call.
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct Array "PyArrayObject":
+        pass
+
+    char *data_of "PyArray_BYTES"(Array *)
+    void *type_of "PyArray_DESCR"(Array *)
+    Size itemsize_of "PyArray_ITEMSIZE"(Array *)
+    int ndim_of "PyArray_NDIM"(Array *)
+    Size *shape_of "PyArray_DIMS"(Array *)
+    Size *strides_of "PyArray_STRIDES"(Array *)
+
+cdef void *usual_types[USUAL_FORMATS]
+cdef int look_up_format(cnp.dtype dtype) except -1
 cdef cnp.dtype dtype_of(int format)
 cdef cnp.ndarray allocate(int ndim, const Size *shape, cnp.dtype dtype)
 cdef cnp.ndarray view_at(char *data, cnp.dtype dtype, int ndim, const Size *shape,
                          const Size *strides)
 cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype)
+
+
+cdef inline int format_of(cnp.dtype dtype) except -1:
+    # Nearly every array has the very object, which is quicker to find than an equal one.
+    cdef int format
+    for format in range(USUAL_FORMATS):
+        if usual_types[format] == <void *>dtype:
+            return format
+    return look_up_format(dtype)
 
 
 cdef inline cnp.ndarray array_of(const Operand *operand, int ndim, const Size *size):
@@ -23,10 +49,10 @@ cdef inline cnp.ndarray array_of(const Operand *operand, int ndim, const Size *s
     return view_at(operand.data, <cnp.dtype>operand.dtype, kept, shape, strides)
 
 
-cdef inline (Size, Size) bounds(cnp.ndarray array) noexcept:
-    cdef Size axis, reach, low = <Size>array.data, high = low + cnp.PyArray_ITEMSIZE(array)
-    for axis in range(array.ndim):
-        reach = array.strides[axis] * (array.shape[axis] - 1)
+cdef inline (Size, Size) bounds(Array *array) noexcept:
+    cdef Size axis, reach, low = <Size>data_of(array), high = low + itemsize_of(array)
+    for axis in range(ndim_of(array)):
+        reach = strides_of(array)[axis] * (shape_of(array)[axis] - 1)
         low += min(reach, 0)
         high += max(reach, 0)
     return low, high

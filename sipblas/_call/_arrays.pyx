@@ -1,7 +1,8 @@
+# cython: boundscheck=False, wraparound=False
 """New arrays, and the kernels' names for NumPy's types."""
 
 cimport numpy as cnp
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF
 
 cimport sipblas.kernels.common.types as types
@@ -39,14 +40,11 @@ cdef dict formats = {
     _dtypes.FLOAT64: types.FLOAT64,
 }
 cdef tuple dtypes = tuple(map({v: k for k, v in formats.items()}.get, range(OTHER_FORMAT)))
+for index in range(USUAL_FORMATS):
+    usual_types[index] = <void *>dtypes[index]
 
 
-cdef int format_of(cnp.dtype dtype) except -1:
-    # Nearly every array has the very object, which is quicker to find than an equal one.
-    cdef int format
-    for format in range(types.SWAPPED_FLOAT32):
-        if <PyObject *>dtypes[format] == <PyObject *>dtype:
-            return format
+cdef int look_up_format(cnp.dtype dtype) except -1:
     return formats.get(dtype, OTHER_FORMAT)
 
 

@@ -92,20 +92,18 @@ def apart_from(array: Array, result: Array) -> Array:
     return np.broadcast_to(unbroadcast(array).copy(), array.shape)
 
 
-def narrow_broadcast_inputs(arrays: list[Any], results: int) -> bool:
-    """Replace the wide inputs with complex64, if all are broadcast and within its range."""
-    narrowed = {}
-    for index, array in enumerate(arrays[results:], results):
-        if array is None or _dtypes.promote(COMPLEX64, array.dtype) == COMPLEX64:
+def narrowed_if_broadcast(inputs: Sequence[Array], result_size: int) -> list[Array] | None:
+    """The inputs, with the wide ones as complex64, if those are broadcast and within its range."""
+    narrowed = list(inputs)
+    for index, array in enumerate(inputs):
+        if _dtypes.promote(COMPLEX64, array.dtype) == COMPLEX64:
             continue
-        if array.size >= arrays[0].size or unbroadcast(array).size > _LONGEST_WINDOW:
-            return False
+        if array.size >= result_size or unbroadcast(array).size > _LONGEST_WINDOW:
+            return None
         try:
             with np.errstate(all="raise"):
                 single = unbroadcast(array).astype(COMPLEX64)
         except FloatingPointError:
-            return False
+            return None
         narrowed[index] = np.broadcast_to(single, array.shape)
-    for index, array in narrowed.items():
-        arrays[index] = array
-    return True
+    return narrowed

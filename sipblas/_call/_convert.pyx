@@ -106,7 +106,8 @@ cdef void redirect(Operands *pair, int role, cnp.ndarray single) noexcept:
 
 cdef void copy_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const CopyJob *job = <const CopyJob *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef View to = job.to, source = job.source
     to.data, source.data = tile.data[TO], tile.data[FROM]
     common.copy(&to, &source, tile.size, job.conj)

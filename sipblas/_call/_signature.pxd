@@ -1,6 +1,7 @@
 cimport cython
 cimport numpy as cnp
 
+from sipblas._call._arrays cimport Array
 from sipblas._call._operands cimport MAX_CORE_AXES, MAX_OPERANDS, Operands
 from sipblas.kernels.common.types cimport Size
 
@@ -13,8 +14,8 @@ cdef struct Parameter:
 @cython.final
 cdef class Call:
     cdef Signature signature
-    # Results first, as in Operands.
-    cdef list arrays
+    # Results first, as in Operands, and NULL where none was given. Each is a reference of its own.
+    cdef Array *arrays[MAX_OPERANDS]
     cdef object out
     cdef bint as_tensors
     cdef Size overflows

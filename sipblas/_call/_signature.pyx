@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False
 """Binds the arguments of a call to an operator's signature.
 
 It is compiled because, on a small batch, these checks would take longer than the arithmetic.
@@ -8,14 +9,19 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.tuple cimport PyTuple_GET_ITEM
+from libc.stdlib cimport labs
+from libc.string cimport memcpy
 
 from sipblas._call._arguments cimport (as_array, as_index, as_scalar, fits_single, is_weak,
                                        refuse_device_array)
-from sipblas._call._arrays cimport allocate, bounds, dtype_of, format_of, is_same_view
+from sipblas._call._arrays cimport (allocate, bounds, data_of, dtype_of, format_of, is_same_view,
+                                    itemsize_of, ndim_of, shape_of, strides_of, type_of)
 from sipblas._call._operands cimport MAX_AXES, Operand, leave_out
 from sipblas._machine._threads cimport overflows, resolve_workers
-from sipblas.kernels.common.types cimport (COMPLEX128, FLOAT32, FLOAT64,
-                                           is_complex)
+from sipblas.kernels.common.types cimport (COMPLEX128, FLOAT32, FLOAT64, OTHER_FORMAT, is_complex,
+                                           is_real)
 
 from sipblas._call import _checks, _dtypes, _grammar, _overflow, _tensors
 from sipblas._call._arguments import as_real_array
@@ -86,22 +92,24 @@ cdef class Signature:
         `transposed` has a bit for each operand. The results are tensors if `like` is one, which by
         default is the first input. `sizes` has the lengths of core axes that no input has.
         """
-        cdef Placement placement = Placement(transposed, 0, axis)
+        cdef Placement placement
+        placement.transposed, placement.absent, placement.axis = transposed, 0, axis
         cdef Call call = Call.__new__(Call)
         cdef int i
         call.signature, call.out, call.overflows = self, out, overflows()
-        call.arrays = [None] * self.count
         cdef bint has_wide_scalar = read_inputs(call, values)
         measure(self, o, call.arrays, &placement, sizes)
         o.workers = call.workers = resolve_workers(workers)
         o.wide = has_wide_scalar or call.promoted.itemsize > 8
         if out is None:
-            like = values[0] if like is None else like
-            call.as_tensors = not cnp.PyArray_Check(like) and _tensors.is_tensor(like)
+            call.as_tensors = is_tensor(values[0] if like is None else like)
         if make_results(call, o, dtype, &placement):
             o.wide = True
         elif o.wide and self.narrows and not has_wide_scalar:
-            o.wide = not _checks.narrow_broadcast_inputs(call.arrays, self.results)
+            narrowed = _checks.narrowed_if_broadcast(call.inputs, call.results[0].size)
+            for i in range(self.results, self.count if narrowed else 0):
+                hold(call, i, narrowed[i - self.results])
+                o.wide = False
         if out is not None:
             protect_inputs(call)
         for i in range(self.count):
@@ -119,11 +127,15 @@ cdef class Signature:
         """The batch axes of the call, those of each input by name, and the results' shapes."""
         cdef Operands o
         cdef Placement placement = Placement(bits_of(self, transposed), 0, -1)
-        cdef list operands = [None] * self.results + list(arrays)
-        measure(self, &o, operands, &placement, None)
+        cdef Call call = Call.__new__(Call)
+        call.signature = self
+        for i, array in enumerate(arrays, self.results):
+            if array is not None:
+                hold(call, i, array)
+        measure(self, &o, call.arrays, &placement, None)
         return (
             tuple([o.size[axis] for axis in range(o.core_ndim, o.ndim)]),
-            batch_shapes(self, operands, &placement),
+            batch_shapes(self, call.arrays, &placement),
             [result_shape(self, &o, i, &placement) for i in range(self.results)],
         )
 
@@ -134,20 +146,26 @@ cdef class Signature:
 cdef class Call:
     """Keeps the arrays of a call alive, and knows what the caller gets back."""
 
+    def __dealloc__(self):
+        cdef int i
+        for i in range(self.signature.count):
+            Py_XDECREF(<PyObject *>self.arrays[i])
+
     @property
     def results(self):
-        return self.arrays[:self.signature.results]
+        return [<object>self.arrays[i] for i in range(self.signature.results)]
 
     @property
     def inputs(self):
         """Copied where filling a result could have changed them before they were read."""
-        return self.arrays[self.signature.results:]
+        return [<object>self.arrays[i] if self.arrays[i] else None
+                for i in range(self.signature.results, self.signature.count)]
 
     cpdef mark_written(self):
         """Tell autograd of the writes. `finish` does so too."""
         if self.out is None or cnp.PyArray_Check(self.out):
             return
-        for out, array in zip(self.out if type(self.out) is tuple else (self.out,), self.arrays):
+        for out, array in zip(self.out if type(self.out) is tuple else (self.out,), self.results):
             if _tensors.is_tensor(out):
                 _tensors.mark_written(out, array)
 
@@ -156,66 +174,84 @@ cdef class Call:
         self.mark_written()
         if overflows() != self.overflows:
             _overflow.report(self.signature.name, self.results)
+        if self.out is not None:
+            return self.out
         if self.signature.results == 1:
-            return returned(self, self.out, 0)
-        outs = self.out or (None,) * self.signature.results
-        return tuple([returned(self, outs[i], i) for i in range(self.signature.results)])
+            return returned(self, 0)
+        return tuple([returned(self, i) for i in range(self.signature.results)])
 
 
-cdef inline object returned(Call call, out, int index):
-    if out is not None:
-        return out
-    return _tensors.from_array(call.arrays[index]) if call.as_tensors else call.arrays[index]
+cdef inline bint is_tensor(value) except -1:
+    return not cnp.PyArray_Check(value) and _tensors.is_tensor(value)
+
+
+cdef inline object returned(Call call, int index):
+    result = <object>call.arrays[index]
+    return _tensors.from_array(result) if call.as_tensors else result
+
+
+cdef inline void hold(Call call, int index, cnp.ndarray array) noexcept:
+    Py_INCREF(array)
+    Py_XDECREF(<PyObject *>call.arrays[index])
+    call.arrays[index] = <Array *>array
 
 
 cdef unsigned bits_of(Signature s, names) except? 0:
     return sum([1 << s.names.index(name) for name in names])
 
 
+cdef inline bint has_kernel_type(Array *array, bint real) except -1:
+    cdef int format = format_of(<cnp.dtype>type_of(array))
+    return is_real(format) if real else format != OTHER_FORMAT
+
+
 cdef bint read_inputs(Call call, tuple values) except -1:
     """Find the arrays and their common type. Returns whether a scalar needs double precision."""
     cdef Signature s = call.signature
     cdef const Parameter *p
-    cdef cnp.ndarray array
-    cdef cnp.dtype first = None
-    cdef list dtypes = None
-    cdef double complex scalar
+    cdef PyObject *value
+    cdef void *first = NULL
+    cdef list others = None
     cdef bint has_wide_scalar = False
     cdef int i
     for i in range(s.results, s.count):
-        p, value = &s.parameters[i], values[i - s.results]
-        if value is None and p.optional:
+        p, value = &s.parameters[i], PyTuple_GET_ITEM(values, i - s.results)
+        if cnp.PyArray_CheckExact(<object>value) and has_kernel_type(<Array *>value, p.real):
+            hold(call, i, <cnp.ndarray>value)
+        elif <object>value is None and p.optional:
             continue
-        if is_weak(value) and not (p.real and type(value) is complex):
-            scalar = as_scalar(s.names[i], value)
-            array = allocate(0, NULL, dtype_of(FLOAT64 if p.real else COMPLEX128))
-            if p.real:
-                (<double *>array.data)[0] = scalar.real
-            else:
-                (<double complex *>array.data)[0] = scalar
-                has_wide_scalar |= not fits_single(scalar)
-            call.arrays[i] = array
+        elif is_weak(<object>value) and not (p.real and type(<object>value) is complex):
+            has_wide_scalar |= hold_scalar(call, i, as_scalar(s.names[i], <object>value), p.real)
             continue
-        array = as_real_array(s.names[i], value) if p.real else as_array(s.names[i], value)
-        call.arrays[i] = array
-        if p.weak or array.descr is first:
-            continue
-        if first is None:
-            first = array.descr
         else:
-            dtypes = (dtypes or []) + [array.descr]
-    if first is None:
+            hold(call, i, as_real_array(s.names[i], <object>value) if p.real
+                 else as_array(s.names[i], <object>value))
+        if p.weak or type_of(call.arrays[i]) == first:
+            continue
+        if first:
+            others = (others or []) + [<object>type_of(call.arrays[i])]
+        else:
+            first = type_of(call.arrays[i])
+    if not first:
         call.promoted = dtype_of(COMPLEX128)
-    elif dtypes is None and is_complex(format_of(first)):
-        call.promoted = first
+    elif others is None and is_complex(format_of(<cnp.dtype>first)):
+        call.promoted = <cnp.dtype>first
     else:
-        call.promoted = _dtypes.promote(first, *(dtypes or ()))
+        call.promoted = _dtypes.promote(<object>first, *(others or ()))
     return has_wide_scalar
 
 
-cdef inline int own_core_ndim(const Parameter *p, cnp.ndarray array) noexcept:
+cdef bint hold_scalar(Call call, int index, double complex scalar, bint real) except -1:
+    """Returns whether it needs double precision."""
+    cdef cnp.ndarray array = allocate(0, NULL, dtype_of(FLOAT64 if real else COMPLEX128))
+    memcpy(array.data, &scalar, cnp.PyArray_ITEMSIZE(array))
+    hold(call, index, array)
+    return not real and not fits_single(scalar)
+
+
+cdef inline int own_core_ndim(const Parameter *p, Array *array) noexcept:
     """Fewer than the signature's, if the array lacks an optional axis or is an addend."""
-    return min(p.ndim, array.ndim)
+    return min(p.ndim, ndim_of(array))
 
 
 cdef inline int core_start(const Parameter *p, int ndim, int core_ndim,
@@ -228,6 +264,8 @@ cdef inline int core_start(const Parameter *p, int ndim, int core_ndim,
 cdef inline int call_axis(const Operands *o, const Parameter *p, int index, int ndim, int core_ndim,
                           int axis, const Placement *placement) noexcept:
     """The call's number for an axis of an operand, which has `ndim` and of those `core_ndim`."""
+    if core_ndim == 0:
+        return o.ndim - ndim + axis
     cdef int place = axis - core_start(p, ndim, core_ndim, placement)
     if place < 0:
         return o.ndim - (ndim - core_ndim) + axis
@@ -246,26 +284,26 @@ cdef int require_axis(const Parameter *p, name, int ndim, const Placement *place
     return 0
 
 
-cdef int measure(Signature s, Operands *o, list arrays, Placement *placement, dict sizes) except -1:
+cdef int measure(Signature s, Operands *o, Array **arrays, Placement *placement,
+                 dict sizes) except -1:
     """Find the length of every axis of the call."""
     cdef const Parameter *p
-    cdef cnp.ndarray array
-    cdef int i, j, axis, core_ndim, batch_ndim = 0
+    cdef int i, j, axis, ndim, core_ndim, batch_ndim = 0
     cdef Size length
     for i in range(s.results, s.count):
-        if arrays[i] is None:
+        if not arrays[i]:
             continue
-        p, array = &s.parameters[i], <cnp.ndarray>arrays[i]
-        if not (p.addend or p.ndim - p.last_is_optional <= array.ndim) or (
-            array.ndim > p.ndim and not s.batched
+        p, ndim = &s.parameters[i], ndim_of(arrays[i])
+        if not (p.addend or p.ndim - p.last_is_optional <= ndim) or (
+            ndim > p.ndim and not s.batched
         ):
             _checks.refuse_rank(s.names[i], [s.labels[p.axes[j]] for j in range(p.ndim)],
-                                p.last_is_optional, s.batched, np.shape(array))
+                                p.last_is_optional, s.batched, np.shape(<object>arrays[i]))
         if placement.axis != -1:
-            require_axis(p, s.names[i], array.ndim, placement)
-        if p.last_is_optional and array.ndim < p.ndim:
+            require_axis(p, s.names[i], ndim, placement)
+        if p.last_is_optional and ndim < p.ndim:
             placement.absent |= 1 << p.axes[p.ndim - 1]
-        batch_ndim = max(batch_ndim, array.ndim - p.ndim)
+        batch_ndim = max(batch_ndim, ndim - p.ndim)
     o.count, o.results, o.core_ndim = s.count, s.results, s.core_ndim
     o.ndim = s.core_ndim + batch_ndim
     for axis in range(o.ndim):
@@ -275,12 +313,12 @@ cdef int measure(Signature s, Operands *o, list arrays, Placement *placement, di
             o.size[<int>s.labels.index(label)] = size
 
     for i in range(s.results, s.count):
-        if arrays[i] is None:
+        if not arrays[i]:
             continue
-        p, array = &s.parameters[i], <cnp.ndarray>arrays[i]
-        core_ndim = own_core_ndim(p, array)
-        for j in range(array.ndim):
-            axis, length = call_axis(o, p, i, array.ndim, core_ndim, j, placement), array.shape[j]
+        p, ndim = &s.parameters[i], ndim_of(arrays[i])
+        core_ndim = own_core_ndim(p, arrays[i])
+        for j in range(ndim):
+            axis, length = call_axis(o, p, i, ndim, core_ndim, j, placement), shape_of(arrays[i])[j]
             if axis >= s.core_ndim:
                 if o.size[axis] == 1:
                     o.size[axis] = length
@@ -291,37 +329,38 @@ cdef int measure(Signature s, Operands *o, list arrays, Placement *placement, di
             elif length != o.size[s.twin[axis]] and not (p.addend and length == 1):
                 refuse_length(s, o, arrays, i, axis, placement)
     for axis in range(s.core_ndim):
-        o.size[axis] = abs(o.size[s.twin[axis]])
+        o.size[axis] = labs(o.size[s.twin[axis]])
     return 0
 
 
-cdef dict batch_shapes(Signature s, list arrays, const Placement *placement):
+cdef dict batch_shapes(Signature s, Array **arrays, const Placement *placement):
     cdef const Parameter *p
     cdef int i, core_ndim, start
     shapes = {}
     for i in range(s.results, s.count):
-        if arrays[i] is not None:
-            p, shape = &s.parameters[i], arrays[i].shape
+        if arrays[i]:
+            p, shape = &s.parameters[i], (<object>arrays[i]).shape
             core_ndim = own_core_ndim(p, arrays[i])
             start = core_start(p, len(shape), core_ndim, placement)
             shapes[s.names[i]] = shape[:start] + shape[start + core_ndim:]
     return shapes
 
 
-cdef int refuse_length(Signature s, const Operands *o, list arrays, int index, int axis,
+cdef int refuse_length(Signature s, const Operands *o, Array **arrays, int index, int axis,
                        const Placement *placement) except -1:
     cdef const Parameter *p = &s.parameters[index]
     cdef int i
     known = {s.labels[i]: o.size[s.twin[i]] for i in range(s.core_ndim)}
     for i in range(s.results, s.count):
-        if arrays[i] is not None:
-            known[s.names[i]] = (arrays[i].mT if placement.transposed >> i & 1 else arrays[i]).shape
+        if arrays[i]:
+            array = <object>arrays[i]
+            known[s.names[i]] = (array.mT if placement.transposed >> i & 1 else array).shape
     labels = [s.labels[p.axes[i]] for i in range(p.ndim)]
     _checks.refuse_length(s.names[index], labels, s.labels[axis], p.addend, s.mismatches, known)
 
 
 cdef inline int result_core_ndim(const Parameter *p, const Placement *placement) noexcept:
-    return p.ndim - (p.last_is_optional and placement.absent >> p.axes[p.ndim - 1] & 1)
+    return p.ndim - (placement.absent >> p.axes[p.ndim - 1] & 1 if p.last_is_optional else 0)
 
 
 cdef int fill_result_shape(Signature s, const Operands *o, int index, const Placement *placement,
@@ -361,8 +400,7 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
     cdef const Parameter *own = &s.parameters[0]
     cdef const Parameter *p
     cdef Size[MAX_AXES] shape
-    cdef cnp.ndarray array
-    cdef cnp.dtype asked = None, chosen
+    cdef cnp.dtype asked = None
     cdef bint wide = False, is_own
     cdef int i, ndim
     for i in range(s.results):
@@ -376,20 +414,24 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
         p = &s.parameters[i]
         is_own = p.real == own.real and p.stored == own.stored
         ndim = fill_result_shape(s, o, i, placement, shape)
-        out = call.out[i] if s.results > 1 and call.out is not None else call.out
-        if out is not None:
-            array = checked_out(out, ndim, shape, asked if is_own else None, allowed_types(p))
+        if call.out is None:
+            hold(call, i, new_result(call, ndim, shape, asked if is_own and dtype is not None
+                                     else default_type(call, p, own, asked)))
         else:
-            chosen = asked if is_own and asked is not None else default_type(call, p, own, asked)
-            if call.as_tensors:
-                _tensors.check_result_type(chosen)
-            array = allocate(ndim, shape, chosen)
-        call.arrays[i] = array
-        wide |= cnp.PyArray_ITEMSIZE(array) > (4 if p.real else 8)
+            out = call.out[i] if s.results > 1 else call.out
+            hold(call, i, checked_out(out, ndim, shape, asked if is_own else None, allowed_types(p)))
+        wide |= itemsize_of(call.arrays[i]) > (4 if p.real else 8)
     return wide
 
 
-cdef cnp.dtype default_type(Call call, const Parameter *p, const Parameter *own, cnp.dtype asked):
+cdef inline cnp.ndarray new_result(Call call, int ndim, const Size *shape, cnp.dtype dtype):
+    if call.as_tensors:
+        _tensors.check_result_type(dtype)
+    return allocate(ndim, shape, dtype)
+
+
+cdef inline cnp.dtype default_type(Call call, const Parameter *p, const Parameter *own,
+                                   cnp.dtype asked):
     cdef cnp.dtype dtype = call.promoted
     if p.stored:
         dtype = _dtypes.promote_real(dtype)
@@ -435,9 +477,9 @@ cdef bint has_nested_axes(cnp.ndarray array) noexcept:
     for axis in range(array.ndim):
         span = cnp.PyArray_ITEMSIZE(array)
         for other in range(array.ndim):
-            if other != axis and abs(array.strides[other]) <= abs(array.strides[axis]):
-                span += abs(array.strides[other]) * (array.shape[other] - 1)
-        if array.shape[axis] > 1 and abs(array.strides[axis]) < span:
+            if other != axis and labs(array.strides[other]) <= labs(array.strides[axis]):
+                span += labs(array.strides[other]) * (array.shape[other] - 1)
+        if array.shape[axis] > 1 and labs(array.strides[axis]) < span:
             return False
     return True
 
@@ -445,44 +487,41 @@ cdef bint has_nested_axes(cnp.ndarray array) noexcept:
 cdef int protect_inputs(Call call) except -1:
     """Copy each input that filling a result could change before it is read."""
     cdef Signature s = call.signature
-    cdef cnp.ndarray result, array
     cdef (Size, Size) written, read
     cdef int i, j
     for j in range(s.results):
-        result = <cnp.ndarray>call.arrays[j]
-        written = bounds(result)
+        written = bounds(call.arrays[j])
         for i in range(j + 1, s.count):
-            if call.arrays[i] is None:
+            if not call.arrays[i]:
                 continue
-            array = <cnp.ndarray>call.arrays[i]
-            read = bounds(array)
+            read = bounds(call.arrays[i])
             if read[1] <= written[0] or written[1] <= read[0]:
                 continue
+            result, array = <cnp.ndarray>call.arrays[j], <cnp.ndarray>call.arrays[i]
             if i < s.results:
                 _checks.require_apart(result, array)
             elif not (s.parameters[i].in_place and is_same_view(array, result)):
-                call.arrays[i] = _checks.apart_from(array, result)
+                hold(call, i, _checks.apart_from(array, result))
     return 0
 
 
-cdef int describe(Signature s, Operands *o, int index, value, const Placement *placement) except -1:
+cdef int describe(Signature s, Operands *o, int index, Array *array,
+                  const Placement *placement) except -1:
     leave_out(o, index)
-    if value is None:
+    if not array:
         return 0
     cdef const Parameter *p = &s.parameters[index]
     cdef Operand *operand = &o.operand[index]
-    cdef cnp.ndarray array = <cnp.ndarray>value
-    cdef int j, axis
+    cdef int j, axis, ndim = ndim_of(array)
     cdef int core_ndim = (
         result_core_ndim(p, placement) if index < s.results else own_core_ndim(p, array)
     )
-    cdef cnp.dtype dtype = array.descr
-    operand.data, operand.dtype, operand.real = array.data, <PyObject *>dtype, p.real
-    operand.format, operand.itemsize = format_of(dtype), cnp.PyArray_ITEMSIZE(array)
-    for j in range(array.ndim):
-        if array.shape[j] != 1:
-            axis = call_axis(o, p, index, array.ndim, core_ndim, j, placement)
-            operand.stride[axis] = array.strides[j]
+    operand.data, operand.dtype, operand.real = data_of(array), <PyObject *>type_of(array), p.real
+    operand.format, operand.itemsize = format_of(<cnp.dtype>operand.dtype), itemsize_of(array)
+    for j in range(ndim):
+        if shape_of(array)[j] != 1:
+            axis = call_axis(o, p, index, ndim, core_ndim, j, placement)
+            operand.stride[axis] = strides_of(array)[j]
             if axis < o.core_ndim:
                 operand.core |= 1 << axis
     return 0

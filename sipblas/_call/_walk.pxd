@@ -83,11 +83,14 @@ cdef inline void cut(Axis *axis, int role, Size limit, Size multiple=1) noexcept
 
 
 cdef inline Axis *innermost_free_axis(Walk *walk) noexcept:
+    """If none is left, one of a single step, which the walk need not visit."""
     cdef int i
     for i in reversed(range(walk.ndim)):
         if walk.axes[i].role == NO_ROLE and walk.axes[i].size > 1:
             return &walk.axes[i]
-    return add_axis(walk)
+    cdef Axis *spare = add_axis(walk)
+    walk.ndim -= 1
+    return spare
 
 
 cdef inline Axis *batch_axis(Walk *walk, int ndim) noexcept:
@@ -108,8 +111,7 @@ cdef inline Size count_tiles(const Walk *walk) noexcept:
     return count
 
 
-cdef inline Tile locate(const Walk *walk, Size index) noexcept nogil:
-    cdef Tile tile
+cdef inline void locate(const Walk *walk, Size index, Tile *tile) noexcept nogil:
     cdef const Axis *axis
     cdef Size tiles, start
     cdef int i, operand
@@ -127,7 +129,6 @@ cdef inline Tile locate(const Walk *walk, Size index) noexcept nogil:
             for operand in range(walk.count):
                 tile.data[operand] += start * axis.stride[operand]
         tile.size[axis.role] = min(axis.tile, axis.size - start)
-    return tile
 
 
 cdef inline void share_out(Walk *walk, Axis *axis, Size tasks, Size multiple) noexcept:

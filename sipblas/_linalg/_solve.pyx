@@ -59,7 +59,7 @@ def ridge(a, b, reg, errors, out, dtype, workers):
     cdef Operands o
     cdef Signature signature = RIDGE_MATRIX if b is None else RIDGE
     cdef Call call = signature.start(&o, (a, b, reg), out, dtype, workers)
-    cdef cnp.ndarray values = call.arrays[REG]
+    cdef cnp.ndarray values = <cnp.ndarray>call.arrays[REG]
     lowest = values.item() if values.ndim == 0 else np.fmin.reduce(unbroadcast(values), None,
                                                                    initial=0)
     if lowest < 0:
@@ -79,14 +79,14 @@ cdef object fill(Call call, Operands *o, errors):
         leave_out(o, i)
     o.count = STATUS
     if o.size[M] == 0:
-        call.arrays[OUT][...] = 0
+        call.results[0][...] = 0
     try:
         if o.operand[B].data:
             o.operand[B].core |= 1 << K
             fold_shared_matrices(o, &solver)
             run_solver(o, &solver, product(o.size, o.core_ndim, solver.folded_from))
         else:
-            invert(call.arrays[OUT], o, &solver)
+            invert(<cnp.ndarray>call.arrays[OUT], o, &solver)
     except BaseException:
         call.mark_written()
         raise

@@ -124,7 +124,8 @@ cdef void lay_out_batch(Operands *o, int index, char *data, Size step) noexcept:
 
 cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Systems s = job.systems
     s.out.data, s.a.data, s.b.data = tile.data[OUT], tile.data[A], tile.data[B]
     s.reg.data, s.status = tile.data[REG], tile.data[STATUS]

@@ -1,7 +1,7 @@
 """Products of matrices and vectors.
 
-`_multiply` binds each as a matrix product, and picks its loop: `_batched` for small matrices, `_dot`
-for long vectors, and `_blas` for large matrices and for double precision.
+`_multiply` binds each as a matrix product, and picks its loop: `_batched` for small matrices,
+`_dot` for long vectors, and `_blas` for large matrices and for double precision.
 """
 
 from typing import Any

@@ -34,7 +34,8 @@ cdef bint suits_dots(Size m, Size n, Size k) noexcept:
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const ProductJob *job = <const ProductJob *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Product p = job.product
     p.out.data, p.a.data, p.b.data, p.c.data = (
         tile.data[OUT], tile.data[A], tile.data[B], tile.data[C]

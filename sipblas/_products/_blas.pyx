@@ -120,7 +120,8 @@ cdef int multiply_piece(Operands *o, const Position *position, void *scalars) ex
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Size i, _matrix
     sipblas_enter_blas()
     for _matrix in range(tile.size[0]):

@@ -1,9 +1,7 @@
 """The loop of long dot products, which threads can share."""
 
-cimport numpy as cnp
 from libc.string cimport memcpy
 
-from sipblas._call._arrays cimport allocate, dtype_of
 from sipblas._call._operands cimport batch_size
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
 from sipblas._call._walk cimport Axis, Tile, Walk, add_axis, count_tiles, cut, locate, start_walk
@@ -14,8 +12,6 @@ from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, Run, Size, Vie
                                            is_complex)
 from sipblas.kernels.products.table cimport Table
 
-cnp.import_array()
-
 cdef const Table *kernels = <const Table *>family_table("products")
 
 cdef enum:
@@ -23,8 +19,9 @@ cdef enum:
     RUN = 2048
     # One task. It depends on the length alone, so that the number of threads changes no bit.
     SEGMENT = 4 * RUN
-    # Bounds the memory for the sums of the segments.
-    LARGEST_PIECE = 1 << 26
+    # In one piece. The last segment of each vector may be short.
+    MOST_VECTORS = 512
+    MOST_SEGMENTS = 512
 
 cdef struct Job:
     Walk walk
@@ -35,7 +32,8 @@ cdef struct Job:
 
 cdef int sum_products(Operands *o) except -1:
     cdef Loop loop = loop_of(sum_piece, NULL)
-    loop.staging, loop.summed, loop.most_work = staging, K, LARGEST_PIECE
+    loop.staging, loop.summed = staging, K
+    loop.largest_batch, loop.most_work = MOST_VECTORS, MOST_SEGMENTS * SEGMENT
     return run(o, &loop)
 
 
@@ -47,11 +45,13 @@ cdef int staging(const Operands *o, int index, const void *options) noexcept:
 
 cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Tile tile = locate(&job.walk, index)
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
     cdef Size start = 0
     cdef Size[3] size = [1, 1, 0]
     cdef double complex total = 0
     cdef float[4] sums
+    cdef float[2][2 * RUN] room
     cdef Run[B + 1] runs
     cdef View view, staged = job.views[A]
     cdef int i
@@ -62,10 +62,10 @@ cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept no
             view = job.views[i]
             view.data = tile.data[i] + start * view.stride[2]
             if not is_complex(view.format) or view.stride[2] != element_bytes(view.format):
-                staged.data = scratch + (i - A) * 8 * RUN
+                staged.data = <char *>room[i - A]
                 common.copy(&staged, &view, size, False)
                 view = staged
-            runs[i] = Run(view.data, view.format, False)
+            runs[i] = Run(view.data, view.format, view.stride[2])
         kernels.dot(&runs[A], &runs[B], size[2], sums)
         total.real += sums[0] - job.sign * sums[1]
         total.imag += sums[2] + job.sign * sums[3]
@@ -84,15 +84,17 @@ cdef int sum_piece(Operands *o, const Position *position, void *options) except 
     cdef Axis *terms = add_axis(&job.walk, o, K)
     cut(terms, 0, SEGMENT, RUN)
     cdef Size tasks = count_tiles(&job.walk), segments = tasks // vectors
-    cdef cnp.ndarray sums = allocate(1, &tasks, dtype_of(COMPLEX128))
+    cdef double[2 * (MOST_VECTORS + MOST_SEGMENTS)] sums
     cdef double cycles = 0.5 * vectors * o.size[K]
-    job.sums = <double complex *>sums.data
-    run_tasks(sum_segment, &job, tasks, thread_count(o.workers, cycles), 2 * 8 * RUN, cycles)
+    job.sums = <double complex *>sums
+    run_tasks(sum_segment, &job, tasks, thread_count(o.workers, cycles), 0, cycles)
 
     cdef double complex total
     cdef char *out
+    cdef Tile tile
     for vector in range(vectors):
-        out, total = locate(&job.walk, vector * segments).data[OUT], 0
+        locate(&job.walk, vector * segments, &tile)
+        out, total = tile.data[OUT], 0
         if position.adds:
             memcpy(&total, out, sizeof(total))
         for i in range(vector * segments, (vector + 1) * segments):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sipblas import _core
 from sipblas._call._arguments import as_flag, as_scalar, as_transposition
 from sipblas._call._dtypes import COMPLEX32, COMPLEX64
+from sipblas._elementwise import _arithmetic
 from sipblas._products import _multiply
 from sipblas.acl import _launches
 from sipblas.acl._call import Call, Operator
@@ -14,9 +14,9 @@ _BLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
 _BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
 _LONGEST_SIDE = 32
 
-_MUL = Operator(_core.MUL, rf"{_BLAS_CHIPS}|Ascend950", _BOTH_TYPES, _launches.mul, 2)
+_MUL = Operator(_arithmetic.MUL, rf"{_BLAS_CHIPS}|Ascend950", _BOTH_TYPES, _launches.mul, 2)
 _COLWISE_MUL = Operator(
-    _core.COLWISE_MUL, _BLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul, 2
+    _arithmetic.COLWISE_MUL, _BLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul, 2
 )
 _GEMM = Operator(_multiply.GEMM, _BLAS_CHIPS, _BOTH_TYPES, _launches.gemm, 2)
 _GEMV = Operator(_multiply.GEMV, _BLAS_CHIPS, _BOTH_TYPES, _launches.gemv, 2)

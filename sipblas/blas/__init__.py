@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas as _scipy
 
-from sipblas import _core
 from sipblas._call import _dtypes, _tensors
 from sipblas._call._arguments import as_array, as_scalar, as_transposition
 from sipblas._call._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, DType
 from sipblas._call._signature import Signature
+from sipblas._elementwise import _arithmetic, cast
 from sipblas._products import _multiply, gemm_batched, gemv_batched
 from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements, zeros
 
@@ -167,7 +167,7 @@ def hcscal(a: complex, x: Any, n: int | None = None, offx: int = 0, incx: int = 
     updated = Updated("x", x, COMPLEX32, True)
     part = updated.elements(default_count(n, updated.array, offx, incx), offx, incx)
     if incx > 0:
-        _core.cast(part, factor, part, None, None)
+        cast(part, None, scale=factor, out=part)
     return updated.finish()
 
 
@@ -188,7 +188,7 @@ def hcaxpy(
     x, updated = elements("x", x, n, offx, incx), Updated("y", y, COMPLEX32, True)
     y = updated.elements(n, offy, incy)
     if factor:
-        _core.axpy(factor, x, y)
+        _arithmetic.axpy(factor, x, y)
     return updated.finish()
 
 

@@ -7,9 +7,9 @@ cimport numpy as cnp
 
 from sipblas._call._arguments cimport as_array, as_flag, as_index
 
-from sipblas import _core
 from sipblas._call import _checks, _dtypes, _tensors
 from sipblas._call._arguments import broadcast, unbroadcast
+from sipblas._elementwise import cast
 
 cnp.import_array()
 
@@ -18,7 +18,7 @@ def converted(str name, value, dtype):
     array = as_array(name, value)
     if array.descr is dtype or array.descr == dtype:
         return array
-    return np.broadcast_to(_core.cast(unbroadcast(array), 1, None, dtype, None), np.shape(array))
+    return np.broadcast_to(cast(unbroadcast(array), dtype), np.shape(array))
 
 
 def as_matrix(str name, value):
@@ -102,7 +102,7 @@ cdef class Updated:
             and (array.descr is dtype or _dtypes.native(array.descr) == dtype)
         )
         if not self.in_place:
-            self.array = _core.cast(array, 1, None, dtype, None)
+            self.array = cast(array, dtype)
         elif not cnp.PyArray_ISONESEGMENT(array):
             _checks.require_no_self_overlap(array)
 

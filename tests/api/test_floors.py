@@ -16,9 +16,9 @@ BELOW = {
     "_elementwise": "_machine _call _core",
     "_products": "_machine _call",
     "_linalg": "_machine _call _products",
-    "blas": "_machine _call _core _products",
+    "blas": "_machine _call _elementwise _products",
     "opm": "_machine _call _gemm",
-    "acl": "_machine _call _core _products",
+    "acl": "_machine _call _elementwise _products",
 }
 
 
@@ -28,7 +28,9 @@ def test_each_part_imports_only_what_is_below_it():
     for path in PACKAGE.rglob("*.p[yx]*"):
         part = path.relative_to(PACKAGE).parts[0].partition(".")[0]
         if path.suffix != ".pyc" and part not in ("kernels", "__init__", "__main__"):
-            found = re.findall(r"(?m)^ *(?:from|c?import) sipblas(?:\.| import )(\w+)", path.read_text())
+            found = re.findall(
+                r"(?m)^ *(?:from|c?import) sipblas(?:\.| import )(\w+)", path.read_text()
+            )
             imported.setdefault(part, set()).update(found)
     extra = {part: imported[part] - {part, "kernels", *BELOW[part].split()} for part in imported}
     assert extra == dict.fromkeys(BELOW, set())

@@ -25,7 +25,9 @@ CALLS = {
     "hcaxpy": lambda x, **k: blas.hcaxpy(x.ravel(), x.ravel().copy(), a=256),
     "hcgemm": lambda x, **k: blas.hcgemm(256, x[:, 0], x[0]),
     "projections": lambda x, **k: opm.projections(real(x).swapaxes(0, 1), None, STRONG, **k)[0],
-    "outer_product_mean": lambda x, **k: opm.outer_product_mean(real(x)[:, -99:], None, WEIGHTS, **k),
+    "outer_product_mean": lambda x, **k: opm.outer_product_mean(
+        real(x)[:, -99:], None, WEIGHTS, **k
+    ),
 }
 
 

@@ -55,11 +55,11 @@ struct View {
     int format;
 };
 
-// Adjacent numbers, or one number that stands for all of them.
+// Numbers `step` bytes apart. Unless a kernel says otherwise they are adjacent, or the step is 0.
 struct Run {
     char *data;
     int format;
-    bool repeats;
+    Size step;
 };
 
 // Rows of real numbers, each contiguous.

@@ -23,7 +23,7 @@ cdef extern from "kernels/common/types.h" namespace "sipblas" nogil:
     struct Run:
         char *data
         int format
-        bint repeats
+        Size step
 
     struct Rows:
         char *data

@@ -23,7 +23,7 @@ void abs2_to_floats(const char *x, char *out, Size n) {
 void abs2(const Run *x, const Run *out, Size n) {
     with_part(x->format, [&](auto part) {
         using X = Complex<decltype(part)>;
-        if (out->format == FLOAT32 && !x->repeats) return abs2_to_floats<X>(x->data, out->data, n);
+        if (out->format == FLOAT32 && x->step) return abs2_to_floats<X>(x->data, out->data, n);
         Vec room[TURN_VECTORS];
         const auto numbers = repeating_reader<X>(*x, n, room);
         for_each_vector<PAIRS>(n, [&](Size i, Size count) {

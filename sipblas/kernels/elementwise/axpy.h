@@ -29,7 +29,7 @@ void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n
 }
 
 void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream) {
-    if (!y && !x->repeats && alpha.im == 0) return convert_run(alpha.re, *x, *out, n, stream);
+    if (!y && x->step && alpha.im == 0) return convert_run(alpha.re, *x, *out, n, stream);
     if (is_complex(x->format))
         return with_part(x->format, [&](auto x_part) {
             with_part(out->format, [&](auto out_part) {
@@ -40,12 +40,12 @@ void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool
     // The formats that are only read are widened first, which is exact.
     constexpr Size CHUNK = 256;
     alignas(64) char buffer[CHUNK * Complex64::BYTES];
-    const Run wide = {buffer, COMPLEX64, x->repeats};
+    const Run wide = {buffer, COMPLEX64, x->step ? Complex64::BYTES : 0};
     Run from = *x, to = *out;
     for (; n > 0; n -= CHUNK, to.data += CHUNK * element_bytes(to.format)) {
-        convert_run(1, from, wide, from.repeats ? 1 : min(n, CHUNK), false);
+        convert_run(1, from, wide, from.step ? min(n, CHUNK) : 1, false);
         axpy(alpha, &wide, nullptr, &to, min(n, CHUNK), false);
-        if (!from.repeats) from.data += CHUNK * element_bytes(from.format);
+        from.data += CHUNK * from.step;
     }
 }
 

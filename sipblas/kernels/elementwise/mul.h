@@ -25,14 +25,28 @@ void mul_by_number(const Run &x_run, Vec y, char *out, Size n, bool conj, bool s
     });
 }
 
+template <class Type>
+void mul_gathering(Gatherer<Type> x, Gatherer<Type> y, char *out, Size n, bool conj, bool stream) {
+    fill_run<Type>(out, n, stream, [=](auto... at) __attribute__((always_inline)) {
+        return complex_mul(x.at(at...), y.at(at...), conj);
+    });
+}
+
+INLINE bool has_gaps(const Run *run) { return run->step && run->step != element_bytes(run->format); }
+
 void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream) {
+    if (has_gaps(x) || has_gaps(y))
+        return with_part(out->format, [&](auto part) {
+            mul_gathering<Complex<decltype(part)>>({x->data, x->step}, {y->data, y->step},
+                                                   out->data, n, conj, stream);
+        });
     with_part(x->format, [&](auto x_part) {
         with_part(y->format, [&](auto y_part) {
             with_part(out->format, [&](auto out_part) {
                 using X = Complex<decltype(x_part)>;
                 using Y = Complex<decltype(y_part)>;
                 using Out = Complex<decltype(out_part)>;
-                if (!y->repeats || x->repeats)
+                if (y->step || !x->step)
                     return mul_as<X, Y, Out>(*x, *y, out->data, n, conj, stream);
                 const Vec factor = first_pair(Y::load(y->data, 1));
                 mul_by_number<X, Out>(*x, factor, out->data, n, conj, stream);
@@ -61,7 +75,7 @@ void mul_rows_as(Run x, Run y, char *out, Size rows, bool conj) {
         });
         x.data += N * BYTES, out += N * BYTES;
     }
-    for (y.repeats = true; rows; rows--, y.data += Type::BYTES) {
+    for (y.step = 0; rows; rows--, y.data += Type::BYTES) {
         mul_as<Type, Type, Type>(x, y, out, N, conj, false);
         x.data += N * Type::BYTES, out += N * Type::BYTES;
     }

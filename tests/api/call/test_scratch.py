@@ -47,7 +47,10 @@ CASES = {
     ),
     "one matrix of integers for many vectors": lambda: (
         sipblas.solve_batched,
-        {"a": np.broadcast_to(np.eye(50, dtype=int), (40000, 50, 50)), "b": np.ones((40000, 50, 1))},
+        {
+            "a": np.broadcast_to(np.eye(50, dtype=int), (40000, 50, 50)),
+            "b": np.ones((40000, 50, 1)),
+        },
         1,
     ),
 }

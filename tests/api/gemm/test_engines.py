@@ -46,7 +46,9 @@ def test_a_plain_product(rng, tile):
 
 @pytest.mark.parametrize("dtype", [np.float32, bfloat16])
 @pytest.mark.parametrize("folded", [False, True])
-@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (8, 45, 32, 128), (37, 17, 5, 33), (300, 5, 33, 2)])
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1, 1), (8, 45, 32, 128), (37, 17, 5, 33), (300, 5, 33, 2)]
+)
 def test_the_layer(rng, monkeypatch, dtype, folded, sizes):
     monkeypatch.setattr(Contraction, "_folding_is_cheaper", lambda _: folded)
     n_seq, n_res, c_i, c_z = sizes

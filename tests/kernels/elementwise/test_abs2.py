@@ -32,7 +32,9 @@ def test_every_length_between_guard_pages(rng, dtype, side):
         assert_squared(abs2(guarded(x, side), out=out), x)
 
 
-@given(generators, array_shapes(min_dims=0, max_side=70, max_dims=2), operand_types, layouts, layouts)
+@given(
+    generators, array_shapes(min_dims=0, max_side=70, max_dims=2), operand_types, layouts, layouts
+)
 def test_any_type_and_layout(rng, shape, dtype, layout, out_layout):
     x = random(rng, shape, dtype)
     clean = abs2(x)

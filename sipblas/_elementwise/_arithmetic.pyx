@@ -1,19 +1,23 @@
-"""The public element-wise operators."""
+"""The public element-wise operators.
 
-from typing import Any
+They are compiled because a function in Python would add half to the time of a small call.
+"""
 
-from sipblas import _core
+from sipblas._call._arguments cimport as_flag
+from sipblas._call._operands cimport Operands
+from sipblas._call._signature cimport Call, Signature
+from sipblas._core cimport MULTIPLY, SCALE_AND_ADD, SQUARE, Operation, Y, apply
+
+MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
+COLWISE_MUL = Signature(
+    "colwise_mul", "in_place mat(m, n), vec(m) -> (m, n)", narrows=True,
+    m="vec must have one element for each of the {m} rows of mat, got shape {vec}",
+)
+cdef Signature ABS2 = Signature("abs2", "x() -> real ()")
+cdef Signature AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
 
 
-def mul(
-    x: Any,
-    y: Any,
-    *,
-    conj: bool = False,
-    out: Any = None,
-    dtype: Any = None,
-    workers: int | None = None,
-) -> Any:
+def mul(x, y, *, conj=False, out=None, dtype=None, workers=None):
     """Multiply complex arrays element by element.
 
     Parameters
@@ -40,12 +44,14 @@ def mul(
     >>> sipblas.mul(x, x).astype(np.complex64)
     array([57600.+52000.j], dtype=complex64)
     """
-    return _core.mul(x, y, conj, out, dtype, workers)
+    cdef Operands o
+    cdef Call call = (<Signature>MUL).start(&o, (x, y), out, dtype, workers)
+    o.operand[Y].conj = as_flag("conj", conj)
+    apply(&o, Operation(MULTIPLY, 1))
+    return call.finish()
 
 
-def colwise_mul(
-    mat: Any, vec: Any, *, out: Any = None, dtype: Any = None, workers: int | None = None
-) -> Any:
+def colwise_mul(mat, vec, *, out=None, dtype=None, workers=None):
     """Multiply every column of a matrix by a vector, element by element.
 
     Parameters
@@ -68,10 +74,13 @@ def colwise_mul(
     array([[2.+0.j, 2.+0.j],
            [0.+1.j, 0.+1.j]], dtype=complex64)
     """
-    return _core.colwise_mul(mat, vec, out, dtype, workers)
+    cdef Operands o
+    cdef Call call = (<Signature>COLWISE_MUL).start(&o, (mat, vec), out, dtype, workers)
+    apply(&o, Operation(MULTIPLY, 1))
+    return call.finish()
 
 
-def abs2(x: Any, *, out: Any = None, dtype: Any = None, workers: int | None = None) -> Any:
+def abs2(x, *, out=None, dtype=None, workers=None):
     """Compute the squared magnitude of each element.
 
     Parameters
@@ -93,4 +102,15 @@ def abs2(x: Any, *, out: Any = None, dtype: Any = None, workers: int | None = No
     >>> sipblas.abs2(np.array([300 + 400j], sipblas.complex32))
     array([250000.], dtype=float32)
     """
-    return _core.abs2(x, out, dtype, workers)
+    cdef Operands o
+    cdef Call call = ABS2.start(&o, (x,), out, dtype, workers)
+    apply(&o, Operation(SQUARE, 1))
+    return call.finish()
+
+
+def axpy(double complex alpha, x, y):
+    """y += alpha * x"""
+    cdef Operands o
+    cdef Call call = AXPY.start(&o, (x, y), y, None, None)
+    apply(&o, Operation(SCALE_AND_ADD, alpha))
+    return call.finish()

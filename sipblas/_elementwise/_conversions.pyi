@@ -1,0 +1,13 @@
+from typing import Any
+
+def cast(
+    x: Any, dtype: Any, *, scale: complex = 1, out: Any = None, workers: int | None = None
+) -> Any: ...
+def from_iq(
+    samples: Any,
+    dtype: Any = ...,
+    *,
+    scale: complex | None = None,
+    out: Any = None,
+    workers: int | None = None,
+) -> Any: ...
