@@ -58,16 +58,16 @@ cdef int convert(Operands *pair) except -1:
     ):
         return copy(pair)
     if to.format == COMPLEX128 and is_readable(source.format):
-        single = allocate(1, &count, dtype_of(COMPLEX64))
-        redirect(pair, TO, single)
+        # By way of its own second half, which is read before it is overwritten.
+        redirect(pair, TO, dense + 8 * count)
         copy(pair)
-        common.widen(<float *>single.data, <double *>dense, 2 * count)
+        common.widen(<float *>to.data, <double *>dense, 2 * count)
     elif source.format == COMPLEX128 and is_complex(to.format) and is_dense(pair):
         single = allocate(1, &count, dtype_of(COMPLEX64))
         narrowing = Narrowing(<double *>source.data, <float *>single.data, 2 * count,
                               to.format != COMPLEX64)
         run_tasks(narrow, &narrowing, 1, 1, 0, count)
-        redirect(pair, FROM, single)
+        redirect(pair, FROM, single.data)
         copy(pair)
     else:
         with noting_overflow():
@@ -95,11 +95,11 @@ cdef bint is_dense(const Operands *pair) noexcept:
     return step == count * source.itemsize
 
 
-cdef void redirect(Operands *pair, int role, cnp.ndarray single) noexcept:
+cdef void redirect(Operands *pair, int role, char *single) noexcept:
     """Put a complex64 array in the place of a dense complex128 operand."""
     cdef Operand *operand = &pair.operand[role]
     cdef int axis
-    operand.data, operand.format, operand.itemsize = single.data, COMPLEX64, 8
+    operand.data, operand.format, operand.itemsize = single, COMPLEX64, 8
     for axis in range(pair.ndim):
         operand.stride[axis] //= 2
 

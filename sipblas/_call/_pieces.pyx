@@ -250,7 +250,7 @@ cdef Operands *pair_of(Operands *pair, const Plan *plan, const Operands *piece, 
     pair.workers = o.workers
     assign(&pair.operand[role], &o.operand[index], o.ndim)
     assign(&pair.operand[1 - role], &piece.operand[index], o.ndim)
-    pair.operand[role].data = place
+    pair.operand[role].data, pair.operand[FROM].conj = place, o.operand[index].conj
     for axis in range(o.ndim):
         pair.size[axis] = piece.size[axis] if varies(plan, index, axis) else 1
     return pair

@@ -1,18 +1,15 @@
 """The loops over batches of linear systems: in single precision, and again in double."""
 
-cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.limits cimport INT_MAX
 from libc.string cimport memchr, memset
-from libcpp cimport bool as cpp_bool
 
 from sipblas._call._arrays cimport dtype_of, empty, view_at
 from sipblas._call._operands cimport (MAX_AXES, Operand, assign_all, batch_size, leave_out,
                                       matrix_view)
 from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
-from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
+from sipblas._machine._threads cimport carry_on, run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas._products._blas cimport LARGEST_BLAS_CALL, subtract_product
 from sipblas._products._multiply cimport fill_gemm
@@ -44,7 +41,7 @@ cdef enum:
     # Of the Gram matrices and right-hand sides that a thread holds at once: enough for the lanes.
     GRAM_ELEMENTS = 1 << 17
     # From this many multiply-adds in one factorisation, BLAS beats a thread for each matrix.
-    BLAS_WORK = 1 << 18
+    BLAS_WORK = 1 << 22
 
 cdef struct Job:
     Walk walk
@@ -132,7 +129,7 @@ cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nog
     s.count, s.k = tile.size[BATCH], tile.size[COLS]
     if s.method == REGULARIZE:
         kernels.regularize(&s)
-    elif not (s.context and (<Interruption>s.context).raised):
+    else:
         kernels.solve(&s, scratch)
 
 
@@ -169,40 +166,19 @@ cdef int run_method(const Operands *o, int method, Size count, Size gram_depth) 
         cycles = count * (8 * size * (s.k + side) / common.lanes + 30 * moved)
     else:
         cycles = count * (2 * size * (s.k + side) / common.lanes + moved)
-    cdef Interruption interruption = None
     s.subtract = NULL
-    s.context = NULL
+    s.carry_on = carry_on
     if blocked and size * side >= BLAS_WORK and depth + side < INT_MAX:
-        interruption = Interruption()
-        s.subtract, s.context = subtract_by_blas, <void *>interruption
+        s.subtract = subtract_by_blas
     cdef int threads = 1 if s.subtract else thread_count(o.workers, cycles)
     share_out(&job.walk, batch, tasks_wanted(threads, cycles),
               common.lanes if method in (LANES_SQUARE, LANES_RIDGE) else 1)
     s.k = cols.tile
-    run_tasks(solve_tile, &job, count_tiles(&job.walk), threads,
-              0 if method == REGULARIZE else kernels.solve_scratch(s), cycles)
-    if interruption is not None and interruption.raised:
-        raise interruption.error
-    return 0
+    return run_tasks(solve_tile, &job, count_tiles(&job.walk), threads,
+                     0 if method == REGULARIZE else kernels.solve_scratch(s), cycles)
 
 
-@cython.final
-cdef class Interruption:
-    """Carries what a signal handler raises out of a large factorisation."""
-
-    cdef double work
-    cdef bint raised
-    cdef object error
-
-    cdef void check(self) noexcept with gil:
-        self.work = 0
-        try:
-            PyErr_CheckSignals()
-        except BaseException as error:
-            self.raised, self.error = True, error
-
-
-cdef cpp_bool subtract_by_blas(const Subtraction *whole, void *context) noexcept nogil:
+cdef void subtract_by_blas(const Subtraction *whole) noexcept nogil:
     """Halves the longest side, until one call is short enough for Ctrl-C."""
     cdef Subtraction p = whole[0]
     cdef Size item = 16 if p.in_double else 8, most = LARGEST_BLAS_CALL >> p.in_double
@@ -210,15 +186,13 @@ cdef cpp_bool subtract_by_blas(const Subtraction *whole, void *context) noexcept
     cdef double work = <double>max(p.m, 32) * max(p.n, 32) * max(p.k, 32)
     if work <= most:
         subtract_product(p.in_double, p.m, p.n, p.k, p.a, p.lda, p.b, p.ldb, p.c, p.ldc)
-        (<Interruption>context).work = (<Interruption>context).work + work
-        if (<Interruption>context).work > most // 4:
-            (<Interruption>context).check()
-        return not (<Interruption>context).raised
+        return
     cdef Size longest = max(p.m, p.n, p.k), half = longest // 2
     cdef Size *side = &p.k if longest == p.k else &p.m if longest == p.m else &p.n
     side[0] = half
-    if not subtract_by_blas(&p, context):
-        return False
+    subtract_by_blas(&p)
+    if not carry_on():
+        return
     side[0] = longest - half
     if side != &p.n:
         p.a = <const char *>p.a + half * item * (p.lda if side == &p.k else 1)
@@ -226,7 +200,7 @@ cdef cpp_bool subtract_by_blas(const Subtraction *whole, void *context) noexcept
         p.b = <const char *>p.b + half * item * (p.ldb if side == &p.n else 1)
     if side != &p.k:
         p.c = <char *>p.c + half * item * (p.ldc if side == &p.n else 1)
-    return subtract_by_blas(&p, context)
+    subtract_by_blas(&p)
 
 
 cdef int solve_unfused(const Operands *o, int method) except -1:

@@ -1,3 +1,5 @@
+from libcpp cimport bool as cpp_bool
+
 from sipblas.kernels.common.types cimport Size
 
 ctypedef void (*Task)(const void *job, Size index, char *scratch) noexcept nogil
@@ -8,3 +10,4 @@ cdef int thread_count(int workers, double cycles) except -1
 cdef Size tasks_wanted(int threads, double cycles) noexcept
 cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
                    double cycles, bint uneven=*) except -1
+cdef cpp_bool carry_on() noexcept nogil

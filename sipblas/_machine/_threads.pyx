@@ -4,7 +4,8 @@ import os
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from cpython.number cimport PyNumber_Index
+from cpython.number cimport PyIndex_Check
+from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libcpp.atomic cimport atomic, memory_order_relaxed
@@ -29,11 +30,21 @@ cdef extern from "_machine/_openmp.h" nogil:
 cdef extern from "<fenv.h>" nogil:
     """
     static thread_local Py_ssize_t sipblas_overflows;
+    static thread_local void *sipblas_team;
     """
     Size sipblas_overflows
+    void *sipblas_team  # the one whose task this thread is running
     const int FE_OVERFLOW
     int fetestexcept(int flags)
     int feclearexcept(int flags)
+
+cdef extern from "Python.h":
+    Size clipped_index "PyNumber_AsSsize_t"(object value, PyObject *) except? -1
+    # Declared so, it leaves a handler's exception pending.
+    int run_signal_handlers "PyErr_CheckSignals"() noexcept
+
+cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_ident()
 
 cdef enum:
     # Less work than this does not pay for handing it to another thread.
@@ -64,6 +75,9 @@ cdef struct Team:
     Size threads
     bint uneven
     double pause_at
+    unsigned long caller
+    double handle_signals_at
+    atomic[int] interrupted
 
 HAS_OPENMP = SIPBLAS_HAS_OPENMP
 cdef int quota = cpu_quota() or MAX_THREADS
@@ -94,15 +108,14 @@ cpdef int resolve_workers(object workers) except -1:
     """Check a `workers` argument, and return it as a positive count, or 0 for the default."""
     if workers is None:
         return 0
-    try:
-        count = PyNumber_Index(workers)
-    except TypeError:
-        raise TypeError(f"workers must be an integer or None, got {workers!r}") from None
+    if not PyIndex_Check(workers):
+        raise TypeError(f"workers must be an integer or None, got {workers!r}")
+    cdef Size count = clipped_index(workers, NULL)
     if count > 0:
         return min(count, MAX_THREADS)
     if count == 0 or count < -(os.cpu_count() or 1):
         raise ValueError(
-            f"workers must be positive, or from -1 down to -{os.cpu_count()}, got {count}"
+            f"workers must be positive, or from -1 down to -{os.cpu_count()}, got {workers}"
         )
     return max(usable_cpus() + 1 + count, 1)
 
@@ -143,11 +156,27 @@ cdef inline bint take_overflow_flag() noexcept nogil:
     return True
 
 
-cdef void run_share(const Team *team, Size own, char *scratch) noexcept nogil:
+cdef cpp_bool carry_on() noexcept nogil:
+    """A task that can be long asks this often, and gives up once Ctrl-C makes it false."""
+    cdef Team *team = <Team *>sipblas_team
+    if not team:
+        return True
+    if (team.caller == PyThread_get_thread_ident() and not team.interrupted.load()
+            and now(CLOCK_MONOTONIC_COARSE) > team.handle_signals_at):
+        with gil:
+            team.interrupted.store(run_signal_handlers())
+        team.handle_signals_at = now() + SECONDS_BETWEEN_SIGNALS
+    return not team.interrupted.load()
+
+
+cdef void run_share(Team *team, Size own, char *scratch) noexcept nogil:
     """Run a thread's own tasks, then those that its neighbours have not begun, until the pause."""
+    global sipblas_team
+    cdef void *outer = sipblas_team  # a signal handler may itself call an operator
     cdef double start = now()
     cdef Share *share
     cdef Size index, neighbour, done = 0
+    sipblas_team = team
     take_overflow_flag()
     for neighbour in range(min(team.threads, 1 + NEIGHBOURS)):
         share = &team.shares[0 if team.uneven else (own + neighbour) % team.threads]
@@ -157,6 +186,7 @@ cdef void run_share(const Team *team, Size own, char *scratch) noexcept nogil:
                 break
             team.task(team.job, index, scratch)
             done += 1
+    sipblas_team = outer
     team.shares[own].overflowed = take_overflow_flag()
     team.shares[own].seconds_each = (now() - start) / done if done else INFINITY
 
@@ -173,13 +203,15 @@ cdef int run_team(Team *team, Size count, char *scratch, Size pitch) except -1:
     while unfinished:
         with nogil:
             start = now()
-            team.pause_at = start + SECONDS_BETWEEN_SIGNALS
+            team.pause_at = team.handle_signals_at = start + SECONDS_BETWEEN_SIGNALS
             if team.threads == 1:
                 run_share(team, 0, scratch)
             else:
                 for index in prange(team.threads, num_threads=team.threads, schedule="static"):
                     run_share(team, index, scratch + index * pitch)
             end = now()
+        if team.interrupted.load():
+            return -1
         unfinished = False
         for index in range(team.threads):
             sipblas_overflows += shares[index].overflowed
@@ -223,8 +255,10 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
             if take_overflow_flag():
                 sipblas_overflows += 1
         else:
-            team = Team(task, job, <Share *>(scratch + pitch * threads),
-                        sipblas_startable_threads(threads), uneven, 0)
+            team.task, team.job, team.shares = task, job, <Share *>(scratch + pitch * threads)
+            team.threads, team.uneven = sipblas_startable_threads(threads), uneven
+            team.caller = PyThread_get_thread_ident()
+            team.interrupted.store(0)
             run_team(&team, count, scratch, pitch)
     finally:
         PyMem_RawFree(memory)

@@ -6,6 +6,7 @@ would skip the NaN that 0 multiplies, and make NaN of an infinity that a real fa
 
 cimport cython
 from libc.limits cimport INT_MAX
+from libc.math cimport INFINITY
 from libc.string cimport memset
 from scipy.linalg.cython_blas cimport cgemm, cgemv, zgemm, zgemv
 
@@ -24,6 +25,10 @@ cdef extern from "_products/_forks.h" nogil:
     void sipblas_guard_blas()
 
 sipblas_guard_blas()
+
+cdef enum:
+    # What copying an operand costs however small it is, in elements.
+    COST_OF_STAGING = 200
 
 # How BLAS reads a matrix. The leading dimension is 0 if it cannot.
 cdef struct Layout:
@@ -49,16 +54,33 @@ cdef struct Job:
 
 
 cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1:
-    cdef double as_given = cost_of_layout(o)
-    transpose(o)
-    if as_given <= cost_of_layout(o):
-        transpose(o)
     cdef Scalars scalars = Scalars(alpha, beta)
+    cdef double cost, least = INFINITY
+    cdef int form, best = 0
+    # Four steps lead through the four forms, and back to the first.
+    for form in range(4):
+        cost = cost_of_layout(o)
+        if cost < least:
+            best, least = form, cost
+        next_form(o, &scalars, form)
+    for form in range(best):
+        next_form(o, &scalars, form)
     cdef Loop loop = loop_of(multiply_piece, NULL if alpha == 1 and beta == 0 else &scalars)
     loop.staging, loop.summed = staging, K
     # A thin product waits for memory.
     loop.most_work = (LARGEST_BLAS_CALL >> o.wide) // 32 * min(o.size[M], o.size[N], o.size[K], 32)
     return run(o, &loop)
+
+
+cdef void next_form(Operands *o, Scalars *scalars, int form) noexcept:
+    """Ask for the transpose or for the conjugate: BLAS conjugates only what it transposes."""
+    cdef int i
+    if form % 2 == 0:
+        transpose(o)
+        return
+    scalars.alpha, scalars.beta = scalars.alpha.conjugate(), scalars.beta.conjugate()
+    for i in range(o.count):
+        o.operand[i].conj = not o.operand[i].conj
 
 
 cdef int leading_dimension(const Operands *o, int index, int outer, int inner) noexcept:
@@ -74,7 +96,8 @@ cdef Layout layout_of(const Operands *o, int index) noexcept:
     cdef int rows = K if index == B else M, cols = K if index == A else N
     cdef bint conj = o.operand[index].conj
     cdef int ld = 0 if conj else leading_dimension(o, index, rows, cols)
-    if ld or index == OUT:
+    # GEMV cannot conjugate its vector.
+    if ld or index == OUT or (conj and index == A and o.size[M] == 1):
         return Layout(b"N", ld)
     return Layout(b"C" if conj else b"T", leading_dimension(o, index, cols, rows))
 
@@ -90,16 +113,16 @@ cdef int staging(const Operands *o, int index, const void *scalars) noexcept:
     # The sums are kept apart from c, which may be out.
     if index == OUT and scalars and (<const Scalars *>scalars).beta != 0:
         return wanted
-    return IN_PLACE if index == C or layout_of(o, index).ld else wanted
+    return IN_PLACE if (not operand.conj if index == C else layout_of(o, index).ld) else wanted
 
 
 cdef double cost_of_layout(const Operands *o) noexcept:
-    """The elements that must be copied, or a little if GEMM must stand in for GEMV."""
-    cdef double cost = 0.5 * (o.size[M] > 1 or o.operand[A].conj)
+    """The elements that must be copied, here or by a GEMM that stands in for GEMV."""
+    cdef double cost = <double>o.size[K] * o.size[M] if o.size[N] == 1 < o.size[M] else 0
     cdef int index
     for index in range(C):
         if not layout_of(o, index).ld:
-            cost += <double>o.size[K if index == B else M] * o.size[K if index == A else N]
+            cost += COST_OF_STAGING + <double>o.size[K if index == B else M] * o.size[K if index == A else N]
     return cost
 
 
@@ -138,7 +161,7 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
 cdef void call_blas(Product p, const void *a, const void *b, void *c) noexcept nogil:
     cdef float complex sign = p.sign, keep = p.keep
     cdef double complex wide_sign = p.sign, wide_keep = p.keep
-    if p.n > 1 or p.b.op == b"C":
+    if p.n > 1:
         if p.wide:
             zgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &wide_sign, <double complex *>a, &p.a.ld,
                   <double complex *>b, &p.b.ld, &wide_keep, <double complex *>c, &p.ldc)

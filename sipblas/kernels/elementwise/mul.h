@@ -32,7 +32,9 @@ void mul_gathering(Gatherer<Type> x, Gatherer<Type> y, char *out, Size n, bool c
     });
 }
 
-INLINE bool has_gaps(const Run *run) { return run->step && run->step != element_bytes(run->format); }
+INLINE bool has_gaps(const Run *run) {
+    return run->step && run->step != element_bytes(run->format);
+}
 
 void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream) {
     if (has_gaps(x) || has_gaps(y))

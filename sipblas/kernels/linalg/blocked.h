@@ -37,14 +37,15 @@ class BlockedSolver {
           column_exponents(take<int>(scratch, side)),
           b_exponents(take<int>(scratch, strip_width(s))),
           places(take<Size>(scratch, ridge ? height : 0)),
-          staging(take<Number<double>>(scratch, max(STAGED, depth))),
+          staging(take<Number<double>>(scratch, STAGED)),
           lu{matrix, take<Size>(scratch, side), take<T>(scratch, height), ridge, multiplier},
           gram_lu{gram, take<Size>(scratch, side), lu.work, false, multiplier} {}
 
     // Writes the result only if it is SOLVED.
     Status solve(Size index) {
         Status status = load_matrix(index);
-        if (status == SOLVED) status = ridge ? factor_ridge(index) : factor_square();
+        if (status == SOLVED && !multiplier.stopped)
+            status = ridge ? factor_ridge(index) : factor_square();
         if (status != SOLVED) return IS_SINGLE ? DOUBTFUL : status;
         for (Size first = 0; first < s.k && !multiplier.stopped; first += strip_width(s)) {
             const Size cols = min(s.k - first, strip_width(s));
@@ -91,37 +92,45 @@ class BlockedSolver {
         return {take<Number<T>>(scratch, ld * cols), rows, cols, ld};
     }
 
-    // Calls body(block, j) for blocks of whole columns that fit the staging, from column j on.
+    // Calls body(block, i, j) for transposed blocks that fit the staging, and start at (i, j).
+    // Their shape suits either order of the matrix in memory.
     template <class Body>
     INLINE void for_each_block(View view, Size index, Size rows, Size first, Size cols, Body body) {
-        view.data += index * view.stride[0] + first * view.stride[2];
-        const Size step = rows * cols <= STAGED ? cols : max(STAGED / rows, 1);
-        for (Size j = 0; j < cols; j += step, view.data += step * view.stride[2])
-            body(Matrices{view, 1, rows, min(cols - j, step)}.transposed(), j);
+        const Size height = min(rows, STAGED / min(cols, 32)), width = STAGED / height;
+        char *const start = view.data + index * view.stride[0] + first * view.stride[2];
+        for (Size j = 0; j < cols; j += width)
+            for (Size i = 0; i < rows && multiplier.allows(STAGED); i += height) {
+                view.data = start + i * view.stride[1] + j * view.stride[2];
+                const Matrices block = {view, 1, min(rows - i, height), min(cols - j, width)};
+                body(block.transposed(), i, j);
+            }
     }
 
     // Columns from `first` on, as they are or conjugated.
     void load(Dense<T> to, View from, Size index, Size first, bool conj = false) {
-        for_each_block(from, index, to.rows, first, to.cols, [&](Matrices block, Size start) {
-            const bool is_double = from.format == COMPLEX128;
-            if (!is_double) block = stage(block, reinterpret_cast<char *>(staging));
-            for (Size j = 0; j < block.rows; j++)
-                for (Size i = 0; i < block.cols; i++) {
-                    const char *at = block.data + j * block.stride[1] + i * block.stride[2];
-                    const T re = is_double ? read<double>(at) : read<float>(at);
-                    const T im = is_double ? read<double>(at + 8) : read<float>(at + 4);
-                    to(i, start + j) = {re, conj ? -im : im};
+        const T sign = conj ? -1 : 1;
+        auto read_block = [=](auto part, Matrices block, Dense<T> to) {
+            for (Size j = 0; j < block.rows; j++) {
+                const char *at = block.data + j * block.stride[1];
+                for (Size i = 0; i < block.cols; i++, at += block.stride[2]) {
+                    const auto z = read<Number<decltype(part)>>(at);
+                    to(i, j) = {T(z.re), T(z.im) * sign};
                 }
+            }
+        };
+        for_each_block(from, index, to.rows, first, to.cols, [&](Matrices block, Size i, Size j) {
+            if (from.format == COMPLEX128) return read_block(0.0, block, to.block(i, j, 0, 0));
+            read_block(0.0f, stage(block, reinterpret_cast<char *>(staging)), to.block(i, j, 0, 0));
         });
     }
 
     template <class Element>
     INLINE void store(Size index, Size first, Size cols, Element element) {
-        for_each_block(s.out, index, s.n, first, cols, [&](Matrices block, Size start) {
+        for_each_block(s.out, index, s.n, first, cols, [&](Matrices block, Size top, Size start) {
             const bool is_double = block.format == COMPLEX128;
             for (Size j = 0; j < block.rows; j++)
                 for (Size i = 0; i < block.cols; i++) {
-                    const auto z = element(i, start + j);
+                    const auto z = element(top + i, start + j);
                     void *at = block.data + j * block.stride[1] + i * block.stride[2];
                     write(is_double ? at : staging + j * block.cols + i,
                           Number<double>{double(z.re), double(z.im)});
@@ -135,10 +144,9 @@ class BlockedSolver {
 
     // Divides each row by 2**shifts[i], if there are any, and each column by what brings it to
     // about 1 or by 2**least, if that is more. Returns the exponent of the smallest column after.
-    static int scale_columns(Dense<T> a, const int *shifts, int *exponents,
-                             int least = ZERO_EXPONENT) {
+    int scale_columns(Dense<T> a, const int *shifts, int *exponents, int least = ZERO_EXPONENT) {
         int smallest = 0;
-        for (Size j = 0; j < a.cols; j++) {
+        for (Size j = 0; j < a.cols && multiplier.allows(a.rows); j++) {
             int own = 2 * ZERO_EXPONENT;
             for (Size i = 0; i < a.rows; i++)
                 own = max(own, exponent_of(a(i, j)) - (shifts ? shifts[i] : 0));
@@ -158,7 +166,7 @@ class BlockedSolver {
         const View transposed = Matrices{s.a, 0, 0, 0}.transposed();
         load(a, wide ? transposed : s.a, index, 0, wide);
         for (Size i = 0; i < depth; i++) row_exponents[i] = ZERO_EXPONENT;
-        for (Size j = 0; j < side; j++)
+        for (Size j = 0; j < side && multiplier.allows(depth); j++)
             for (Size i = 0; i < depth; i++)
                 row_exponents[i] = max(row_exponents[i], exponent_of(a(i, j)));
         for (Size i = 0; i < depth; i++)
@@ -175,6 +183,7 @@ class BlockedSolver {
         if (!__builtin_isfinite(reg)) return SINGULAR;
         const Number<Wide> root = {Lu<Wide>::root(reg), 0};
         int smallest = scale_columns(a, nullptr, column_exponents, exponent_of(root));
+        if (multiplier.stopped || (reg == 0 && has_zero_column(a))) return SINGULAR;
         int most = ZERO_EXPONENT;
         matrix.from_row(depth, side).clear();
         for (Size j = 0; j < side; j++) {
@@ -191,6 +200,13 @@ class BlockedSolver {
         }
         return smallest > -SPREAD ? SOLVED : DOUBTFUL;
     }
+    static bool has_zero_column(Dense<T> a) {
+        for (Size j = 0, i; j < a.cols; j++) {
+            for (i = 0; i < a.rows && a(i, j).size() == 0;) i++;
+            if (i == a.rows) return true;
+        }
+        return false;
+    }
     // In exponents. Its square leaves room for the digits.
     static constexpr int SPREAD = MAX_EXPONENT<T> * 3 / 8;
 
@@ -201,26 +217,37 @@ class BlockedSolver {
         return is_singular(rcond, side) ? SINGULAR : SOLVED;
     }
 
-    bool factor_gram() {
+    // Of the first `rows` rows; those below are diagonal. One triangle mirrors the other.
+    bool factor_gram(Size rows) {
+        const Size width = round_up(side / 8 + 1, 2 * LEAF);
+        set_adjoint(adjoint, matrix.from_row(0, rows), T(-1), multiplier);
         gram.clear();
-        multiplier.subtract(gram, adjoint, matrix);
+        for (Size j = 0; j < side; j += width) {
+            const Size cols = min(side - j, width), below = side - j - cols;
+            multiplier.subtract(gram.block(j, j, side - j, cols),
+                                adjoint.block(j, 0, side - j, rows),
+                                matrix.block(0, j, rows, cols));
+            set_adjoint(gram.block(j, j + cols, cols, below), gram.block(j + cols, j, below, cols),
+                        T(1), multiplier);
+        }
+        for (Size i = rows; i < height; i++)
+            gram(i - rows, i - rows).re += matrix(i, i - rows).square();
         return gram_lu.factor();
     }
 
     Status factor_ridge(Size index) {
         eliminated = false;
-        set_adjoint(adjoint, matrix, T(-1));
-        if (factor_gram() && gram_lu.rcond(vectors) > trusted_rcond(min(depth, 1024)))
-            return SOLVED;
-        if (IS_SINGLE || !lu.factor()) return SINGULAR;
         const bool is_damped = read<double>(s.reg.data + index * s.reg.stride[0]) > 0;
+        if (factor_gram(depth) && gram_lu.rcond(vectors) > trusted_rcond(min(depth, 1024)))
+            return SOLVED;
+        lu.a.rows = is_damped ? height : depth;
+        if (IS_SINGLE || !lu.factor()) return SINGULAR;
         if (!is_damped && is_singular(lu.rcond(vectors), side)) return SINGULAR;
         eliminated = true;
         upper.clear();
         for (Size j = 0; j < side; j++)
             for (Size i = 0; i <= j; i++) upper(i, j) = matrix(i, j), matrix(i, j) = {T(i == j), 0};
-        set_adjoint(adjoint, matrix, T(-1));
-        return factor_gram() ? SOLVED : SINGULAR;
+        return factor_gram(height) ? SOLVED : SINGULAR;
     }
 
     Dense<T> solve_square(Size index, Size first, Size cols) {
@@ -228,12 +255,11 @@ class BlockedSolver {
         if (s.b.data) {
             load(x, s.b, index, first);
             scale_columns(x, row_exponents, b_exponents);
+            lu.solve(x);
         } else {
-            x.clear();
-            for (Size j = 0; j < cols; j++)
-                x(first + j, j).re = 1, b_exponents[j] = -row_exponents[first + j];
+            for (Size j = 0; j < side; j++) b_exponents[j] = -row_exponents[j];
+            lu.invert(x);
         }
-        lu.solve(x);
         return x;
     }
 
@@ -246,7 +272,7 @@ class BlockedSolver {
             b.from_row(depth, side).clear();
             if (eliminated) lu.exchange_rows(b, 0, side);
             x.clear();
-            multiplier.subtract(x, adjoint, b);
+            multiplier.subtract(x, adjoint.block(0, 0, side, eliminated ? height : depth), b);
         } else {
             if (first == 0) find_places();
             for (Size j = 0; j < cols; j++) {
@@ -265,7 +291,7 @@ class BlockedSolver {
         load(b, s.b, index, first);
         scale_columns(b, column_exponents, b_exponents);
         if (eliminated) {
-            if (first == 0) set_adjoint(adjoint, upper, T(1));
+            if (first == 0) set_adjoint(adjoint, upper, T(1), multiplier);
             solve_triangle<true, false>(adjoint, b, multiplier);
         }
         gram_lu.solve(b);
@@ -302,7 +328,7 @@ INLINE Size blocked_scratch(const Systems &s) {
 template <class T>
 void solve_blocked(const Systems &s, char *memory) {
     Scratch scratch = {memory};
-    Multiplier multiplier = {s.subtract, s.context};
+    Multiplier multiplier = {s.subtract, s.carry_on};
     BlockedSolver<T> solver(s, scratch, multiplier);
     for (Size i = 0; i < s.count && !multiplier.stopped; i++) {
         if (s.method == BLOCKED_DOUBLE && s.status[i * s.status_stride] == SOLVED) continue;

@@ -70,15 +70,6 @@ struct Dense {
     }
 };
 
-// to = factor * from^H, in bands whose cache lines are used whole.
-template <class T>
-void set_adjoint(Dense<T> to, Dense<T> from, T factor) {
-    for (Size first = 0; first < from.cols; first += 8)
-        for (Size i = 0; i < from.rows; i++)
-            for (Size j = first; j < min(first + 8, from.cols); j++)
-                to(j, i) = from(i, j).conjugate() * factor;
-}
-
 template <class T, int Bytes>
 struct VectorOf {
     typedef T Type __attribute__((vector_size(Bytes)));
@@ -120,11 +111,12 @@ template <int Bytes, int Vectors, class T>
 INLINE void subtract_tiles(Dense<T> c, Dense<T> a, Dense<T> b) {
     using Vector = typename VectorOf<T, Bytes>::Type;
     constexpr Size HEIGHT = Vectors * Bytes / sizeof(Number<T>);
+    constexpr int COLS = COMPLEX_ACCUMULATORS >= 16 ? 4 : 2;
     for (; c.rows >= HEIGHT; c.rows -= HEIGHT, c.data += HEIGHT, a.data += HEIGHT) {
         Size j = 0;
-        for (; j + 2 <= c.cols; j += 2)
-            subtract_tile<Vector, Vectors, 2>(c.block(0, j, 0, 0), a, b.block(0, j, 0, 0));
-        if (j < c.cols)
+        for (; j + COLS <= c.cols; j += COLS)
+            subtract_tile<Vector, Vectors, COLS>(c.block(0, j, 0, 0), a, b.block(0, j, 0, 0));
+        for (; j < c.cols; j++)
             subtract_tile<Vector, Vectors, 1>(c.block(0, j, 0, 0), a, b.block(0, j, 0, 0));
     }
     if constexpr (Vectors > 1)
@@ -133,21 +125,28 @@ INLINE void subtract_tiles(Dense<T> c, Dense<T> a, Dense<T> b) {
         subtract_tiles<Bytes / 2, 1>(c, a, b);
 }
 
-// Where the products of a solver go.
+// Where the products of a solver go, and how it learns that it should give up.
 struct Multiplier {
     Subtract large;
-    void *context;
+    bool (*carry_on)();
     bool stopped = false;
+    Size unreported = 0;
+
+    // Whether to go on with a step of about this many multiply-adds.
+    INLINE bool allows(Size work) {
+        if ((unreported += work) > 1 << 16) unreported = 0, stopped = !carry_on();
+        return !stopped;
+    }
 
     // c -= a @ b
     template <class T>
     __attribute__((noinline)) void subtract(Dense<T> c, Dense<T> a, Dense<T> b) {
-        if (stopped || a.cols == 0) return;
+        if (!allows(c.rows * c.cols * a.cols) || a.cols == 0) return;
         if constexpr (is_same<T, long double>) {
             for (Size j = 0; j < c.cols; j++)
-                for (Size p = 0; p < a.cols; p++)
+                for (Size p = 0; p < a.cols && allows(c.rows); p++)
                     for (Size i = 0; i < c.rows; i++) c(i, j) -= a(i, p) * b(p, j);
-        } else if (large && c.rows * c.cols * a.cols > 8192 && c.cols > 2) {
+        } else if (large && c.rows * c.cols * a.cols > 1 << 16 && c.cols > 4) {
             const Subtraction product = {is_same<T, double>,
                                          c.rows,
                                          c.cols,
@@ -158,7 +157,7 @@ struct Multiplier {
                                          a.ld,
                                          b.ld,
                                          c.ld};
-            stopped = !large(&product, context);
+            large(&product);
         } else {
             // Short pieces of a long sum stay in the L1 cache, and round less.
             for (Size p = 0; p < a.cols; p += 128)
@@ -167,6 +166,15 @@ struct Multiplier {
         }
     }
 };
+
+// to = factor * from^H, in bands whose cache lines are used whole.
+template <class T>
+void set_adjoint(Dense<T> to, Dense<T> from, T factor, Multiplier &multiplier) {
+    for (Size first = 0; first < from.cols && multiplier.allows(8 * from.rows); first += 8)
+        for (Size i = 0; i < from.rows; i++)
+            for (Size j = first; j < min(first + 8, from.cols); j++)
+                to(j, i) = from(i, j).conjugate() * factor;
+}
 
 }  // namespace
 }  // namespace sipblas

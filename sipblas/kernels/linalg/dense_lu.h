@@ -17,7 +17,7 @@ INLINE Size first_half(Size n) { return round_up(n / 2, LEAF); }
 template <bool Lower, bool Unit, class T>
 void solve_triangle(Dense<T> t, Dense<T> b, Multiplier &multiplier) {
     const Size n = b.rows;
-    if (multiplier.stopped) return;
+    if (!multiplier.allows(b.cols)) return;
     if (n <= LEAF) {
         for (Size j = 0; j < b.cols; j++)
             for (Size step = 0; step < n; step++) {
@@ -49,7 +49,7 @@ struct Lu {
 
     // Applies the exchanges from `first` to before `end`, or undoes them.
     void exchange_rows(Dense<T> b, Size first, Size end, bool undo = false) const {
-        for (Size j = 0; j < b.cols; j++)
+        for (Size j = 0; j < b.cols && multiplier.allows(end - first); j++)
             for (Size step = first; step < end; step++) {
                 const Size i = undo ? first + end - 1 - step : step;
                 const Number<T> was = b(i, j);
@@ -61,6 +61,22 @@ struct Lu {
         exchange_rows(b, 0, a.cols);
         solve_triangle<true, true>(a, b, multiplier);
         solve_triangle<false, false>(a, b, multiplier);
+    }
+
+    // x = a^-1. The zeros above the identity's diagonal stay, until the columns are exchanged.
+    void invert(Dense<T> x) const {
+        const Size n = a.cols, width = round_up(n / 8 + 1, 4 * LEAF);
+        for (Size j = 0; j < n && multiplier.allows(n); j++)
+            x.block(0, j, n, 1).clear(), x(j, j).re = 1;
+        for (Size j = 0; j < n; j += width)
+            solve_triangle<true, true>(a.block(j, j, 0, 0), x.block(j, j, n - j, min(n - j, width)),
+                                       multiplier);
+        solve_triangle<false, false>(a, x, multiplier);
+        for (Size j = n - 1; j >= 0 && multiplier.allows(n); j--)
+            for (Size i = 0; i < n; i++) {
+                const Number<T> was = x(i, j);
+                x(i, j) = x(i, pivots[j]), x(i, pivots[j]) = was;
+            }
     }
 
     // By how little the elements of the factors must change, each by its own size and at random, to
@@ -76,7 +92,7 @@ struct Lu {
 
         // left is the conjugate of (L U)^-H right.
         T change = 0;
-        for (Size j = 0; j < n; j++) {
+        for (Size j = 0; j < n && multiplier.allows(n); j++) {
             Number<T> x = right(j, 0).conjugate();
             for (Size i = 0; i < j; i++) x -= a(i, j) * left(i, 0);
             left(j, 0) = x * a(j, j);
@@ -131,7 +147,7 @@ struct Lu {
         for (Size p = 0; p < j; p++) most += a(p, j).size();
         if (pivot > most * T(0x1p-10)) return false;
         for (Size i = j; i < a.rows; i++) work[i] = 0;
-        for (Size p = 0; p < j; p++)
+        for (Size p = 0; p < j && multiplier.allows(a.rows); p++)
             for (Size i = j; i < a.rows; i++) work[i] += a(i, p).size() * a(p, j).size();
         for (Size i = j; i < a.rows; i++)
             if (a(i, j).size() <= work[i] * T(NEGLIGIBLE)) a(i, j) = {};

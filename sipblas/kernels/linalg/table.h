@@ -19,7 +19,7 @@ constexpr Size MAX_LANES_SQUARE = 64, MAX_LANES_RIDGE = 128, MAX_BY_ROWS = 256;
 // What became of a matrix: see rule.h.
 enum Status : char { SOLVED, DOUBTFUL, SINGULAR };
 
-// c -= a @ b for column-major complex matrices of this precision. Returns false to stop the solver.
+// c -= a @ b for column-major complex matrices of this precision.
 struct Subtraction {
     bool in_double;
     Size m, n, k;
@@ -27,7 +27,7 @@ struct Subtraction {
     void *c;
     Size lda, ldb, ldc;
 };
-using Subtract = bool (*)(const Subtraction *product, void *context);
+using Subtract = void (*)(const Subtraction *product);
 
 // `count` systems, in which a is m x n, b is m x k and out is n x k. Without b.data, b is the
 // identity and a is not wide. With reg.data, which is 1 x 1 and FLOAT64, this is ridge regression.
@@ -43,8 +43,8 @@ struct Systems {
     int method;
     Size gram_depth;  // if a is a Gram matrix, the terms that were added in turn to make it; else 0
     Size l1_bytes;
-    Subtract subtract;  // for large blocks; may be null
-    void *context;
+    Subtract subtract;   // for large blocks; may be null
+    bool (*carry_on)();  // asked now and then; false abandons the results
 };
 
 namespace linalg {

@@ -26,8 +26,8 @@ cdef extern from "kernels/linalg/table.h" namespace "sipblas" nogil:
         Size status_stride, count, m, n, k
         int method
         Size gram_depth, l1_bytes
-        cpp_bool (*subtract)(const Subtraction *, void *context) noexcept nogil
-        void *context
+        void (*subtract)(const Subtraction *) noexcept nogil
+        cpp_bool (*carry_on)() noexcept nogil
 
     cppclass Table "sipblas::linalg::Table":
         Size solve_scratch(const Systems *) const
