@@ -100,12 +100,15 @@ wheel: $(VENV)/package.group $(VENV)/lint.group
 	tools/check-wheel
 
 bench: build peers
-	$(BIN)/python -m benchmarks --save build/bench.md $(ARGS)
+	$(BIN)/python -m benchmarks $(or $(ARGS),--save build/bench.md)
 
-lint: $(VENV)/build.group $(VENV)/lint.group
+lint: build $(VENV)/lint.group
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
+		--allowlist tools/stubtest-allowed.txt \
+		$$(git ls-files '*.pyi' | sed 's/\.pyi$$//; s:/:.:g')
 	$(BIN)/cython-lint $$(git ls-files '*.pyx' '*.pxd')
 	$(BIN)/clang-format --dry-run --Werror $$(git ls-files '*.h' '*.cpp')
 

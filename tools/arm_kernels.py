@@ -56,9 +56,9 @@ class Loop:
 
 def disassemble(tier: str, features: str) -> str:
     """Instructions outside `features` come out as <unknown>."""
-    [path] = (OBJECTS / tier).rglob("tier.o")
+    paths = (OBJECTS / tier).rglob("unit.o")
     options = ["-d", "--demangle", "--no-show-raw-insn", f"--mattr={features}"]
-    return subprocess.check_output(["llvm-objdump", *options, path], text=True)
+    return subprocess.check_output(["llvm-objdump", *options, *paths], text=True)
 
 
 def inner_loop(function: str) -> Loop:

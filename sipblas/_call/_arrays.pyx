@@ -40,6 +40,7 @@ cdef dict formats = {
     _dtypes.FLOAT64: types.FLOAT64,
 }
 cdef tuple dtypes = tuple(map({v: k for k, v in formats.items()}.get, range(OTHER_FORMAT)))
+cdef int index
 for index in range(USUAL_FORMATS):
     usual_types[index] = <void *>dtypes[index]
 

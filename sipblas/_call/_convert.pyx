@@ -127,4 +127,5 @@ cdef int copy(const Operands *pair) except -1:
         room //= axis.tile
         job.to.stride[role], job.source.stride[role] = axis.stride[TO], axis.stride[FROM]
     # On this thread, whose caches the loop or another library will read next.
-    return run_tasks(copy_tile, &job, count_tiles(&job.walk), 1, 0, product(pair.size, 0, pair.ndim))
+    return run_tasks(copy_tile, &job, count_tiles(&job.walk), 1, 0,
+                     product(pair.size, 0, pair.ndim))

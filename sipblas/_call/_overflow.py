@@ -8,7 +8,6 @@ import inspect
 import warnings
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
 from sipblas._call import _dtypes
@@ -28,9 +27,8 @@ def report(operator: str, results: Sequence[Array]) -> None:
     if result is None:
         return
     dtype = _dtypes.native(result.dtype)
-    advice = "; scale the inputs, or choose a wider type with dtype=" * (
-        ml_dtypes.finfo(dtype).bits < 64
-    )
+    is_double = dtype in (_dtypes.FLOAT64, _dtypes.COMPLEX128)
+    advice = "" if is_double else "; scale the inputs, or choose a wider type with dtype="
     message = f"overflow encountered in {operator}: {dtype} cannot hold the result{advice}"
     if mode == "raise":
         raise FloatingPointError(message)

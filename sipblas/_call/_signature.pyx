@@ -83,7 +83,8 @@ cdef class Signature:
                 p.axes[j] = self.labels.index(label)
             p.addend, p.stored, p.weak = "addend" in words, "stored" in words, "weak" in words
             p.real = p.stored or "real" in words
-            p.optional, p.in_place = p.addend or "optional" in words, p.addend or "in_place" in words
+            p.optional = p.addend or "optional" in words
+            p.in_place = p.addend or "in_place" in words
 
     cdef Call start(self, Operands *o, tuple values, out, dtype, workers, unsigned transposed=0,
                     Size axis=-1, like=None, dict sizes=None):
@@ -419,7 +420,8 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
                                      else default_type(call, p, own, asked)))
         else:
             out = call.out[i] if s.results > 1 else call.out
-            hold(call, i, checked_out(out, ndim, shape, asked if is_own else None, allowed_types(p)))
+            hold(call, i, checked_out(out, ndim, shape, asked if is_own else None,
+                                      allowed_types(p)))
         wide |= itemsize_of(call.arrays[i]) > (4 if p.real else 8)
     return wide
 

@@ -48,7 +48,7 @@ cdef inline bint continues(const Axis *outer, const Axis *inner, int count) noex
 cdef inline void start_walk(Walk *walk, const Operands *o, int first, int end=MAX_AXES) noexcept:
     """Walk the call's axes from `first` to before `end`.
 
-    They are put in the first result's memory order and merged where possible. There is at least one.
+    They are put in the first result's memory order, and merged where possible into one or more.
     """
     cdef Axis *axes = walk.axes
     cdef int i, place, count

@@ -11,11 +11,12 @@ from sipblas._call._signature cimport Call, Signature
 from sipblas._core cimport SCALE, Operation, apply, convert_pairs
 from sipblas.kernels.common.types cimport Size
 
+from sipblas import _core
 from sipblas._call import _dtypes
-from sipblas._core import PAIR_FORMATS
 
 cnp.import_array()
 
+cdef dict PAIR_FORMATS = _core.PAIR_FORMATS
 cdef Signature CAST = Signature("cast", "in_place x() -> ()")
 cdef Signature FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
 # An object of its own, so that the default can give way to `out` and a caller's complex32 cannot.

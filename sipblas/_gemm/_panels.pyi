@@ -1,7 +1,10 @@
+from typing_extensions import disjoint_base
+
 from sipblas._call._dtypes import Array
 
 HAS_BFLOAT16: bool
 
+@disjoint_base
 class Packed:
     @property
     def matrix(self) -> Array: ...

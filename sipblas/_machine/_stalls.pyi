@@ -1,3 +1,6 @@
+from typing_extensions import disjoint_base
+
+@disjoint_base
 class Stalls:
     def record(self, now: float, lost: float) -> None: ...
     def favour_one_thread(self, now: float, cycles: float) -> bool: ...

@@ -113,7 +113,9 @@ cdef int staging(const Operands *o, int index, const void *scalars) noexcept:
     # The sums are kept apart from c, which may be out.
     if index == OUT and scalars and (<const Scalars *>scalars).beta != 0:
         return wanted
-    return IN_PLACE if (not operand.conj if index == C else layout_of(o, index).ld) else wanted
+    if index == C:
+        return wanted if operand.conj else IN_PLACE
+    return IN_PLACE if layout_of(o, index).ld else wanted
 
 
 cdef double cost_of_layout(const Operands *o) noexcept:
@@ -122,7 +124,8 @@ cdef double cost_of_layout(const Operands *o) noexcept:
     cdef int index
     for index in range(C):
         if not layout_of(o, index).ld:
-            cost += COST_OF_STAGING + <double>o.size[K if index == B else M] * o.size[K if index == A else N]
+            cost += COST_OF_STAGING
+            cost += <double>o.size[K if index == B else M] * o.size[K if index == A else N]
     return cost
 
 

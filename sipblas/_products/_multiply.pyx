@@ -4,13 +4,13 @@ from cpython.object cimport PyObject
 
 from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_index, as_scalar,
                                        as_transposition, fits_single)
-from sipblas._call._arrays cimport dtype_of
+from sipblas._call._arrays cimport data_of, dtype_of
 from sipblas._call._operands cimport Operand, Operands, leave_out
 from sipblas._call._signature cimport Signature
 from sipblas._products._batched cimport multiply_small, suits_kernels
 from sipblas._products._blas cimport multiply_by_blas
 from sipblas._products._dot cimport sum_products
-from sipblas._products._product cimport A, B, C, K, M, N
+from sipblas._products._product cimport OUT, A, B, C, K, M, N
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128
 from sipblas.kernels.products.table cimport LONGEST_SUM
 
@@ -74,7 +74,7 @@ def dot(x, y, bint conj_x):
     cdef Call call = (<Signature>VECDOT).start(&o, (x, y), None, dtype_of(COMPLEX128), None)
     o.operand[A].conj, o.wide = conj_x, False
     sum_products(&o)
-    return call.finish().item()
+    return (<double complex *>data_of(call.arrays[OUT]))[0]
 
 
 cpdef double complex as_beta(beta, str name, addend) except *:

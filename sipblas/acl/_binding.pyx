@@ -5,6 +5,7 @@ Whatever can block runs without the GIL. Nothing is checked here, and little by 
 
 import os
 
+cimport cython
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdint cimport uintptr_t as Handle
 from libcpp.vector cimport vector
@@ -15,7 +16,7 @@ from sipblas.acl cimport _vendor as v
 from sipblas.acl._errors import AclError, failure
 
 RUNTIME, TENSORS, SIP = v.RUNTIME, v.TENSORS, v.SIP
-SIP_LOG = "SiP gives its reasons in a log; ASCEND_SLOG_PRINT_TO_STDOUT=1 shows it"
+cdef str SIP_LOG = "SiP gives its reasons in a log; ASCEND_SLOG_PRINT_TO_STDOUT=1 shows it"
 
 
 def open_library(path, library=None):
@@ -276,6 +277,7 @@ def destroy_plan(Handle plan):
         checked(v.asdBlasDestroy(<void *>plan))
 
 
+@cython.internal
 cdef class Tensor:
     """Describes contiguous numbers on the device. SiP reads it during the call, and not after."""
 

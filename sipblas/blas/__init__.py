@@ -83,7 +83,7 @@ def _gemm_batched(dtype: DType) -> _Routine:
         """``alpha * op(a) @ op(b) + beta * c``: `scipy.linalg.blas.cgemm` over leading axes."""
         transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
         transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
-        options = {"alpha": alpha, "trans_a": trans_a, "trans_b": trans_b}
+        options: dict[str, Any] = {"alpha": alpha, "trans_a": trans_a, "trans_b": trans_b}
         operands = {"a": a, "b": b}, "c", c, beta, overwrite_c, transposed
         return _product(gemm_batched, _multiply.GEMM, dtype, *operands, **options)
 

@@ -1,6 +1,9 @@
+from typing_extensions import disjoint_base
+
 from sipblas._call._dtypes import Array
 from sipblas._gemm._panels import Packed
 
+@disjoint_base
 class Pairs:
     def __init__(
         self, out: Array, rows: Array, cols: Array, norm: Array, bias: Array, boltz: bool

@@ -33,4 +33,4 @@ def test_each_part_imports_only_what_is_below_it():
             )
             imported.setdefault(part, set()).update(found)
     extra = {part: imported[part] - {part, "kernels", *BELOW[part].split()} for part in imported}
-    assert extra == dict.fromkeys(BELOW, set())
+    assert extra == {part: set() for part in BELOW}
