@@ -3,7 +3,7 @@
 from ml_dtypes import bcomplex32, bfloat16, complex32
 from numpy import complex64
 
-from sipblas import acl, blas, opm
+from sipblas import acl, blas, opm, trunk
 from sipblas._elementwise import abs2, cast, colwise_mul, from_iq, mul
 from sipblas._linalg import inv_batched, ridge_batched, solve_batched
 from sipblas._machine._config import VERSION as _VERSION
@@ -34,6 +34,7 @@ __all__ = [
     "ridge_batched",
     "show_config",
     "solve_batched",
+    "trunk",
     "vecdot",
 ]
 

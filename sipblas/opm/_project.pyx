@@ -10,7 +10,7 @@ from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
 from sipblas.kernels.gemm.table cimport Gemm, Panels, block_bytes
-from sipblas.kernels.nn.table cimport Table
+from sipblas.kernels.nn.table cimport NO_NORM, Table
 
 cnp.import_array()
 
@@ -42,7 +42,8 @@ cdef struct Job:
     const float *mask
     const float *bias
     Matrix weights
-    bint normalize, all_masked
+    float epsilon
+    bint all_masked
     Target targets[MAX_TARGETS]
     int target_count
     Size row_pitch
@@ -86,7 +87,7 @@ cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) n
             row = position(patch, first + panel * mr + i)
             if row:
                 counts = True
-                kernels.read_activations(row, job.format, k, job.normalize,
+                kernels.read_activations(row, job.format, k, job.epsilon,
                                          patch.rows + i * job.row_pitch)
         job.weights.engine.pack_left(
             Rows(<char *>patch.rows, job.row_pitch * sizeof(float), FLOAT32), rows, k,
@@ -153,7 +154,7 @@ def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.nd
     job.sequences, job.n_seq = <Size *>sequences.data, sequences.shape[0]
     job.residues, job.n_res = <Size *>residues.data, residues.shape[0]
     job.mask, job.bias = <float *>mask.data, <float *>bias.data
-    job.weights, job.normalize = weights.packed, normalize
+    job.weights, job.epsilon = weights.packed, 1e-5 if normalize else NO_NORM
     job.c_i = job.weights.rows // 2
     job.row_pitch = round_up(job.weights.k, 16)
 

@@ -18,6 +18,7 @@ BELOW = {
     "_linalg": "_machine _call _products",
     "blas": "_machine _call _elementwise _products",
     "opm": "_machine _call _gemm",
+    "trunk": "_machine _call _gemm opm",
     "acl": "_machine _call _elementwise _products",
 }
 

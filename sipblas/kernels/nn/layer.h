@@ -1,12 +1,11 @@
-// The steps of the outer product mean that lie between its matrix products.
+// Layer norm, and the transpositions and stores that lie between matrix products.
 #pragma once
 
 #include "../common/formats.h"
+#include "table.h"
 
 namespace sipblas {
 namespace {
-
-constexpr float LAYER_NORM_EPSILON = 1e-5f;
 
 INLINE Vec first_lanes_of(Vec v, Size count) { return count == LANES ? v : load_floats(&v, count); }
 
@@ -31,14 +30,14 @@ INLINE float centre(const char *from, Size n, float factor, float *to) {
 }
 
 // `to` has room for a whole number of vectors.
-void read_activations(const char *from, int format, Size n, bool normalize, float *to) {
+void read_activations(const char *from, int format, Size n, float epsilon, float *to) {
     with_part(format, [=](auto part) {
         using Part = decltype(part);
-        if (!normalize)
+        if (epsilon == nn::NO_NORM)
             return for_each_vector(n, [=](Size i, Size count) {
                 write(to + i, Part::load(from + i * Part::BYTES, count));
             });
-        float variance = centre<Part>(from, n, 1, to) + LAYER_NORM_EPSILON;
+        float variance = centre<Part>(from, n, 1, to) + epsilon;
         // Squares overflow long before the activations do; epsilon is then negligible.
         if (!__builtin_isfinite(variance)) variance = centre<Part>(from, n, 0x1p-80f, to);
         const float factor = 1 / __builtin_sqrtf(variance);
@@ -57,7 +56,7 @@ void write_projection(const float *from, Size pitch, Size sequences, Size channe
         for (Size c = 0; c < channels; c += LANES)
             for_each_vector(sequences, [&](Size s, Size count) __attribute__((always_inline)) {
                 const Size width = min(channels - c, LANES);
-                const Vec offset = load_floats(bias + c, width);
+                const Vec offset = bias ? load_floats(bias + c, width) : Vec{};
                 const Vec weight = mask ? load_floats(mask + s, count) : splat(1);
                 Vec v[LANES];
                 UNROLL
@@ -73,6 +72,27 @@ void write_projection(const float *from, Size pitch, Size sequences, Size channe
                                     weight == 0 ? Vec{} : v[i] * weight, count);
                 }
             });
+    });
+}
+
+void read_transposed(const Rows &from, Size channels, Size positions, float *to, Size pitch) {
+    with_part(from.format, [=](auto part) {
+        using Part = decltype(part);
+        for_each_vector(channels, [&](Size c, Size width) __attribute__((always_inline)) {
+            for_each_vector(positions, [&](Size s, Size count) __attribute__((always_inline)) {
+                Vec v[LANES];
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
+                    const char *at = from.data + (c + min(i, width - 1)) * from.stride;
+                    v[i] = Part::load(at + s * Part::BYTES, count);
+                }
+                interleave<LANES>(v);
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
+                    if (i < count) store_floats(to + (s + i) * pitch + c, v[i], width);
+                }
+            });
+        });
     });
 }
 

@@ -5,15 +5,49 @@
 
 namespace sipblas::nn {
 
+// In place of a layer norm's epsilon.
+constexpr float NO_NORM = -1;
+
+// Rows of a product, `pitch` floats apart, and the bias that they still lack, if any.
+struct Sums {
+    float *data;
+    Size pitch;
+    const float *bias;
+};
+
+// AFFINE multiplies by the gates, and then adds their bias.
+enum Activation { IDENTITY, RELU, AFFINE, SIGMOID_GATE, SILU_GATE, ACTIVATIONS };
+
+// A head's width is a multiple of this.
+constexpr int HEAD_STEP = 4;
+
+// The rows of `queries`, `bias` and `out` hold Table::query_block floats, one for each query.
+struct Head {
+    const float *queries;  // a row for each channel. If null, `bias` holds the finished weights
+    const float *keys, *values;  // `width` floats for each key
+    const float *bias;           // may be null
+    const Size *places;          // for each key, its row of the bias
+    const float *offsets;        // for each key, what its mask adds to the logits
+    Size query_count, key_count, width;
+    float *out;  // a row for each channel
+};
+
 struct Table {
-    // Widens n numbers, and with `normalize` gives them mean 0 and variance 1.
-    void (*read_activations)(const char *from, int format, Size n, bool normalize, float *to);
-    // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. mask may be null.
+    // Widens n numbers, and gives them mean 0 and variance 1 unless epsilon is NO_NORM.
+    void (*read_activations)(const char *from, int format, Size n, float epsilon, float *to);
+    // to[s][c] = from[c][s]
+    void (*read_transposed)(const Rows &from, Size channels, Size positions, float *to, Size pitch);
+    // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. Both may be null.
     void (*write_projection)(const float *from, Size pitch, Size sequences, Size channels,
                              const float *bias, const float *mask, const Rows &to);
     // to[z] = scale * sums[z] + bias_scale * bias[z]. `to` may be `sums`.
     void (*write_pair)(const float *sums, float scale, const float *bias, float bias_scale,
                        Size channels, char *to, int format);
+    // IDENTITY and RELU ignore `gates`. `mask` is as above, and `to` may be either operand.
+    void (*activate)(int kind, const Sums &values, const Sums &gates, Size rows, Size width,
+                     const float *mask, const Rows &to);
+    Size query_block;
+    void (*attend)(const Head &head);
 };
 
 }  // namespace sipblas::nn

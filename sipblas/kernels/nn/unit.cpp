@@ -1,11 +1,17 @@
+#include "activations.h"
+#include "attention.h"
 #include "layer.h"
 #include "table.h"
 
 namespace sipblas::SIPBLAS_TIER {
 
 constexpr nn::Table TABLE = {.read_activations = read_activations,
+                             .read_transposed = read_transposed,
                              .write_projection = write_projection,
-                             .write_pair = write_pair};
+                             .write_pair = write_pair,
+                             .activate = activate,
+                             .query_block = QUERY_BLOCK,
+                             .attend = attend};
 SIPBLAS_EXPORT(TABLE);
 
 }  // namespace sipblas::SIPBLAS_TIER
