@@ -1,6 +1,7 @@
 """One argument at a time: an array, a scalar, a flag."""
 
 import sys
+from itertools import zip_longest
 
 import numpy as np
 from numpy.ma import MaskedArray
@@ -100,12 +101,13 @@ cpdef int as_transposition(str name, value) except -1:
 
 
 def broadcast(str what, **shapes):
-    """The shape that the named shapes broadcast to."""
-    try:
-        return np.broadcast_shapes(*shapes.values())
-    except ValueError:
+    """The shape that the named shapes broadcast to. NumPy's function stops at 32 axes."""
+    axes = zip_longest(*map(reversed, shapes.values()), fillvalue=1)
+    lengths = [set(each) - {1} for each in axes]
+    if any([len(each) > 1 for each in lengths]):
         listed = ", ".join([f"{name} has {each}" for name, each in shapes.items()])
-        raise ValueError(f"{what} must broadcast together, but {listed}") from None
+        raise ValueError(f"{what} must broadcast together, but {listed}")
+    return tuple([max(each, default=1) for each in reversed(lengths)])
 
 
 def unbroadcast(array):

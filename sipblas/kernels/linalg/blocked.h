@@ -45,7 +45,7 @@ class BlockedSolver {
     Status solve(Size index) {
         Status status = load_matrix(index);
         if (status == SOLVED && !multiplier.stopped)
-            status = ridge ? factor_ridge(index) : factor_square();
+            status = ridge ? factor_ridge(index) : factor_square(index);
         if (status != SOLVED) return IS_SINGLE ? DOUBTFUL : status;
         for (Size first = 0; first < s.k && !multiplier.stopped; first += strip_width(s)) {
             const Size cols = min(s.k - first, strip_width(s));
@@ -161,6 +161,23 @@ class BlockedSolver {
         return smallest;
     }
 
+    // The same for b, where an element may matter however much smaller than the others it is. The
+    // largest goes as far above 1 as the smallest needs, but leaves room to grow.
+    void scale_right_sides(Dense<T> b, const int *shifts) {
+        for (Size j = 0; j < b.cols && multiplier.allows(b.rows); j++) {
+            int least = INFINITE_EXPONENT, most = ZERO_EXPONENT;
+            for (Size i = 0; i < b.rows; i++) {
+                if (b(i, j).size() == 0) continue;
+                const int exponent = exponent_of(b(i, j)) - (shifts ? shifts[i] : 0);
+                least = min(least, exponent), most = max(most, exponent);
+            }
+            const int lift = min((most - least) / 2, MAX_EXPONENT<T> * 5 / 8);
+            b_exponents[j] = least <= most && most < INFINITE_EXPONENT / 2 ? most - lift : 0;
+            for (Size i = 0; i < b.rows; i++)
+                b(i, j) = times_two_to(b(i, j), -b_exponents[j] - (shifts ? shifts[i] : 0));
+        }
+    }
+
     Status load_matrix(Size index) {
         const Dense<T> a = matrix.from_row(0, depth);
         const View transposed = Matrices{s.a, 0, 0, 0}.transposed();
@@ -210,10 +227,25 @@ class BlockedSolver {
     // In exponents. Its square leaves room for the digits.
     static constexpr int SPREAD = MAX_EXPONENT<T> * 3 / 8;
 
-    Status factor_square() {
-        if (!lu.factor()) return SINGULAR;
-        const T rcond = lu.rcond(vectors);
+    T factor_and_judge() { return lu.factor() ? lu.rcond(vectors) : 0; }
+
+    // Scaling the rows changes the pivots, and for some matrices, such as Vandermonde's, for the
+    // worse. So where it leaves doubt the rows are also tried as given, and rcond decides.
+    Status factor_square(Size index) {
+        T rcond = factor_and_judge();
         if (IS_SINGLE) return rcond > trusted_rcond(s.gram_depth) ? SOLVED : DOUBTFUL;
+        int least = INFINITE_EXPONENT, most = ZERO_EXPONENT;
+        for (Size i = 0; i < side; i++)
+            least = min(least, row_exponents[i]), most = max(most, row_exponents[i]);
+        if (!(rcond > TRUSTED_RCOND) && most - least > 3 && most - least < SPREAD) {
+            const T scaled = rcond;
+            load(matrix, s.a, index, 0);
+            for (Size i = 0; i < side; i++) row_exponents[i] = most;
+            scale_columns(matrix, row_exponents, column_exponents);
+            rcond = factor_and_judge();
+            if (!(rcond > scaled) && !is_singular(scaled, side))
+                load_matrix(index), rcond = factor_and_judge();
+        }
         return is_singular(rcond, side) ? SINGULAR : SOLVED;
     }
 
@@ -254,7 +286,7 @@ class BlockedSolver {
         const Dense<T> x = tall.block(0, 0, side, cols);
         if (s.b.data) {
             load(x, s.b, index, first);
-            scale_columns(x, row_exponents, b_exponents);
+            scale_right_sides(x, row_exponents);
             lu.solve(x);
         } else {
             for (Size j = 0; j < side; j++) b_exponents[j] = -row_exponents[j];
@@ -268,7 +300,7 @@ class BlockedSolver {
         const Dense<T> x = small.block(0, 0, side, cols), b = tall.block(0, 0, height, cols);
         if (s.b.data) {
             load(b.from_row(0, depth), s.b, index, first);
-            scale_columns(b.from_row(0, depth), nullptr, b_exponents);
+            scale_right_sides(b.from_row(0, depth), nullptr);
             b.from_row(depth, side).clear();
             if (eliminated) lu.exchange_rows(b, 0, side);
             x.clear();
@@ -289,7 +321,7 @@ class BlockedSolver {
     Dense<T> solve_wide(Size index, Size first, Size cols) {
         const Dense<T> b = small.block(0, 0, side, cols), x = tall.block(0, 0, height, cols);
         load(b, s.b, index, first);
-        scale_columns(b, column_exponents, b_exponents);
+        scale_right_sides(b, column_exponents);
         if (eliminated) {
             if (first == 0) set_adjoint(adjoint, upper, T(1), multiplier);
             solve_triangle<true, false>(adjoint, b, multiplier);

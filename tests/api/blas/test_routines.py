@@ -78,3 +78,8 @@ def test_tensors(torch):
     assert blas.hcgemm(1, x[0], x[0], trans_a=1).to(torch.complex64).tolist() == [[-8]]
     assert blas.hcgemv(1, x, x[0]).to(torch.complex64).tolist() == [-8, -8]
     assert blas.hcdotc(x, x) == 16
+
+
+def test_an_addend_with_as_many_axes_as_numpy_allows():
+    a = np.ones((1,) * 62 + (2, 2), np.complex64)
+    assert blas.cgemm_batched(1, a, a, 1, np.ones(2)).ravel().tolist() == [3] * 4

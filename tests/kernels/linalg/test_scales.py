@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sipblas import inv_batched, ridge_batched, solve_batched
 from tests.support import generators, random, relative_error
-from tests.support.linalg import conditioned
+from tests.support.linalg import by_lapack, conditioned
 
 A = np.array([[1, 2j], [3, 4]])
 every_count = pytest.mark.parametrize("count", [1, 33])
@@ -50,6 +50,23 @@ def test_a_reg_that_is_not_finite_is_named(reg):
 @pytest.mark.parametrize("scale", [1e-300, 1e-200, 1e-160, 1e200, 1e300])
 def test_double_precision_at_any_scale(solver, scale):
     assert relative_error(solver(scale * A) * scale, np.linalg.inv(A)) < 1e-14
+
+
+@pytest.mark.parametrize("solver", [solve_batched, ridge_batched])
+@pytest.mark.parametrize(("dtype", "large"), [(np.complex64, 2.0**90), (np.complex128, 2.0**700)])
+@pytest.mark.parametrize("n", [2, 70, *by_lapack(300)])
+def test_a_small_element_of_b_survives_beside_a_large_one(solver, dtype, large, n):
+    b = np.resize(np.array([large, 1 / large], dtype), n)
+    np.testing.assert_array_equal(solver(np.eye(n, dtype=dtype), b), b)
+    np.testing.assert_array_equal(solver(np.diag(b), np.ones_like(b)), 1 / b)
+
+
+@pytest.mark.parametrize("n", [10, 13, 15])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_vandermonde_matrix_gets_the_better_pivots(n, transpose):
+    a = np.vander(np.arange(1.0, n + 1)).astype(complex)
+    a = a.T if transpose else a
+    assert relative_error(inv_batched(a), exact_ridge(a, np.eye(n), 0)) < 1e-6
 
 
 def exact_ridge(a, b, reg):
