@@ -142,7 +142,7 @@ class Block:
         raise NotImplementedError
 
     def _linear(self, name: str, norm: str | None) -> tuple[Array, Array]:
-        """The layer `name`_w, `name`_b in double precision, after `norm`_scale and `norm`_offset."""
+        """`name`_w and `name`_b in double precision, with `norm`_scale and _offset folded in."""
         matrix = self._arguments[f"{name}_w"].astype(float)
         bias = np.zeros(len(matrix)) + _or(self._arguments.get(f"{name}_b"), 0)
         if norm is not None:

@@ -10,7 +10,9 @@ from tests.support import ROOT
 
 
 @pytest.mark.parametrize(
-    "module", [sipblas, sipblas.blas, sipblas.opm], ids=lambda module: module.__name__
+    "module",
+    [sipblas, sipblas.blas, sipblas.opm, sipblas.trunk],
+    ids=lambda module: module.__name__,
 )
 def test_docstring_examples(module):
     runner = doctest.DocTestRunner()

@@ -12,7 +12,14 @@ import pytest
 import sipblas
 from tests.support import run_python
 
-MODULES = ["sipblas", "sipblas.blas", "sipblas.opm", "sipblas.opm.torch", "sipblas.acl"]
+MODULES = [
+    "sipblas",
+    "sipblas.blas",
+    "sipblas.opm",
+    "sipblas.opm.torch",
+    "sipblas.acl",
+    "sipblas.trunk",
+]
 LISTING = Path(__file__).with_name("released.txt")
 RELEASED = [line for line in LISTING.read_text().splitlines() if line and line[0] != "#"]
 
@@ -40,7 +47,9 @@ def members_of(cls):
     names = {name for base in cls.__mro__ if base.__module__ != "builtins" for name in vars(base)}
     if dataclasses.is_dataclass(cls):
         names |= {field.name for field in dataclasses.fields(cls)}
-    return sorted(name for name in names if name[0] != "_" or name in ("__enter__", "__exit__"))
+    return sorted(
+        name for name in names if name[0] != "_" or name in ("__call__", "__enter__", "__exit__")
+    )
 
 
 def lines_of(name, value):

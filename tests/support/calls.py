@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import sipblas
-from sipblas import blas, complex32, opm
+from sipblas import blas, complex32, opm, trunk
 from tests.support import random
 from tests.support.opm import random_weights
+from tests.support.trunk import random_case
 
 
 def valid_calls(batch, seed=0):
@@ -60,8 +61,16 @@ def valid_calls(batch, seed=0):
         | {**layer, "out": real(7, 7, 3)},
         opm.calc_left_and_right_mul: {"input_act": real(7, batch, 6), "mask": real(7, batch)}
         | {**layer, "mask_bias": 0},
+        trunk.layer_norm: {"x": real(batch, 6), "scale": real(6), "offset": real(6), "eps": 0.1}
+        | {**common, "out": real(batch, 6)},
+        trunk.triangle_attention: {key: real(batch, 2, 3, 5) for key in ("q", "k", "v", "out")}
+        | {"bias": real(1, 2, 3, 3), "mask": real(batch, 1, 1, 3) > 0, "scale": 0.5, **common},
     }
-    return {function.__name__: (function, keywords) for function, keywords in calls.items()}
+    named = {function.__name__: (function, keywords) for function, keywords in calls.items()}
+    for form in ("swiglu", "row", "global", "averaging", "incoming"):
+        block, operands = random_case(rng, form, s=batch, n=5)
+        named[form] = block, dict(zip(("x", "mask", "pair"), operands, strict=False)) | common
+    return named
 
 
 NAMES = list(valid_calls(1))

@@ -81,7 +81,7 @@ def weights_of(logits, mask):
 
 
 def _attention(block, x, mask, bias):
-    """Along the second axis of x. The mask is (lines, queries, keys), and the bias has heads last."""
+    """Along the second axis of x. The mask is (lines, queries, keys); the bias has heads last."""
     heads = block._sizes["heads"]
     width = len(block.gate_w) // heads
 

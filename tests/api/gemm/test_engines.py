@@ -12,6 +12,7 @@ from sipblas._gemm._panels import Packed, product, use_engines
 from sipblas.opm._contraction import Contraction
 from tests.support import ROOT, random, relative_error
 from tests.support import opm as reference
+from tests.support.trunk import FORMS, assert_close, exact, random_case
 
 KERNELS = ROOT / "sipblas/kernels"
 pytestmark = pytest.mark.skipif(not KERNELS.exists(), reason="needs the kernels' source")
@@ -54,6 +55,12 @@ def test_the_layer(rng, monkeypatch, dtype, folded, sizes):
     n_seq, n_res, c_i, c_z = sizes
     weights = reference.random_weights(rng, 20, c_i, c_z)
     act, mask = random(rng, (n_seq, n_res, 20), dtype), reference.ragged_mask(rng, n_seq, n_res)
-    exact = reference.layer(act, mask, weights)
-    reference.assert_layer(opm.outer_product_mean(act, mask, weights), exact, mask)
-    reference.assert_layer(opm.contract(*opm.projections(act, mask, weights), weights), exact, mask)
+    right = reference.layer(act, mask, weights)
+    reference.assert_layer(opm.outer_product_mean(act, mask, weights), right, mask)
+    reference.assert_layer(opm.contract(*opm.projections(act, mask, weights), weights), right, mask)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_trunk(rng, form):
+    block, operands = random_case(rng, form, np.float32, 3, 70, 20, 5, 50)
+    assert_close(block(*operands), exact(block, *operands))
