@@ -10,7 +10,7 @@ from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
 from sipblas.kernels.gemm.table cimport Gemm, Panels, block_bytes
-from sipblas.kernels.nn.table cimport NO_NORM, Table
+from sipblas.kernels.nn.table cimport NO_NORM, ROWS_AT_ONCE, Table
 
 cnp.import_array()
 
@@ -24,7 +24,7 @@ cdef enum:
     # A task's patch is long enough both ways to read and to write whole runs of memory.
     PATCH_SEQUENCES = 64
     # In positions. Sequences lie pages apart, where no hardware prefetcher follows.
-    PREFETCH_DISTANCE = 8
+    PREFETCH_DISTANCE = 16
     MAX_TARGETS = 4
 
 cdef struct Target:
@@ -53,6 +53,7 @@ cdef struct Job:
 cdef struct Patch:
     const Job *job
     Size first_sequence, sequences, first_residue, residues
+    const char *zeros
     float *rows  # of one panel, before they are packed
 
 
@@ -70,12 +71,13 @@ cdef const char *position(const Patch *patch, Size index) noexcept nogil:
 cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) noexcept nogil:
     """Pack some positions after their layer norm, and return whether any of them counts.
 
-    A hidden position keeps zeros, or an earlier position: its sums are never looked at.
+    A hidden position is read as zeros, and its sums are never looked at.
     """
     cdef const Patch *patch = <const Patch *>context
     cdef const Job *job = patch.job
     cdef const char *row
-    cdef Size mr = job.weights.engine.mr, k = job.weights.k, panel, rows, i, line
+    cdef Size mr = job.weights.engine.mr, k = job.weights.k, panel, rows, i, line, last
+    cdef const char *sources[ROWS_AT_ONCE]
     cdef bint counts = False
     for panel in range(to.count):
         rows = min(count - panel * mr, mr)
@@ -85,10 +87,12 @@ cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) n
                 for line in range(0, job.row_bytes, 64):
                     __builtin_prefetch(row + line, 0, 2)
             row = position(patch, first + panel * mr + i)
-            if row:
-                counts = True
-                kernels.read_activations(row, job.format, k, job.epsilon,
-                                         patch.rows + i * job.row_pitch)
+            counts |= row != NULL
+            last = i % ROWS_AT_ONCE
+            sources[last] = row if row else patch.zeros
+            if last == ROWS_AT_ONCE - 1 or i == rows - 1:
+                kernels.read_activations(sources, last + 1, job.format, k, job.epsilon,
+                                         patch.rows + (i - last) * job.row_pitch, job.row_pitch)
         job.weights.engine.pack_left(
             Rows(<char *>patch.rows, job.row_pitch * sizeof(float), FLOAT32), rows, k,
             panels_at(to, mr, panel * mr, rows),
@@ -125,7 +129,8 @@ cdef inline Gemm projection(const Job *job, Size positions, Patch *patch) noexce
 
 
 cdef inline Size panel_bytes(const Job *job) noexcept nogil:
-    return job.weights.engine.mr * job.row_pitch * sizeof(float)
+    """With a row of zeros before it."""
+    return (1 + job.weights.engine.mr) * job.row_pitch * sizeof(float)
 
 
 cdef void project_patch(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -134,9 +139,10 @@ cdef void project_patch(const void *shared, Size index, char *scratch) noexcept 
     cdef Size sequence = index % down * PATCH_SEQUENCES
     cdef Size residue = index // down * job.residues_per_task
     cdef Patch patch = Patch(job, sequence, min(job.n_seq - sequence, PATCH_SEQUENCES), residue,
-                             min(job.n_res - residue, job.residues_per_task), <float *>scratch)
+                             min(job.n_res - residue, job.residues_per_task), scratch,
+                             <float *>scratch + job.row_pitch)
     cdef Gemm gemm = projection(job, patch.sequences * patch.residues, &patch)
-    memset(scratch, 0, panel_bytes(job))
+    memset(scratch, 0, job.row_bytes)
     job.weights.engine.multiply(&gemm, scratch + panel_bytes(job))
 
 

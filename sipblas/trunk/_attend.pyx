@@ -14,7 +14,7 @@ from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_u
 from sipblas.kernels.nn.table cimport HEAD_STEP, IDENTITY, NO_NORM, SIGMOID_GATE, Head, Sums
 from sipblas.trunk._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
                                    grid_of, in_place, kernels, pack_inner, pack_positions, plan_for,
-                                   positions_of, set_desk, take, write_output)
+                                   positions_of, read_positions, set_desk, take, write_output)
 
 cnp.import_array()
 
@@ -340,15 +340,6 @@ def gated_attention(cnp.ndarray x, cnp.ndarray mask, cnp.ndarray bias, layers, S
 
 # The core alone.
 
-cdef void read_head(Rows rows, Size channels, const Size *places, Size count, Size width,
-                    float *to) noexcept nogil:
-    """Whole vectors are written, so the channels that pad a row are zeros."""
-    cdef Size i
-    for i in range(count):
-        kernels.read_activations(rows.data + (places[i] if places else i) * rows.stride,
-                                 rows.format, channels, NO_NORM, to + i * width)
-
-
 cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nogil:
     cdef const CoreJob *job = <const CoreJob *>shared
     cdef Size line = task // job.q.lines, index = task % job.q.lines, query = 0, i
@@ -362,8 +353,10 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
     cdef float *queries = <float *>take(&scratch, size)
     cdef float *scales = <float *>take(&scratch, BLOCK * sizeof(float))
     choose_keys(&keys, job.mask + line * k.length, k.length, job.inf, False)
-    read_head(positions_of(&k, index, 0), job.channels, keys.places, keys.count, width, keys.keys)
-    read_head(positions_of(&v, index, 0), job.channels, keys.places, keys.count, width, keys.values)
+    read_positions(positions_of(&k, index, 0), keys.places, 0, keys.count, job.channels, NO_NORM,
+                   keys.keys, width)
+    read_positions(positions_of(&v, index, 0), keys.places, 0, keys.count, job.channels, NO_NORM,
+                   keys.values, width)
     cdef Head head = head_of(&keys, 0, width, <float *>scratch)
     head.queries = <float *>memset(queries, 0, size)
     for i in range(BLOCK):
@@ -371,8 +364,8 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
     while query < q.length and carry_on():
         head.query_count = min(q.length - query, BLOCK)
         head.bias = bias_at(job.bias, index, query, q.length, k.length)
-        read_head(positions_of(&q, index, query), job.channels, NULL, head.query_count, width,
-                  rows.data)
+        read_positions(positions_of(&q, index, query), NULL, 0, head.query_count, job.channels,
+                       NO_NORM, rows.data, width)
         kernels.write_projection(rows.data, width, head.query_count, width, NULL, scales,
                                  block_rows(queries))
         kernels.attend(head)

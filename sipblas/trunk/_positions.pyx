@@ -8,12 +8,13 @@ from sipblas.kernels.common.types cimport Size, ceil_div, round_up
 from sipblas.kernels.nn.table cimport AFFINE, RELU, SILU_GATE, Sums
 from sipblas.trunk._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
                                    grid_of, in_place, kernels, pack_inner, pack_positions, plan_for,
-                                   positions_of, set_desk, write_output)
+                                   positions_of, read_positions, set_desk, write_output)
 
 cnp.import_array()
 
 cdef enum:
-    NORM_ELEMENTS = 1 << 15
+    # In one task of the layer norm: they stay in the L1 cache.
+    NORM_ELEMENTS = 1 << 12
 
 cdef struct NormJob:
     Grid x, out
@@ -32,13 +33,12 @@ cdef struct TransitionJob:
 
 cdef void normalize_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const NormJob *job = <const NormJob *>shared
-    cdef Sums row = Sums(<float *>scratch, 0, NULL)
-    cdef Size i
-    for i in range(index * job.tile, min((index + 1) * job.tile, job.x.length)):
-        kernels.read_activations(positions_of(&job.x, 0, i).data, job.x.format, job.channels,
-                                 job.epsilon, row.data)
-        kernels.activate(AFFINE, row, job.affine, 1, job.channels, NULL,
-                         positions_of(&job.out, 0, i))
+    cdef Sums rows = Sums(<float *>scratch, round_up(job.channels, 16), NULL)
+    cdef Size start = index * job.tile, count = min(job.x.length - start, job.tile)
+    read_positions(positions_of(&job.x, 0, start), NULL, 0, count, job.channels, job.epsilon,
+                   rows.data, rows.pitch)
+    kernels.activate(AFFINE, rows, job.affine, count, job.channels, NULL,
+                     positions_of(&job.out, 0, start))
 
 
 def layer_norm(cnp.ndarray x, cnp.ndarray scale, cnp.ndarray offset, float epsilon,
@@ -50,7 +50,7 @@ def layer_norm(cnp.ndarray x, cnp.ndarray scale, cnp.ndarray offset, float epsil
                                Sums(<float *>scale.data, 0, <float *>offset.data))
     cdef double cycles = job.x.length * (60 + 4.0 * channels / common.lanes)
     run_tasks(normalize_tile, &job, ceil_div(job.x.length, job.tile), thread_count(workers, cycles),
-              round_up(channels, 16) * sizeof(float), cycles)
+              job.tile * round_up(channels, 16) * sizeof(float), cycles)
 
 
 cdef void transition_tile(const void *shared, Size index, char *scratch) noexcept nogil:

@@ -42,6 +42,8 @@ cdef class Layer:
 cdef Grid grid_of(cnp.ndarray array) except *
 cdef Plan plan_for(Layer first, Size inner, float epsilon, Size multiple=*) noexcept
 cdef void set_desk(Desk *desk, const Plan *plan, char *scratch) noexcept nogil
+cdef void read_positions(Rows positions, const Size *places, Size first, Size end, Size channels,
+                         float epsilon, float *to, Size pitch) noexcept nogil
 cdef void pack_positions(const Desk *desk, const Matrix *to, Rows positions, Size count,
                          float epsilon, const Size *places=*) noexcept nogil
 cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *right, Size first,

@@ -9,7 +9,7 @@ from sipblas._gemm._panels cimport (Packed, gemm_of, lay_out, packed_bytes, pane
                                     unpacked)
 from sipblas._machine._tiers cimport caches, family_table
 from sipblas.kernels.gemm.table cimport Gemm, Panels, block_bytes
-from sipblas.kernels.nn.table cimport HEAD_STEP, IDENTITY, NO_NORM, SIGMOID_GATE
+from sipblas.kernels.nn.table cimport HEAD_STEP, IDENTITY, NO_NORM, ROWS_AT_ONCE, SIGMOID_GATE
 
 cnp.import_array()
 
@@ -19,8 +19,6 @@ cdef extern from * nogil:
 cdef enum:
     # A taller tile would read the weights no less often to speak of.
     MOST_POSITIONS = 192
-    # Positions may lie pages apart, where no hardware prefetcher follows.
-    PREFETCH_DISTANCE = 6
 
 kernels = <const Table *>family_table("nn")
 QUERY_BLOCK, HEAD_MULTIPLE, WITHOUT_NORM = kernels.query_block, HEAD_STEP, NO_NORM
@@ -69,22 +67,34 @@ cdef void set_desk(Desk *desk, const Plan *plan, char *scratch) noexcept nogil:
     desk.rest = scratch
 
 
+cdef void read_positions(Rows positions, const Size *places, Size first, Size end, Size channels,
+                         float epsilon, float *to, Size pitch) noexcept nogil:
+    """After their layer norm. With `places`, those are the positions to take."""
+    cdef const char *sources[ROWS_AT_ONCE]
+    cdef Size i, count
+    while first < end:
+        count = min(end - first, ROWS_AT_ONCE)
+        for i in range(count):
+            sources[i] = position_at(positions, places, first + i)
+        kernels.read_activations(sources, count, positions.format, channels, epsilon, to, pitch)
+        first, to = first + count, to + count * pitch
+
+
+cdef inline const char *position_at(Rows positions, const Size *places, Size i) noexcept nogil:
+    return positions.data + (places[i] if places else i) * positions.stride
+
+
 cdef void pack_positions(const Desk *desk, const Matrix *to, Rows positions, Size count,
                          float epsilon, const Size *places=NULL) noexcept nogil:
-    """After their layer norm. With `places`, those are the positions to take."""
     cdef Size pitch = round_up(to.k, 16), size = to.k * element_bytes(positions.format)
-    cdef Size top = 0, height, i, ahead, offset
+    cdef Size top = 0, height, i, offset
     while top < count:
         height = min(count - top, to.height)
-        for i in range(top, top + height):
-            ahead = min(i + PREFETCH_DISTANCE, count - 1)
-            ahead = (places[ahead] if places else ahead) * positions.stride
+        # Positions may lie pages apart, where no hardware prefetcher follows.
+        for i in range(top + height, min(top + 2 * height, count)):
             for offset in range(0, size, 64):
-                __builtin_prefetch(positions.data + ahead + offset, 0, 3)
-            kernels.read_activations(
-                positions.data + (places[i] if places else i) * positions.stride, positions.format,
-                to.k, epsilon, desk.panel + (i - top) * pitch,
-            )
+                __builtin_prefetch(position_at(positions, places, i) + offset, 0, 2)
+        read_positions(positions, places, top, top + height, to.k, epsilon, desk.panel, pitch)
         to.engine.pack_left(Rows(<char *>desk.panel, pitch * sizeof(float), FLOAT32), height, to.k,
                             panels_at(to.panels, to.height, top, height))
         top += height

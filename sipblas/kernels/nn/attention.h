@@ -54,10 +54,14 @@ __attribute__((noinline)) void find_logits(const nn::Head &head, Size first, Siz
         add_products(sums, factors, 1, head.queries, head.width);
         UNROLL
         for (int i = 0; i < nn::HEAD_STEP; i++, logits += QUERY_BLOCK) {
-            const Vec offset = splat(head.offsets[min(key + i, head.key_count - 1)]);
+            const float offset = head.offsets[min(key + i, head.key_count - 1)];
+            if (__builtin_expect(offset != 0, 0)) {
+                UNROLL
+                for (int j = 0; j < N; j++) sums[i][j] += offset;
+            }
             UNROLL
             for (int j = 0; j < N; j++) {
-                const Vec logit = sums[i][j] + offset;
+                const Vec logit = sums[i][j];
                 write(logits + j * LANES, logit);
                 largest[j] = largest[j] > logit ? largest[j] : logit;
             }

@@ -9,39 +9,58 @@ namespace {
 
 INLINE Vec first_lanes_of(Vec v, Size count) { return count == LANES ? v : load_floats(&v, count); }
 
-// Writes factor * (x - mean), and returns the variance of that.
-// Subtracting the first element beforehand keeps a large mean from costing accuracy.
+// Writes factor * (x - x[0]), and returns its mean in every lane.
+// Subtracting the first element keeps a large mean from costing accuracy.
 template <class Part>
-INLINE float centre(const char *from, Size n, float factor, float *to) {
+INLINE Vec shift(const char *from, Size n, float factor, float *to) {
     const Vec first = splat(Part::load(from, 1)[0] * factor);
-    Vec sum = {}, squares = {};
-    for_each_vector(n, [&](Size i, Size count) {
+    Vec sum = {};
+    for_each_vector(n, [&](Size i, Size count) __attribute__((always_inline)) {
         Vec v = first_lanes_of(Part::load(from + i * Part::BYTES, count) * factor - first, count);
         write(to + i, v);
         sum += v;
     });
-    const Vec mean = sum_lanes(sum) * (1.0f / n);
-    for_each_vector(n, [&](Size i, Size count) {
-        Vec v = first_lanes_of(read<Vec>(to + i) - mean, count);
-        write(to + i, v);
+    return sum_lanes(sum) * (1.0f / n);
+}
+
+INLINE float variance_of(const float *row, Size n, Vec mean) {
+    Vec squares = {};
+    for_each_vector(n, [&](Size i, Size count) __attribute__((always_inline)) {
+        const Vec v = first_lanes_of(read<Vec>(row + i) - mean, count);
         squares = fma(v, v, squares);
     });
     return sum_lanes(squares)[0] * (1.0f / n);
 }
 
-// `to` has room for a whole number of vectors.
-void read_activations(const char *from, int format, Size n, float epsilon, float *to) {
+// Each step of a row waits long for the one before, so all rows take a step before the next.
+template <class Part>
+INLINE void normalize(const char *const *from, Size count, Size n, float epsilon, float *to,
+                      Size pitch) {
+    Vec means[nn::ROWS_AT_ONCE];
+    float variances[nn::ROWS_AT_ONCE];
+    for (Size r = 0; r < count; r++) means[r] = shift<Part>(from[r], n, 1, to + r * pitch);
+    for (Size r = 0; r < count; r++)
+        variances[r] = variance_of(to + r * pitch, n, means[r]) + epsilon;
+    for (Size r = 0; r < count; r++, to += pitch) {
+        // Squares overflow long before the activations do; epsilon is then negligible.
+        if (!__builtin_isfinite(variances[r])) {
+            means[r] = shift<Part>(from[r], n, 0x1p-80f, to);
+            variances[r] = variance_of(to, n, means[r]);
+        }
+        const float factor = 1 / __builtin_sqrtf(variances[r]);
+        for (Size i = 0; i < n; i += LANES) write(to + i, (read<Vec>(to + i) - means[r]) * factor);
+    }
+}
+
+void read_activations(const char *const *from, Size count, int format, Size n, float epsilon,
+                      float *to, Size pitch) {
     with_part(format, [=](auto part) {
         using Part = decltype(part);
-        if (epsilon == nn::NO_NORM)
-            return for_each_vector(n, [=](Size i, Size count) {
-                write(to + i, Part::load(from + i * Part::BYTES, count));
+        if (epsilon != nn::NO_NORM) return normalize<Part>(from, count, n, epsilon, to, pitch);
+        for (Size r = 0; r < count; r++)
+            for_each_vector(n, [=](Size i, Size width) {
+                write(to + r * pitch + i, Part::load(from[r] + i * Part::BYTES, width));
             });
-        float variance = centre<Part>(from, n, 1, to) + epsilon;
-        // Squares overflow long before the activations do; epsilon is then negligible.
-        if (!__builtin_isfinite(variance)) variance = centre<Part>(from, n, 0x1p-80f, to);
-        const float factor = 1 / __builtin_sqrtf(variance);
-        for (Size i = 0; i < n; i += LANES) write(to + i, read<Vec>(to + i) * factor);
     });
 }
 

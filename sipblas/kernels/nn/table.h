@@ -7,6 +7,7 @@ namespace sipblas::nn {
 
 // In place of a layer norm's epsilon.
 constexpr float NO_NORM = -1;
+constexpr int ROWS_AT_ONCE = 16;
 
 // Rows of a product, `pitch` floats apart, and the bias that they still lack, if any.
 struct Sums {
@@ -33,8 +34,10 @@ struct Head {
 };
 
 struct Table {
-    // Widens n numbers, and gives them mean 0 and variance 1 unless epsilon is NO_NORM.
-    void (*read_activations)(const char *from, int format, Size n, float epsilon, float *to);
+    // Widens up to ROWS_AT_ONCE rows of n numbers, and gives each mean 0 and variance 1 unless
+    // epsilon is NO_NORM. It writes whole vectors; without a norm, they end in zeros.
+    void (*read_activations)(const char *const *from, Size count, int format, Size n, float epsilon,
+                             float *to, Size pitch);
     // to[s][c] = from[c][s]
     void (*read_transposed)(const Rows &from, Size channels, Size positions, float *to, Size pitch);
     // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. Both may be null.

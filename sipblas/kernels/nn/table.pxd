@@ -3,7 +3,9 @@ from sipblas.kernels.common.types cimport Rows, Size
 
 cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
     const float NO_NORM
-    const int HEAD_STEP
+
+    enum:
+        ROWS_AT_ONCE, HEAD_STEP
 
     struct Sums:
         float *data
@@ -24,7 +26,8 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
         float *out
 
     cppclass Table:
-        void read_activations(const char *, int format, Size n, float epsilon, float *to) const
+        void read_activations(const char **, Size count, int format, Size n, float epsilon,
+                              float *to, Size pitch) const
         void read_transposed(Rows, Size channels, Size positions, float *to, Size pitch) const
         void write_projection(const float *, Size pitch, Size sequences, Size channels,
                               const float *bias, const float *mask, Rows to) const
