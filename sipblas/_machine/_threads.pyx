@@ -4,7 +4,6 @@ import os
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from cpython.number cimport PyIndex_Check
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
@@ -108,9 +107,11 @@ cpdef int resolve_workers(object workers) except -1:
     """Check a `workers` argument, and return it as a positive count, or 0 for the default."""
     if workers is None:
         return 0
-    if not PyIndex_Check(workers):
-        raise TypeError(f"workers must be an integer or None, got {workers!r}")
-    cdef Size count = clipped_index(workers, NULL)
+    cdef Size count
+    try:
+        count = clipped_index(workers, NULL)
+    except TypeError:
+        raise TypeError(f"workers must be an integer or None, got {workers!r}") from None
     if count > 0:
         return min(count, MAX_THREADS)
     if count == 0 or count < -(os.cpu_count() or 1):

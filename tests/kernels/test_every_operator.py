@@ -21,8 +21,6 @@ def test_no_arithmetic_is_done_on_stale_scratch():
 
         for batch in (1, 3, 20):
             for name, (function, keywords) in valid_calls(batch).items():
-                if "errors" in keywords:  # narrowing spare lanes sets the flag, but is not slow
-                    keywords |= {"out": None, "dtype": "complex64"}
                 before = overflows()
                 function(**keywords)
                 if overflows() != before:

@@ -146,6 +146,11 @@ INLINE Lanes load_lanes_in_any_order(const Matrices &from, Planar *to, char *sta
     return flips ? lanes.transposed() : lanes;
 }
 
+// Storing reads on past the last group, and stale bytes there could overflow as they are narrowed.
+INLINE void clear_past_the_end(Planar *end) {
+    for (int i = 0; i < PAIRS; i++) end[i] = Planar{};
+}
+
 void store_lanes(const Matrices &to, Lanes from, char *staging) {
     const Matrices target = are_records(to) ? to : to.dense_at(staging);
     with_part(target.format,

@@ -37,6 +37,7 @@ class BlockedSolver {
           column_exponents(take<int>(scratch, side)),
           b_exponents(take<int>(scratch, strip_width(s))),
           places(take<Size>(scratch, ridge ? height : 0)),
+          column_order(take<Size>(scratch, ridge ? side : 0)),
           staging(take<Number<double>>(scratch, STAGED)),
           lu{matrix, take<Size>(scratch, side), take<T>(scratch, height), ridge, multiplier},
           gram_lu{gram, take<Size>(scratch, side), lu.work, false, multiplier} {}
@@ -77,7 +78,8 @@ class BlockedSolver {
     // a, or its adjoint if it is wide. For ridge regression it ends as L, and `adjoint` as -L^H.
     const Dense<T> matrix, adjoint, gram, upper, tall, small, vectors;
     int *const row_exponents, *const column_exponents, *const b_exponents;
-    Size *const places;  // where each row went
+    Size *const places;        // where each row went
+    Size *const column_order;  // as exchanges
     Number<double> *const staging;
     Lu<T> lu, gram_lu;
     bool eliminated = false;
@@ -165,14 +167,12 @@ class BlockedSolver {
     // largest goes as far above 1 as the smallest needs, but leaves room to grow.
     void scale_right_sides(Dense<T> b, const int *shifts) {
         for (Size j = 0; j < b.cols && multiplier.allows(b.rows); j++) {
-            int least = INFINITE_EXPONENT, most = ZERO_EXPONENT;
-            for (Size i = 0; i < b.rows; i++) {
-                if (b(i, j).size() == 0) continue;
-                const int exponent = exponent_of(b(i, j)) - (shifts ? shifts[i] : 0);
-                least = min(least, exponent), most = max(most, exponent);
-            }
-            const int lift = min((most - least) / 2, MAX_EXPONENT<T> * 5 / 8);
-            b_exponents[j] = least <= most && most < INFINITE_EXPONENT / 2 ? most - lift : 0;
+            Range range;
+            for (Size i = 0; i < b.rows; i++)
+                if (b(i, j).size() != 0) range.add(exponent_of(b(i, j)) - (shifts ? shifts[i] : 0));
+            const int lift = min(range.spread() / 2, MAX_EXPONENT<T> * 5 / 8);
+            const bool is_plain = range.spread() >= 0 && range.most < INFINITE_EXPONENT / 2;
+            b_exponents[j] = is_plain ? range.most - lift : 0;
             for (Size i = 0; i < b.rows; i++)
                 b(i, j) = times_two_to(b(i, j), -b_exponents[j] - (shifts ? shifts[i] : 0));
         }
@@ -227,6 +227,12 @@ class BlockedSolver {
     // In exponents. Its square leaves room for the digits.
     static constexpr int SPREAD = MAX_EXPONENT<T> * 3 / 8;
 
+    Range range_of(const int *exponents) const {
+        Range range;
+        for (Size i = 0; i < side; i++) range.add(exponents[i]);
+        return range;
+    }
+
     T factor_and_judge() { return lu.factor() ? lu.rcond(vectors) : 0; }
 
     // Scaling the rows changes the pivots, and for some matrices, such as Vandermonde's, for the
@@ -234,13 +240,11 @@ class BlockedSolver {
     Status factor_square(Size index) {
         T rcond = factor_and_judge();
         if (IS_SINGLE) return rcond > trusted_rcond(s.gram_depth) ? SOLVED : DOUBTFUL;
-        int least = INFINITE_EXPONENT, most = ZERO_EXPONENT;
-        for (Size i = 0; i < side; i++)
-            least = min(least, row_exponents[i]), most = max(most, row_exponents[i]);
-        if (!(rcond > TRUSTED_RCOND) && most - least > 3 && most - least < SPREAD) {
+        const Range rows = range_of(row_exponents);
+        if (!(rcond > TRUSTED_RCOND) && rows.spread() > 3 && rows.spread() < SPREAD) {
             const T scaled = rcond;
             load(matrix, s.a, index, 0);
-            for (Size i = 0; i < side; i++) row_exponents[i] = most;
+            for (Size i = 0; i < side; i++) row_exponents[i] = rows.most;
             scale_columns(matrix, row_exponents, column_exponents);
             rcond = factor_and_judge();
             if (!(rcond > scaled) && !is_singular(scaled, side))
@@ -267,13 +271,30 @@ class BlockedSolver {
         return gram_lu.factor();
     }
 
+    // The largest first, or the rows of reg would fill with numbers that dwarf it.
+    void sort_columns(bool is_damped) {
+        for (Size j = 0; j < side; j++) places[j] = is_damped ? column_exponents[j] : 0;
+        for (Size j = 0; j < side; j++) {
+            Size largest = j;
+            for (Size i = j + 1; i < side; i++)
+                if (places[i] > places[largest]) largest = i;
+            column_order[j] = largest, places[largest] = places[j];
+            if (multiplier.allows(height)) exchange_columns(matrix, j, largest);
+        }
+    }
+
     Status factor_ridge(Size index) {
         eliminated = false;
         const bool is_damped = read<double>(s.reg.data + index * s.reg.stride[0]) > 0;
-        if (factor_gram(depth) && gram_lu.rcond(vectors) > trusted_rcond(min(depth, 1024)))
+        const Range columns = range_of(column_exponents);
+        const Number<T> least_rcond = times_two_to(Number<T>{trusted_rcond(min(depth, 1024)), 0},
+                                                   is_damped ? min(columns.spread(), 64) : 0);
+        if (least_rcond.re < 1 && factor_gram(depth) && gram_lu.rcond(vectors) > least_rcond.re)
             return SOLVED;
         lu.a.rows = is_damped ? height : depth;
-        if (IS_SINGLE || !lu.factor()) return SINGULAR;
+        if (IS_SINGLE) return DOUBTFUL;
+        sort_columns(is_damped);
+        if (!lu.factor()) return SINGULAR;
         if (!is_damped && is_singular(lu.rcond(vectors), side)) return SINGULAR;
         eliminated = true;
         upper.clear();
@@ -313,7 +334,10 @@ class BlockedSolver {
             }
         }
         gram_lu.solve(x);
-        if (eliminated) solve_triangle<false, false>(upper, x, multiplier);
+        if (eliminated) {
+            solve_triangle<false, false>(upper, x, multiplier);
+            exchange(x, column_order, 0, side, true, multiplier);
+        }
         return x;
     }
 
@@ -323,6 +347,7 @@ class BlockedSolver {
         load(b, s.b, index, first);
         scale_right_sides(b, column_exponents);
         if (eliminated) {
+            exchange(b, column_order, 0, side, false, multiplier);
             if (first == 0) set_adjoint(adjoint, upper, T(1), multiplier);
             solve_triangle<true, false>(adjoint, b, multiplier);
         }

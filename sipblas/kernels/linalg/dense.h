@@ -28,6 +28,14 @@ struct Number {
 // Below the exponent of any number, and above that of any finite one, however they are shifted.
 constexpr int ZERO_EXPONENT = -(1 << 20), INFINITE_EXPONENT = 1 << 20;
 
+// Of some exponents. The spread of none is negative.
+struct Range {
+    int least = INFINITE_EXPONENT, most = ZERO_EXPONENT;
+
+    INLINE void add(int exponent) { least = min(least, exponent), most = max(most, exponent); }
+    INLINE int spread() const { return most - least; }
+};
+
 template <class T>
 constexpr int MAX_EXPONENT = is_same<T, float>    ? __FLT_MAX_EXP__ - 2
                              : is_same<T, double> ? __DBL_MAX_EXP__ - 2

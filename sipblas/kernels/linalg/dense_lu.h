@@ -36,6 +36,26 @@ void solve_triangle(Dense<T> t, Dense<T> b, Multiplier &multiplier) {
     solve_triangle<Lower, Unit>(t.block(second, second, 0, 0), rest, multiplier);
 }
 
+// Exchanges row i with row others[i], for i from `first` to before `end`, or undoes that.
+template <class T>
+void exchange(Dense<T> b, const Size *others, Size first, Size end, bool undo,
+              Multiplier &multiplier) {
+    for (Size j = 0; j < b.cols && multiplier.allows(end - first); j++)
+        for (Size step = first; step < end; step++) {
+            const Size i = undo ? first + end - 1 - step : step;
+            const Number<T> was = b(i, j);
+            b(i, j) = b(others[i], j), b(others[i], j) = was;
+        }
+}
+
+template <class T>
+INLINE void exchange_columns(Dense<T> a, Size j, Size other) {
+    for (Size i = 0; i < a.rows && j != other; i++) {
+        const Number<T> was = a(i, j);
+        a(i, j) = a(i, other), a(i, other) = was;
+    }
+}
+
 template <class T>
 struct Lu {
     Dense<T> a;  // at least as tall as wide
@@ -47,14 +67,8 @@ struct Lu {
     // Returns false at a pivot that is zero or not finite.
     bool factor() { return factor(0, a.cols) && !multiplier.stopped; }
 
-    // Applies the exchanges from `first` to before `end`, or undoes them.
     void exchange_rows(Dense<T> b, Size first, Size end, bool undo = false) const {
-        for (Size j = 0; j < b.cols && multiplier.allows(end - first); j++)
-            for (Size step = first; step < end; step++) {
-                const Size i = undo ? first + end - 1 - step : step;
-                const Number<T> was = b(i, j);
-                b(i, j) = b(pivots[i], j), b(pivots[i], j) = was;
-            }
+        exchange(b, pivots, first, end, undo, multiplier);
     }
 
     void solve(Dense<T> b) const {
@@ -72,11 +86,7 @@ struct Lu {
             solve_triangle<true, true>(a.block(j, j, 0, 0), x.block(j, j, n - j, min(n - j, width)),
                                        multiplier);
         solve_triangle<false, false>(a, x, multiplier);
-        for (Size j = n - 1; j >= 0 && multiplier.allows(n); j--)
-            for (Size i = 0; i < n; i++) {
-                const Number<T> was = x(i, j);
-                x(i, j) = x(i, pivots[j]), x(i, pivots[j]) = was;
-            }
+        for (Size j = n - 1; j >= 0 && multiplier.allows(n); j--) exchange_columns(x, j, pivots[j]);
     }
 
     // By how little the elements of the factors must change, each by its own size and at random, to

@@ -173,13 +173,19 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
     const Mask damped = largest * (g.least_rcond * side) <= g.reg;
     if (!all_of(damped)) {
         const Vec inverse_pivot = largest_inverse_pivot<N>(gram, side, diagonal);
-        for (Size i = 0; i < side; i++) diagonal[i] = rough_root(diagonal[i]);
+        Vec smallest = rough_root(largest);
+        for (Size i = 0; i < side; i++) {
+            diagonal[i] = rough_root(diagonal[i]);
+            smallest = diagonal[i] < smallest ? diagonal[i] : smallest;
+        }
+        const Vec imbalance = g.reg > 0 ? rough_root(largest) / smallest : splat(1);
         const Lanes probe = {g.gram.from(side, 0).data, 0, 1, 0};
         put_probe<N>(g, probe, side, diagonal);
         NoLookahead none;
         substitute<N>(gram, probe, side, 1, false, none);
         const Vec growth = weighed_size<N>(probe, side, diagonal) * (side / g.probe_size);
-        trusted &= damped | is_trusted(growth, inverse_pivot, g.least_rcond);
+        trusted &=
+            damped | is_trusted(growth * imbalance, inverse_pivot * imbalance, g.least_rcond);
     }
 
     if (!has_b) {
@@ -288,8 +294,7 @@ void solve_in_lanes(const Systems &s, char *memory) {
             for (Size lane = 0; lane < min(result.count - done, LANES); lane++)
                 if (!trusted[lane]) s.status[(first + done + lane) * s.status_stride] = DOUBTFUL;
         }
-        // The store reads on past the last group, and stale bytes there could overflow.
-        for (int i = 0; i < PAIRS; i++) group.out.data[i] = Planar{};
+        clear_past_the_end(group.out.data);
         store_lanes(result, out, staging);
     }
 }

@@ -43,10 +43,14 @@ void regularize(const Systems *systems) {
         Scalar *gram = reinterpret_cast<Scalar *>(s.out.data + index * s.out.stride[0]);
         const float reg = read<double>(s.reg.data + index * s.reg.stride[0]);
         bool is_plain = true, in_range = true;
+        float smallest = __FLT_MAX__, largest = 0;
         for (Size i = 0; i < side; i++, gram += side + 1) {
             is_plain &= is_square_in_range(gram->re);
             in_range &= is_square_in_range(gram->re += reg);
+            smallest = __builtin_fminf(smallest, gram->re);
+            largest = __builtin_fmaxf(largest, gram->re);
         }
+        in_range &= reg == 0 || largest / (MOST_IMBALANCE * MOST_IMBALANCE) <= smallest;
         // Only the column itself can tell zeros from squares that have underflowed.
         const Matrices a = Matrices{s.a, s.count, s.m, s.n}.slice(index, 1);
         if (in_range && !is_plain) in_range = has_columns_in_range(s.m < s.n ? a.transposed() : a);

@@ -22,6 +22,11 @@ INLINE float trusted_rcond(Size gram_depth) {
     return gram_depth <= 8 ? TRUSTED_RCOND : TRUSTED_RCOND * __builtin_sqrtf(gram_depth / 8.0f);
 }
 
+// A positive reg ties the scales of the columns together: the errors of the normal equations then
+// grow by the ratio of the largest column to the smallest, and rcond must be that much larger.
+// Where a separate product makes the Gram matrix, this ratio is the most that is trusted.
+constexpr float MOST_IMBALANCE = 0x1p8f;
+
 // For double precision, where elimination adds up about n rounding errors of random sign.
 INLINE bool is_singular(double rcond, Size n) { return !(rcond > 0x1p-50 * __builtin_sqrt(n)); }
 

@@ -60,6 +60,7 @@ struct LaneMultiplier {
                 multiply_lanes<depth.VALUE>(left, right, out_lanes, ceil_div(out.count, LANES), p.m,
                                             p.n, p.k, ahead);
         });
+        clear_past_the_end(out_lanes + ceil_div(out.count, LANES) * p.m * p.n);
         store_lanes(out, {out_lanes, p.m * p.n, p.n, 1}, nullptr);
     }
 };

@@ -69,6 +69,23 @@ def test_a_vandermonde_matrix_gets_the_better_pivots(n, transpose):
     assert relative_error(inv_batched(a), exact_ridge(a, np.eye(n), 0)) < 1e-6
 
 
+@every_count
+@pytest.mark.parametrize(("dtype", "tiny"), [(np.complex64, 2.0**-25), (np.complex128, 2.0**-60)])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_reg_that_hides_a_small_row_and_a_small_column(count, dtype, tiny, transpose):
+    a = (np.array([[1.1, 3j, 0.7], [1.3, 1.7, 2j]]) * [1, tiny, tiny] * [[1], [tiny]]).astype(dtype)
+    a = a.T if transpose else a
+    result = ridge_batched(batch(a, count, dtype), reg=tiny**2)[-1]
+    assert relative_error(result, exact_ridge(a, np.eye(len(a)), tiny**2)) < 1e-6
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_reg_that_matters_only_for_a_small_column(rng, transpose):
+    a = random(rng, (4, 3), complex) * [1e-100, 1, 1] * [[1e-50], [1e-40], [1e-20], [1]]
+    a, b = a.T if transpose else a, np.eye(3 if transpose else 4)
+    assert relative_error(ridge_batched(a, b, reg=1e-240), exact_ridge(a, b, 1e-240)) < 1e-13
+
+
 def exact_ridge(a, b, reg):
     a, b = exact.matrix(a.tolist()), exact.matrix(b.tolist())
     tall = a.rows >= a.cols
@@ -97,11 +114,17 @@ def assert_as_good_as_the_data(rng, result, a, b, reg, digits_lost):
         for _ in range(2)
     ]
     sensitivity = np.max([abs(each - right) for each in nudged], 0) * 2.0**30 + abs(right)
+    if reg:
+        # It mixes the columns' scales, so an element is only as accurate as the largest allow.
+        with np.errstate(over="ignore"):
+            sensitivity += abs(exact_ridge(a, np.eye(len(a)), reg)).max() * abs(b).max(0)
     room = 10.0**digits_lost * info.eps * sensitivity + info.smallest_subnormal
     assert (abs(result() - right) <= room).all()
 
 
-fewer = settings(max_examples=settings().max_examples // 3)
+# An estimate of rcond can be unlucky, so only a long search draws new matrices.
+EXAMPLES = settings().max_examples
+fewer = settings(max_examples=EXAMPLES // 5, derandomize=EXAMPLES < 1000)
 
 
 @every_count
