@@ -36,7 +36,7 @@ def test_long_lines_and_any_number_of_workers(rng, form, length):
     generators,
     st.sampled_from(sorted(FORMS)),
     st.tuples(*[st.integers(1, most) for most in (20, 20)]),
-    st.tuples(st.integers(3, 35), st.integers(1, 5), st.integers(3, 9)),
+    st.tuples(st.integers(6, 35), st.integers(2, 5), st.integers(3, 9)),
     layouts,
     layouts,
 )

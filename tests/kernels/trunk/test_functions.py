@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from sipblas import trunk
 from tests.support import REAL, bits, every_real, every_side, generators, guarded, layouts, random
 from tests.support import trunk as reference
+from tests.support.opm import TOLERANCE
 from tests.support.trunk import assert_close
 
 
@@ -38,7 +39,10 @@ def test_triangle_attention(rng, sizes, dtype, layout):
     mask[0, 0] = False
     logits = q.astype(float) @ k.astype(float).mT / np.sqrt(width) + bias
     clean = trunk.triangle_attention(q, k, v, bias, mask)
-    assert_close(clean, reference.weights_of(logits, mask) @ v.astype(float))
+    weights, values = reference.weights_of(logits, mask), v.astype(float)
+    # Held against the terms, as their sum may cancel.
+    room = TOLERANCE[dtype.name] * weights @ abs(values) + 2.0**-24
+    assert (abs(clean.astype(float) - weights @ values) <= room).all()
     assert bits(trunk.triangle_attention(*map(layout, (q, k, v, bias, mask)))) == bits(clean)
 
 
