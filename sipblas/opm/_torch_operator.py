@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from sipblas.opm._dropin._follow import follow
+from sipblas.opm._dropin._gradients import gradients
 from sipblas.opm._layer import evaluate
 from sipblas.opm._weights import Weights
 
@@ -84,16 +85,10 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
 
 
 def _gradients(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
-    """A graph that was recorded for inference has no module to fall back on."""
-    higher_order = torch.is_grad_enabled()
-    with torch.enable_grad():
-        # A view of each keeps the gradients apart if one tensor is given twice.
-        tensors: list[Any] = [t if t is None else t.float().view_as(t) for t in ctx.saved_tensors]
-        act, mask, *weights = tensors
-        result = formula(ctx.variant, weights, act, mask)
-    wanted = [t for t, needed in zip(tensors, ctx.needs_input_grad, strict=False) if needed]
-    found = iter(torch.autograd.grad(result, wanted, gradient, create_graph=higher_order))
-    return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
+    def compute(act: Any, mask: Any, *weights: Any) -> Any:
+        return formula(ctx.variant, weights, act, mask)
+
+    return tuple(gradients(compute, ctx.saved_tensors, ctx.needs_input_grad, gradient))
 
 
 torch.library.impl(_NAME, "cpu", _run)

@@ -44,10 +44,13 @@ def accelerate(model: _Model) -> _Model:
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    from sipblas.opm._dropin._swap import swap_blocks
+    from sipblas.opm._dropin._swap import find_blocks, swap
     from sipblas.opm._torch_kinds import OUTER_PRODUCT_MEANS
 
-    if not swap_blocks(model, OUTER_PRODUCT_MEANS, _blank):
+    blocks = find_blocks(model, OUTER_PRODUCT_MEANS)
+    for _, module, kind in blocks:
+        swap(module, kind, _blank)
+    if not blocks:
         warnings.warn("the model has no outer-product-mean module that sipblas knows", stacklevel=2)
     return model
 

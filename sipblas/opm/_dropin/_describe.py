@@ -57,11 +57,13 @@ def parts(module: Any, cls: Any, weights: tuple[str, ...], path: str = "") -> tu
                 raise Departure(f"{prefix}{key} is not a weight of the stock module")
             form = None if value is None else _weight(prefix + key, value)
             parameters.append((key, form))
+    # These are dictionaries, which einops derives from its other attributes.
+    derived = ("axes_lengths", "_multirecipe") if is_rearrange(cls) else ()
     attributes = tuple(
         [
             (key, plain(prefix + key, value))
             for key, value in module.__dict__.items()
-            if key not in _BOOKKEEPING
+            if key not in _BOOKKEEPING and key not in derived
         ]
     )
     children = [(key, child) for key, child in module._modules.items() if child is not None]
@@ -72,6 +74,20 @@ def parts(module: Any, cls: Any, weights: tuple[str, ...], path: str = "") -> tu
     for key, child in children:
         found += parts(child, type(child), weights, prefix + key)
     return found
+
+
+@constant
+def is_rearrange(cls: type) -> bool:
+    return (cls.__module__, cls.__name__) == ("einops.layers.torch", "Rearrange")
+
+
+def number(described: tuple[Part, ...], name: str) -> Any:
+    """The attribute at that path."""
+    for path, _, _, _, attributes, _, _ in described:
+        for key, value in attributes:
+            if (path + "." + key if path else key) == name and isinstance(value, (int, float)):
+                return value
+    raise Departure(f"{name} is not a number, as it is in the stock module")
 
 
 def operand(name: str, value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What a kind of block tells the shared machinery."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,12 +15,13 @@ class Kind:
     """One model's form of one block.
 
     "Weights" are the tensors at the paths in `weights`, in that order, with None for any that a
-    module lacks. "Operands" are the first arguments of a method, with None for any left out.
+    module lacks, and then the values of `numbers`. "Operands" are the first arguments of a method,
+    with None for any left out.
     """
 
     # Pickles hold this name, so it never changes.
     name: str
-    # Such as "norm.weight". A module with the children that these paths start with is a candidate.
+    # Such as "norm.weight". A module with the descendants on these paths is a candidate.
     weights: tuple[str, ...]
     # The methods to take over, each as method(compute, *operands). It does what the model's
     # method does around the arithmetic, such as adding a residual.
@@ -32,15 +33,24 @@ class Kind:
     operator: Callable[..., torch.Tensor]
     # Whether the operator takes these shapes, as fits(weights, *operands).
     fits: Callable[..., bool]
-    # The axis of the first operand along which a trial can afford the call's own length.
-    long_axis: int
+    # The axis of the first operand along which a trial can afford the call's own length, if any.
+    long_axis: int | None
     # Small operands that exercise the whole formula, as sample(generator, weights, rank, length).
     # `rank` is the first operand's, and `length`, unless None, that of its long axis.
-    sample: Callable[..., tuple[torch.Tensor, ...]]
+    sample: Callable[..., tuple[Any, ...]]
     # The steps that the formula needs beyond sums and products, as `_steps` names them.
     steps: frozenset[str]
     # Attributes, by path, whose values the operator has built in.
     constants: Mapping[str, float]
+    # Attributes, by path, whose values the operator is given. Each has the value that stands in
+    # for it in a trial, or None to keep its own.
+    numbers: Mapping[str, float | None] = field(default_factory=dict)
+    # Kinds with the same weights and operands, to try in turn if the code fails this one's trial.
+    alternatives: tuple["Kind", ...] = ()
+    # Of the first operand, in the call that is supposed when there is none.
+    usual_rank: int = 4
+    # Tells a candidate from other modules with the same children, as claims(module).
+    claims: Callable[[Any], bool] | None = None
 
     def __post_init__(self) -> None:
         KINDS[self.name] = self

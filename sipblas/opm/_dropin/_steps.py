@@ -21,7 +21,10 @@ _RATIONAL = frozenset(f"{_ARITHMETIC} {_MOVES} {_NEW}".split())
 
 
 class OnlySteps(TorchDispatchMode):
-    """`steps` are ATen's names, with any numbers they are given, as in "clamp(1)"."""
+    """`steps` are ATen's names, with any numbers they are given, as in "clamp(1)".
+
+    A name alone allows any numbers.
+    """
 
     def __init__(self, steps: frozenset[str]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -36,6 +39,6 @@ class OnlySteps(TorchDispatchMode):
         name = func.overloadpacket.__name__.removesuffix("_")
         numbers = ", ".join(f"{value:g}" for value in args if isinstance(value, (int, float)))
         step = f"{name}({numbers})" if numbers else name
-        if name not in _RATIONAL and step not in self._steps:
+        if name not in _RATIONAL and self._steps.isdisjoint([name, step]):
             raise Departure(f"its code computes {step}, which the stock module does not")
         return func(*args, **(kwargs or {}))

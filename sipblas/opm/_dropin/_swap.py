@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cache, partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,23 +13,58 @@ from torch import nn
 from sipblas.opm._dropin import _describe, _trial
 from sipblas.opm._dropin._constant import constant
 from sipblas.opm._dropin._describe import Departure
-from sipblas.opm._dropin._kind import Kind
+from sipblas.opm._dropin._kind import KINDS, Kind
 
 _REPLACED = "its forward is replaced"
 _warned: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
+# Why a module's latest call ran its own code, or "".
+_latest: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
-def swap_blocks(model: nn.Module, kinds: Iterable[Kind], blank: Callable[..., Any]) -> int:
-    """Return how many blocks the model has. Pickles will open by blank(class, kind's name)."""
-    count = 0
-    for module in model.modules():
-        for kind in kinds:
-            if all(path.partition(".")[0] in module._modules for path in kind.weights):
-                if not isinstance(module, _Accelerated):
-                    own: type = module.__class__
-                    module.__class__ = subclass(own, kind, blank)
-                count += 1
-    return count
+def find_blocks(model: nn.Module, kinds: Sequence[Kind]) -> list[tuple[str, nn.Module, Kind]]:
+    """Each block's name and module, and the first of the kinds that it may be."""
+    found = []
+    for name, module in model.named_modules():
+        kind = next((kind for kind in kinds if _may_be(module, kind)), None)
+        if kind is not None:
+            found.append((name, module, kind))
+    return found
+
+
+def _may_be(module: nn.Module, kind: Kind) -> bool:
+    if isinstance(module, _Accelerated):
+        return module._sipblas[1] == kind.name
+    has_children = all(_owner(module, path) is not None for path in kind.weights)
+    return has_children and (kind.claims is None or kind.claims(module))
+
+
+def swap(module: nn.Module, kind: Kind, blank: Callable[..., Any]) -> None:
+    """Pickles will open by blank(class, kind's name)."""
+    if not isinstance(module, _Accelerated):
+        own: type = module.__class__
+        module.__class__ = subclass(own, kind, blank)
+
+
+def obstacle(module: Any) -> str:
+    """Why a usual call would run the module's own code, or else why the latest did, or ""."""
+    if not isinstance(module, _Accelerated):
+        return "accelerate has not been called on it"
+    own, kind = module._sipblas[0], KINDS[module._sipblas[1]]
+    try:
+        with torch.no_grad():
+            weights = _weights(module, kind, _describe.parts(module, own, kind.weights))
+            samples = kind.sample(torch.Generator(), weights, kind.usual_rank, None)
+            # A tensor that is given twice must stay one tensor.
+            typed = {id(each): each.to(weights[0].dtype) for each in samples if each is not None}
+            _chooser(own, kind, "forward")(
+                module, tuple(typed.get(id(each)) for each in samples), {}
+            )
+    except Departure as departure:
+        return str(departure)
+    except (AttributeError, IndexError, TypeError):
+        return "its weights are not those of the stock module"
+    latest = _latest.get(module)
+    return f"at its latest call, {latest}" if latest else ""
 
 
 class _Accelerated:
@@ -63,12 +98,12 @@ def subclass(own: type, kind: Kind, blank: Callable[..., Any]) -> type:
     return type(f"Accelerated{own.__name__}", (_Accelerated, own), {**members, **shared})
 
 
-def _method(own: type, kind: Kind, name: str) -> Callable[..., Any]:
+def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
     parameters = tuple(inspect.signature(getattr(own, name)).parameters)[1:]
     operand_names = parameters[: kind.operand_count]
 
     def choose(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Returns the weights, the result's type and the operands, or raises Departure."""
+        """Returns the kind, weights, result's type and operands, or raises Departure."""
         named = dict(zip(parameters, args, strict=False))
         named.update(kwargs)
         if len(named) != len(args) + len(kwargs):
@@ -83,37 +118,55 @@ def _method(own: type, kind: Kind, name: str) -> Callable[..., Any]:
         options = [(key, _describe.plain(key, value)) for key, value in named.items()]
         parts = _describe.parts(module, own, kind.weights)
         autocast = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
-        weights = [_weight(module, path) for path in kind.weights]
+        weights = _weights(module, kind, parts)
         if not kind.fits(weights, *operands):
             raise Departure("sipblas does not take these shapes or types")
-        length = _describe.length(operands[0], kind.long_axis)
-        verdict = _trial.verdict(
-            kind.name, name, parts, tuple(forms), tuple(options), autocast, length
-        )
-        if isinstance(verdict, str):
-            raise Departure(verdict)
-        return weights, verdict, operands
+        length = None if kind.long_axis is None else _describe.length(operands[0], kind.long_axis)
+        reasons = []
+        for each in (kind, *kind.alternatives):
+            verdict = _trial.verdict(
+                each.name, name, parts, tuple(forms), tuple(options), autocast, length
+            )
+            if not isinstance(verdict, str):
+                return each, weights, verdict, operands
+            reasons.append(verdict)
+        raise Departure(reasons[0])
+
+    return choose
+
+
+def _method(own: type, kind: Kind, name: str) -> Callable[..., Any]:
+    choose = _chooser(own, kind, name)
 
     @wraps(getattr(own, name))
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         try:
-            weights, dtype, operands = _untraced(choose, self, args, kwargs)
+            chosen, weights, dtype, operands = _untraced(choose, self, args, kwargs)
         except Departure as departure:
             _warn(self, departure.args[0])
         else:
-            return kind.methods[name](partial(kind.operator, weights, dtype), *operands)
+            _note(self, "")
+            return chosen.methods[name](partial(chosen.operator, weights, dtype), *operands)
         return getattr(own, name)(self, *args, **kwargs)
 
     return method
 
 
-def _weight(module: Any, path: str) -> Any:
-    *children, key = path.split(".")
-    for child in children:
+def _owner(module: Any, path: str) -> Any:
+    """The descendant that would hold that parameter, or None."""
+    for child in path.split(".")[:-1]:
         module = module._modules.get(child)
         if module is None:
             return None
-    return module._parameters.get(key, module._buffers.get(key))
+    return module
+
+
+def _weights(module: Any, kind: Kind, parts: tuple[_describe.Part, ...]) -> list[Any]:
+    found = []
+    for path in kind.weights:
+        owner, key = _owner(module, path), path.split(".")[-1]
+        found.append(None if owner is None else owner._parameters.get(key, owner._buffers.get(key)))
+    return found + [_describe.number(parts, name) for name in kind.numbers]
 
 
 def _untraced(function: Callable[..., Any], *args: Any) -> Any:
@@ -131,9 +184,15 @@ def _untraced(function: Callable[..., Any], *args: Any) -> Any:
         torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
 
 
-# Marked so, it runs while torch.compile traces, and leaves no break in the graph.
+# Marked so, these run while torch.compile traces, and leave no break in the graph.
+@constant
+def _note(module: Any, reason: str) -> None:
+    _latest[module] = reason
+
+
 @constant
 def _warn(module: Any, reason: str) -> None:
+    _note(module, reason)
     reasons = _warned.setdefault(module, set())
     if reason not in reasons:
         name = module._sipblas[0].__name__

@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sipblas.opm._dropin._constant import constant
-from sipblas.opm._dropin._describe import Departure, Part
+from sipblas.opm._dropin._describe import Departure, Part, is_rearrange, number
 from sipblas.opm._dropin._kind import FLOATS, KINDS, Kind
 from sipblas.opm._dropin._steps import OnlySteps
 
@@ -80,6 +80,7 @@ def _check_authors(case: _Case) -> None:
     first = [cls for cls in case.parts[0][1].__mro__[:-1] if case.method in vars(cls)]
     home = _package([cls for cls in first if cls is not nn.Module][-1].__module__)
     for path, cls, *_ in case.parts:
+        authors = (home, "torch", "einops") if is_rearrange(cls) else (home, "torch")
         bases = [base for base in cls.__mro__ if _package(base.__module__) == home]
         names = {name for base in bases for name in vars(base) if name[:2] != "__"}
         for name in sorted(names | {"forward", "__call__"}):
@@ -87,7 +88,7 @@ def _check_authors(case: _Case) -> None:
             if inspect.isfunction(member):
                 # functools.wraps copies __module__, but not these.
                 author = member.__globals__.get("__name__", "")
-                if _package(author) not in (home, "torch"):
+                if _package(author) not in authors:
                     raise Departure(f"{path or cls.__name__}.{name} is replaced by {author}")
 
 
@@ -116,6 +117,8 @@ def _twin(
             module._parameters[key] = weights[f"{path}.{key}".lstrip(".")] = value
         module._modules.update({key: modules[f"{path}.{key}".lstrip(".")] for key in children})
         vars(module).update(attributes)
+        if is_rearrange(cls):
+            cls.__init__(module, module.pattern, **dict(module._axes_lengths))
     return modules, weights
 
 
@@ -133,7 +136,12 @@ def _compare(kind: Kind, case: _Case, floats: torch.dtype | None, tolerance: flo
     generator = torch.Generator().manual_seed(0)
     modules, by_path = _twin(case.parts, generator, floats)
     weights = [by_path.get(path) for path in kind.weights]
-    samples = kind.sample(generator, weights, case.operands[0][1][0], case.length)
+    numbers = []
+    for name, stand_in in kind.numbers.items():
+        path, _, key = name.rpartition(".")
+        numbers.append(number(case.parts, name) if stand_in is None else stand_in)
+        vars(modules[path])[key] = numbers[-1]
+    samples = kind.sample(generator, weights + numbers, case.operands[0][1][0], case.length)
     operands = {
         name: _shaped(form, sample, floats)
         for (name, form), sample in zip(case.operands, samples, strict=True)
@@ -141,7 +149,8 @@ def _compare(kind: Kind, case: _Case, floats: torch.dtype | None, tolerance: flo
     wide_weights, wide_operands = tree_map_only(
         torch.Tensor, lambda t: t.to(torch.float64, copy=True), (weights, list(operands.values()))
     )
-    expected = kind.methods[case.method](partial(kind.formula, wide_weights), *wide_operands)
+    formula = partial(kind.formula, wide_weights + numbers)
+    expected = kind.methods[case.method](formula, *wide_operands)
 
     states = [dict(vars(module)) for module in modules.values()]
     autocast = torch.autocast("cpu", case.autocast, enabled=case.autocast is not None)
@@ -157,6 +166,8 @@ def _compare(kind: Kind, case: _Case, floats: torch.dtype | None, tolerance: flo
     theirs = tree_leaves([result, list(operands.values()), weights])
     ours = tree_leaves([expected, wide_operands, wide_weights])
     same_form = type(result) is type(expected) and len(theirs) == len(ours)
+    for their_operand, our_operand in zip(operands.values(), wide_operands, strict=True):
+        same_form &= (result is their_operand) == (expected is our_operand)
     if not (same_form and all(map(partial(_agree, tolerance), theirs, ours))):
         raise Departure("its code gives other results than the stock module's")
     dtype: torch.dtype = theirs[0].dtype
