@@ -14,6 +14,7 @@ from sipblas.trunk._attention import (
 )
 from sipblas.trunk._functions import layer_norm, triangle_attention, triangle_multiplicative_update
 from sipblas.trunk._multiplication import TriangleMultiplication
+from sipblas.trunk._torch import accelerate, explain
 from sipblas.trunk._transition import Transition
 
 __all__ = [
@@ -25,6 +26,8 @@ __all__ = [
     "Transition",
     "TriangleAttention",
     "TriangleMultiplication",
+    "accelerate",
+    "explain",
     "layer_norm",
     "triangle_attention",
     "triangle_multiplicative_update",
