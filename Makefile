@@ -87,6 +87,7 @@ arm-kernels:
 
 examples: build peers build/uplink.png
 	$(BIN)/python examples/boltz_module.py
+	$(BIN)/python examples/boltz_trunk.py
 	mpiexec -n 3 $(BIN)/python examples/mpi_layer.py
 
 build/uplink.png: examples/uplink.py | build $(VENV)/docs.group
