@@ -11,6 +11,7 @@ from benchmarks import (
     memory,
     opm,
     overhead,
+    pairformer,
     products,
     receiver,
     reductions,
@@ -20,7 +21,7 @@ from benchmarks import (
 
 FAMILIES = (
     *(elementwise, streams, reductions, products, solvers, receiver),
-    *(overhead, as_found, cliffs, opm, layer),
+    *(overhead, as_found, cliffs, opm, layer, pairformer),
 )
 
 
