@@ -57,24 +57,9 @@ def alphafold_arguments(params: Any, prefix: str, block: int | None) -> dict[str
     # Triangle multiplications have left and right projections too, and a gate.
     found = _prefixes(loaders, "/", [key for key, _ in _HAIKU.values()])
     found = [path for path in found if f"{path}/gating_linear/weights" not in loaders]
-    wanted = _joined("/", prefix)
-    matches = [p for p in found if p == wanted] or [p for p in found if p.endswith(f"/{wanted}")]
-    if len(matches) > 1:
-        raise ValueError(f"prefix must pick one module, but {prefix!r} matches {matches}")
-    path = matches[0] if matches else wanted
-
+    path = _picked(found, prefix)
     arrays = _read("params", loaders, "/", path, _HAIKU, found)
-    if arrays["left_w"].ndim == 3:
-        count = len(arrays["left_w"])
-        if block is None or not -count <= operator.index(block) < count:
-            raise ValueError(
-                f"block must pick one of the {count} layers stacked in {path!r}, got {block}"
-            )
-        _check_shapes(arrays, "/", path, _HAIKU, found, ("layers",))
-        arrays = {name: array[block] for name, array in arrays.items()}
-    elif block is not None:
-        raise ValueError(f"block must be None, as {path!r} is not stacked, got {block}")
-    _check_shapes(arrays, "/", path, _HAIKU, found)
+    arrays = _one_layer(arrays, path, _HAIKU, found, block)
     arrays["left_w"], arrays["right_w"] = arrays["left_w"].T, arrays["right_w"].T
     arrays["outer_w"] = arrays["outer_w"].transpose(2, 0, 1)
     return arrays
@@ -90,6 +75,34 @@ def torch_arguments(state_dict: Any, prefix: str) -> dict[str, Any]:
     arrays = _read("state_dict", loaders, ".", path, layouts[family], found)
     _check_shapes(arrays, ".", path, layouts[family], found)
     return {**arrays, "variant": "boltz" if family is BOLTZ else "alphafold"}
+
+
+def _picked(found: list[str], prefix: str) -> str:
+    """The Haiku path that is `prefix`, or else the only one that ends with it."""
+    wanted = _joined("/", prefix)
+    matches = [p for p in found if p == wanted] or [p for p in found if p.endswith(f"/{wanted}")]
+    if len(matches) > 1:
+        raise ValueError(f"prefix must pick one module, but {prefix!r} matches {matches}")
+    return matches[0] if matches else wanted
+
+
+def _one_layer(
+    arrays: dict[str, Array], path: str, layout: Layout, found: list[str], block: int | None
+) -> dict[str, Array]:
+    """Haiku's arrays, checked, without the axis that a stack of layers puts first."""
+    first = next(iter(arrays))
+    if arrays[first].ndim == len(layout[first][1]) + 1:
+        count = len(arrays[first])
+        if block is None or not -count <= operator.index(block) < count:
+            raise ValueError(
+                f"block must pick one of the {count} layers stacked in {path!r}, got {block}"
+            )
+        _check_shapes(arrays, "/", path, layout, found, ("layers",))
+        arrays = {name: array[block] for name, array in arrays.items()}
+    elif block is not None:
+        raise ValueError(f"block must be None, as {path!r} is not stacked, got {block}")
+    _check_shapes(arrays, "/", path, layout, found)
+    return arrays
 
 
 def _joined(separator: str, *parts: str) -> str:
@@ -136,6 +149,12 @@ def _read(
     # Some models have no projection biases, but none has just one.
     if keys["left_b"] not in loaders and keys["right_b"] not in loaders:
         del keys["left_b"], keys["right_b"]
+    return _loaded(argument, loaders, keys, found)
+
+
+def _loaded(
+    argument: str, loaders: Mapping[str, Callable[[], Any]], keys: dict[str, str], found: list[str]
+) -> dict[str, Array]:
     arrays = {}
     for name, key in keys.items():
         if key not in loaders:
