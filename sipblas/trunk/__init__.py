@@ -13,6 +13,7 @@ from sipblas.trunk._attention import (
     TriangleAttention,
 )
 from sipblas.trunk._functions import layer_norm, triangle_attention, triangle_multiplicative_update
+from sipblas.trunk._haiku import accelerate_haiku
 from sipblas.trunk._multiplication import TriangleMultiplication
 from sipblas.trunk._transition import Transition
 
@@ -25,6 +26,7 @@ __all__ = [
     "Transition",
     "TriangleAttention",
     "TriangleMultiplication",
+    "accelerate_haiku",
     "layer_norm",
     "triangle_attention",
     "triangle_multiplicative_update",

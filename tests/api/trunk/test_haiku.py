@@ -1,0 +1,370 @@
+"""`accelerate_haiku` and `from_alphafold`, against AlphaFold 2's own modules."""
+
+import functools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import sipblas
+from sipblas import trunk
+from sipblas.trunk import _haiku_host, accelerate_haiku
+from tests.support import random
+from tests.support.trunk import assert_close
+
+modules = pytest.importorskip("alphafold.model.modules")
+jax, hk = pytest.importorskip("jax"), pytest.importorskip("haiku")
+config, multimer, layer_stack, mapping, prng, utils = (
+    pytest.importorskip(f"alphafold.model.{name}")
+    for name in ("config", "modules_multimer", "layer_stack", "mapping", "prng", "utils")
+)
+
+# The sub-batch size, 4, divides neither of the first two.
+S, N, C_M, C_Z = 5, 9, 16, 8
+KEY = np.array([0, 7], np.uint32)
+# Compiling is nearly all of these tests' time.
+jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def settings(name="model_1", fused=False, **overall):
+    """Of the Evoformer, and the global ones. Heads times width is not the number of channels."""
+    model = config.model_config(name).model
+    evoformer = model.embeddings_and_evoformer.evoformer
+    with evoformer.unlocked():
+        for entry, each in evoformer.items():
+            if "attention" in entry:
+                each.update(num_head=2, key_dim=12, value_dim=12)
+            elif "multiplication" in entry:
+                each.update(num_intermediate_channel=6, fuse_projection_weights=fused)
+        evoformer.outer_product_mean.update(num_outer_channel=3, chunk_size=4)
+        evoformer.num_block = 2
+    model.global_config.update(overall)
+    return evoformer, model.global_config
+
+
+@pytest.fixture
+def data(rng):
+    """The last sequence and residue are padding, and the pair mask is not symmetric."""
+    arrays = {"m": random(rng, (S, N, C_M), "f"), "z": random(rng, (N, N, C_Z), "f")}
+    for name in ("m", "z"):
+        mask = rng.random(arrays[name].shape[:2]) < 0.8
+        mask[-1] = mask[:, -1] = False
+        arrays[f"{name}_mask"] = mask.astype(np.float32)
+    return arrays
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The blocks that ran in sipblas."""
+    ran, run = [], _haiku_host.Host.run
+
+    def counted(self, kind, *rest):
+        ran.append(kind)
+        return run(self, kind, *rest)
+
+    monkeypatch.setattr(_haiku_host.Host, "run", counted)
+    return ran
+
+
+def transformed(function, rng, *inputs):
+    """`apply`, and its arguments with random weights."""
+    model = hk.transform(function)
+    shapes = jax.eval_shape(model.init, KEY, *inputs)
+    params = jax.tree.map(lambda each: random(rng, each.shape, "f") / 3, shapes)
+    return model.apply, (params, KEY, *inputs)
+
+
+def run(apply, arguments):
+    return jax.tree.map(np.asarray, jit(apply)(*arguments))
+
+
+def assert_agrees(apply, arguments):
+    right = run(apply, arguments)
+    jax.tree.map(assert_close, run(accelerate_haiku(apply), arguments), right)
+    return right
+
+
+MSA, PAIR = ("m", "m_mask"), ("z", "z_mask")
+# AlphaFold's class, its entry in the config, and its operands.
+BLOCKS = {
+    "row": ("MSARowAttentionWithPairBias", "msa_row_attention_with_pair_bias", (*MSA, "z")),
+    "column": ("MSAColumnAttention", "msa_column_attention", MSA),
+    "global": ("MSAColumnGlobalAttention", "msa_column_attention", MSA),
+    "transition": ("Transition", "msa_transition", MSA),
+    "starting": ("TriangleAttention", "triangle_attention_starting_node", PAIR),
+    "ending": ("TriangleAttention", "triangle_attention_ending_node", PAIR),
+    "outgoing": ("TriangleMultiplication", "triangle_multiplication_outgoing", PAIR),
+    "incoming": ("TriangleMultiplication", "triangle_multiplication_incoming", PAIR),
+    "mean": ("OuterProductMean", "outer_product_mean", MSA),
+}
+
+
+def one_block(rng, data, form, fused=False, cls=None, **changes):
+    name, entry, operands = BLOCKS[form]
+    evoformer, overall = settings(fused=fused)
+    evoformer[entry].update(changes)
+    channels = [C_Z] * (form == "mean")
+
+    def function(*inputs):
+        module = (cls or getattr(modules, name))(evoformer[entry], overall, *channels, name="block")
+        with utils.bfloat16_context():
+            return module(*inputs, is_training=False)
+
+    return transformed(function, rng, *(data[operand] for operand in operands))
+
+
+@pytest.mark.parametrize(
+    ("form", "fused", "cls", "options"),
+    [
+        ("row", False, trunk.RowAttention, {}),
+        ("column", False, trunk.ColumnAttention, {}),
+        ("global", False, trunk.GlobalAttention, {}),
+        ("transition", False, trunk.Transition, {}),
+        ("mean", False, None, {}),
+        *(
+            (node, False, trunk.TriangleAttention, {"node": node})
+            for node in ("starting", "ending")
+        ),
+        *(
+            (direction, fused, trunk.TriangleMultiplication, {"direction": direction})
+            for direction in ("outgoing", "incoming")
+            for fused in (False, True)
+        ),
+    ],
+)
+def test_each_block(rng, data, calls, form, fused, cls, options):
+    apply, arguments = one_block(rng, data, form, fused)
+    right = assert_agrees(apply, arguments)
+    params, key, *inputs = arguments
+
+    halves = [each.astype(sipblas.bfloat16) for each in inputs]
+    result = run(accelerate_haiku(apply), (params, key, *halves))
+    assert result.dtype == sipblas.bfloat16
+    assert_close(result, right)
+    assert len(calls) == 2
+
+    if cls is not None:
+        block = cls.from_alphafold(params, "block", **options)
+        assert_close(block(*inputs[: 1 if form == "transition" else None]), right)
+
+
+def stack(layer, overall, carried):
+    def step(state):
+        key, subkey = state[1].split()
+        return layer(state[0], subkey), key
+
+    step = hk.remat(step) if overall.use_remat else step
+    return layer_stack.layer_stack(2)(step)((carried, prng.SafeKey(hk.next_rng_key())))[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "overall"),
+    [
+        ("model_1", False, {"eval_dropout": True}),
+        ("model_1_multimer_v3", True, {"use_remat": True}),
+    ],
+)
+def test_stacked_evoformer_and_the_random_stream(rng, data, calls, name, extra, overall):
+    evoformer, overall = settings(name, fused=extra, **overall)
+
+    def function(data):
+        module = modules.EvoformerIteration(evoformer, overall, is_extra_msa=extra)
+        masks = {"msa": data["m_mask"], "pair": data["z_mask"]}
+        return stack(
+            lambda act, key: module(act, masks, is_training=False, safe_key=key),
+            overall,
+            {"msa": data["m"], "pair": data["z"]},
+        )
+
+    assert_agrees(*transformed(function, rng, data))
+    assert len(calls) == 2 * 9
+
+
+def test_template_stack_under_vmap(rng, data, calls):
+    evoformer, overall = settings(subbatch_size=None)
+
+    def function(templates, mask):
+        module = modules.TemplatePairStack(evoformer, overall)
+        return mapping.sharded_map(lambda z: module(z, mask, is_training=False), None)(templates)
+
+    assert_agrees(*transformed(function, rng, random(rng, (2, N, N, C_Z), "f"), data["z_mask"]))
+    assert len(calls) == 2 * 2 * 5
+
+
+def test_multimer_template_stack_in_bfloat16(rng, data, calls):
+    evoformer, overall = settings("model_1_multimer_v3", fused=True, subbatch_size=None)
+
+    def function(z, mask):
+        module = multimer.TemplateEmbeddingIteration(evoformer, overall)
+        with utils.bfloat16_context():
+            return stack(lambda act, key: module(act, mask, False, key), overall, z)
+
+    apply, (params, key, *inputs) = transformed(function, rng, data["z"], data["z_mask"])
+    halves = [each.astype(sipblas.bfloat16) for each in inputs]
+    result = run(accelerate_haiku(apply), (params, key, *halves))
+    assert result.dtype == sipblas.bfloat16
+    assert_close(result, run(apply, (params, key, *inputs)))
+    assert len(calls) == 2 * 5
+
+
+def test_later_keys_are_the_same_and_the_own_arithmetic_is_dropped(rng, data):
+    evoformer, overall = settings()
+
+    def function(m, mask):
+        update = modules.Transition(evoformer.msa_transition, overall)(m, mask, is_training=False)
+        return update, hk.next_rng_key()
+
+    apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
+    own, ours = (jit(f).lower(*arguments).compile() for f in (apply, accelerate_haiku(apply)))
+    np.testing.assert_array_equal(ours(*arguments)[1], own(*arguments)[1])
+    assert " dot(" in own.as_text()
+    assert " dot(" not in ours.as_text()
+
+
+def test_a_function_that_is_already_jitted(rng, data, calls):
+    apply, arguments = one_block(rng, data, "transition")
+    jitted = jax.jit(apply)
+    right = np.asarray(jitted(*arguments))
+    assert_close(run(accelerate_haiku(jitted), arguments), right)
+    jitted(*arguments).block_until_ready()
+    assert len(calls) == 1
+
+
+def test_weights_are_packed_once_and_the_cache_is_bounded(rng, data, monkeypatch):
+    apply, (params, *rest) = one_block(rng, data, "transition")
+    own, ours = jit(apply), jit(accelerate_haiku(apply))
+    loads, load = [], _haiku_host.loaded
+    monkeypatch.setattr(_haiku_host, "loaded", lambda *given: loads.append(1) or load(*given))
+    monkeypatch.setattr(_haiku_host, "MOST_PARAMETERS", 2 * _haiku_host._LEAST_CHARGE)
+    for value, count in [(1, 1), (1, 1), (2, 2), (1, 2), (3, 3), (1, 3), (2, 4)]:
+        params["block/transition2"]["weights"][-1, -1] = value
+        assert_close(np.asarray(ours(params, *rest)), np.asarray(own(params, *rest)))
+        assert len(loads) == count
+
+
+def assert_own_code_runs(apply, arguments, calls, reason, wrap=lambda f: f):
+    accelerated = accelerate_haiku(apply)
+    with pytest.warns(UserWarning, match=reason) as caught:
+        result = run(wrap(accelerated), arguments)
+        jax.eval_shape(wrap(lambda *given: accelerated(*given)), *arguments)
+    assert len(caught) == 1
+    jax.tree.map(np.testing.assert_array_equal, result, run(wrap(apply), arguments))
+    assert not calls
+
+
+def test_subclass(rng, data, calls):
+    class Doubled(modules.Transition):
+        def __call__(self, *args, **kwargs):
+            return 2 * super().__call__(*args, **kwargs)
+
+    apply, arguments = one_block(rng, data, "transition", cls=Doubled)
+    assert_own_code_runs(apply, arguments, calls, "Doubled is a subclass")
+
+
+@pytest.mark.parametrize("name", ["Transition", "Linear"])
+def test_patched_method(rng, data, calls, monkeypatch, name):
+    cls = getattr(modules, name, modules.common_modules.Linear)
+    stock = cls.__call__
+    monkeypatch.setattr(cls, "__call__", functools.wraps(stock)(lambda *a, **k: -stock(*a, **k)))
+    assert_own_code_runs(*one_block(rng, data, "transition"), calls, f"{name}.__call__ is patched")
+
+
+@pytest.mark.parametrize("change", ["activation", "epsilon"])
+def test_other_arithmetic_under_the_stock_names(rng, data, calls, monkeypatch, change):
+    if change == "activation":
+        monkeypatch.setattr(jax.nn, "relu", jax.nn.gelu)
+    else:
+        norm = functools.partial(modules.common_modules.LayerNorm, eps=1e-6)
+        monkeypatch.setattr(modules.common_modules, "LayerNorm", norm)
+    assert_own_code_runs(*one_block(rng, data, "transition"), calls, "on a small trial")
+
+
+@pytest.mark.parametrize(
+    ("form", "changes", "reason"),
+    [
+        ("column", {"gating": False}, "has no 'block/attention/gating_w'"),
+        ("column", {"value_dim": 8}, "value_w' must have shape"),
+        ("outgoing", {"equation": "ikc,kjc->ijc"}, "its equation is 'ikc,kjc->ijc'"),
+    ],
+)
+def test_other_config(rng, data, calls, form, changes, reason):
+    assert_own_code_runs(*one_block(rng, data, form, **changes), calls, reason)
+
+
+def test_extra_parameter_from_an_interceptor(rng, data, calls):
+    evoformer, overall = settings()
+
+    def adapt(method, args, kwargs, context):
+        result = method(*args, **kwargs)
+        if context.method_name == "__call__" and context.module.name == "transition2":
+            result *= hk.get_parameter("gain", [C_M], init=jax.numpy.ones)
+        return result
+
+    def function(m, mask):
+        with hk.intercept_methods(adapt):
+            return modules.Transition(evoformer.msa_transition, overall)(m, mask)
+
+    apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
+    assert_own_code_runs(apply, arguments, calls, "lacks: .'transition2/gain'")
+
+
+def test_gradient_through_a_stack(rng, data, calls):
+    evoformer, overall = settings(use_remat=True)
+
+    def function(m, mask):
+        module = modules.Transition(evoformer.msa_transition, overall)
+        return stack(lambda act, _: act + module(act, mask), overall, m).sum()
+
+    apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
+    with pytest.warns(UserWarning, match="needs a gradient") as caught:
+        result = run(jax.value_and_grad(accelerate_haiku(apply)), arguments)
+    assert len(caught) == 1
+    jax.tree.map(assert_close, result, run(jax.value_and_grad(apply), arguments))
+    assert not calls
+
+
+def test_another_device(rng, data, calls, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert_own_code_runs(*one_block(rng, data, "transition"), calls, "device is 'gpu'")
+
+
+def test_another_type(rng, data, calls):
+    apply, (params, key, *inputs) = one_block(rng, data, "transition")
+    params, inputs = jax.tree.map(lambda each: each.astype(np.float16), (params, inputs))
+    assert_own_code_runs(apply, (params, key, *inputs), calls, "works in float16")
+
+
+def test_a_mask_that_broadcasts(rng, data, calls):
+    data["z_mask"] = data["z_mask"][:1]
+    assert_own_code_runs(*one_block(rng, data, "outgoing"), calls, "do not match")
+
+
+def test_without_jit(rng, data, calls):
+    apply, arguments = one_block(rng, data, "transition")
+    with pytest.warns(UserWarning, match="not under jax.jit"):
+        result = accelerate_haiku(apply)(*arguments)
+    np.testing.assert_array_equal(result, apply(*arguments))
+    assert not calls
+
+
+def test_unknown_model(rng, data, calls):
+    apply, arguments = transformed(lambda m: hk.Linear(2)(m), rng, data["m"])
+    assert_own_code_runs(apply, arguments, calls, "no block that sipblas knows.*TriangleAttention")
+
+
+def test_a_fractional_attention_mask_is_refused(rng, data):
+    data["m_mask"] /= 2
+    apply, arguments = one_block(rng, data, "column")
+    with pytest.raises(jax.errors.JaxRuntimeError, match="must hold only 0 and 1"):
+        run(accelerate_haiku(apply), arguments)
+
+
+def test_what_is_not_a_function():
+    with pytest.raises(TypeError, match="apply must be callable, got Transformed"):
+        accelerate_haiku(hk.transform(lambda: None))
+
+
+def test_importing_sipblas_leaves_jax_alone():
+    code = "import sipblas, sys; assert not {'jax', 'haiku'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
