@@ -39,7 +39,7 @@ class Kind(NamedTuple):
         if self.option is None:
             return {}
         name, entry, meanings = self.option
-        value = getattr(config, entry, None)
+        value: Any = getattr(config, entry, None)
         if value not in meanings:
             raise UnsupportedError(f"its {entry} is {value!r}, not one of {list(meanings)}")
         return {name: meanings[value]}

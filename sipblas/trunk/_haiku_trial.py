@@ -17,6 +17,12 @@ _TOLERANCE = 2e-4
 # A trial compiles, and a model has the same block in many places.
 _VERDICTS: dict[tuple[Any, ...], str] = {}
 _MOST_VERDICTS = 64
+# For a program that runs once, on a few numbers.
+QUICK_TO_COMPILE = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
 
 
 def parameters(module: Any, kind: Kind, operands: list[Any]) -> dict[str, Any]:
@@ -98,7 +104,12 @@ def _compare(
     arguments = constants, jax.tree.leaves((weights, small))
     program = jax.jit(lambda given, leaves: jax.core.eval_jaxpr(jaxpr, given, *leaves))
     # Compiled ahead, it runs now instead of joining the model that is being traced.
-    own = np.asarray(program.lower(*arguments).compile()(*arguments)[0])
+    lowered = program.lower(*arguments)
+    try:
+        compiled = lowered.compile(QUICK_TO_COMPILE)
+    except RuntimeError:  # XLA's options come and go.
+        compiled = lowered.compile()
+    own = np.asarray(compiled(*arguments)[0])
     if own.shape == ours.shape:
         distance, size = (np.linalg.norm(each, axis=-1) for each in (ours - own, own))
         if (distance <= _TOLERANCE * size).all():

@@ -9,7 +9,7 @@ import pytest
 
 import sipblas
 from sipblas import trunk
-from sipblas.trunk import _haiku_host, accelerate_haiku
+from sipblas.trunk import _haiku_host, _haiku_trial, accelerate_haiku
 from tests.support import random
 from tests.support.trunk import assert_close
 
@@ -24,7 +24,7 @@ config, multimer, layer_stack, mapping, prng, utils = (
 S, N, C_M, C_Z = 5, 9, 16, 8
 KEY = np.array([0, 7], np.uint32)
 # Compiling is nearly all of these tests' time.
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+jit = functools.partial(jax.jit, compiler_options=_haiku_trial.QUICK_TO_COMPILE)
 
 
 def settings(name="model_1", fused=False, **overall):
@@ -166,7 +166,7 @@ def stack(layer, overall, carried):
     ],
 )
 def test_stacked_evoformer_and_the_random_stream(rng, data, calls, name, extra, overall):
-    evoformer, overall = settings(name, fused=extra, **overall)
+    evoformer, overall = settings(name, fused=extra, subbatch_size=None, **overall)
 
     def function(data):
         module = modules.EvoformerIteration(evoformer, overall, is_extra_msa=extra)
@@ -243,13 +243,13 @@ def test_weights_are_packed_once_and_the_cache_is_bounded(rng, data, monkeypatch
         assert len(loads) == count
 
 
-def assert_own_code_runs(apply, arguments, calls, reason, wrap=lambda f: f):
+def assert_own_code_runs(apply, arguments, calls, reason):
     accelerated = accelerate_haiku(apply)
     with pytest.warns(UserWarning, match=reason) as caught:
-        result = run(wrap(accelerated), arguments)
-        jax.eval_shape(wrap(lambda *given: accelerated(*given)), *arguments)
+        result = run(accelerated, arguments)
+        jax.eval_shape(lambda *given: accelerated(*given), *arguments)
     assert len(caught) == 1
-    jax.tree.map(np.testing.assert_array_equal, result, run(wrap(apply), arguments))
+    jax.tree.map(np.testing.assert_array_equal, result, run(apply, arguments))
     assert not calls
 
 
@@ -307,6 +307,32 @@ def test_extra_parameter_from_an_interceptor(rng, data, calls):
 
     apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
     assert_own_code_runs(apply, arguments, calls, "lacks: .'transition2/gain'")
+
+
+def test_state_that_is_set_within_a_block(rng, data, calls):
+    evoformer, overall = settings()
+
+    def record(method, args, kwargs, context):
+        if context.method_name == "__call__" and context.module.name == "transition2":
+            hk.set_state("hidden", args[0])
+        return method(*args, **kwargs)
+
+    @hk.transform_with_state
+    def model(m, mask):
+        with hk.intercept_methods(record):
+            return modules.Transition(evoformer.msa_transition, overall)(m, mask)
+
+    params = one_block(rng, data, "transition")[1][0]
+    params = {f"transition_{path}": arrays for path, arrays in params.items()}
+    arguments = params, {}, KEY, data["m"], data["m_mask"]
+    assert_own_code_runs(model.apply, arguments, calls, "sets Haiku state")
+
+
+def test_a_version_of_xla_with_other_options(rng, data, calls, monkeypatch):
+    monkeypatch.setattr(_haiku_trial, "QUICK_TO_COMPILE", {"no_such_option": 1})
+    monkeypatch.setattr(_haiku_trial, "_VERDICTS", {})
+    assert_agrees(*one_block(rng, data, "transition"))
+    assert len(calls) == 1
 
 
 def test_gradient_through_a_stack(rng, data, calls):
