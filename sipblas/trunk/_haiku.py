@@ -5,6 +5,7 @@
 
 import functools
 import importlib
+import importlib.util
 import inspect
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,9 @@ from sipblas.trunk import _haiku_trial
 from sipblas.trunk._haiku_host import Host
 from sipblas.trunk._haiku_kinds import KINDS, Kind, UnsupportedError, check_untouched, kind_of
 
+# It copies nothing. `jax.pure_callback` copies its arguments on the threads that it blocks, and so
+# hangs when no other is free.
+_CALLBACKS = "jax.experimental.buffer_callback"
 # Within a block: the modules that have run there.
 _PARTS: ContextVar[list[Any] | None] = ContextVar("parts", default=None)
 
@@ -127,11 +131,15 @@ class _Interceptor:
         params = _haiku_trial.parameters(module, kind, operands)
         _haiku_trial.check_agreement(module, kind, options, params, operands, flags)
 
-        run = functools.partial(self._host.run, kind, options, own.dtype)
-        spec = jax.ShapeDtypeStruct(own.shape, own.dtype)
+        run = importlib.import_module(_CALLBACKS).buffer_callback(
+            functools.partial(self._host.run, kind, options),
+            jax.ShapeDtypeStruct(own.shape, own.dtype),
+            vmap_method="sequential",
+        )
 
         def here(own: Any, *inputs: Any) -> Any:
-            return jax.pure_callback(run, spec, *inputs, vmap_method="sequential")
+            # The arguments can still take the program away from the default device.
+            return jax.lax.platform_dependent(cpu=lambda: run(*inputs), default=lambda: own)
 
         def derivative(primals: Any, tangents: Any) -> Any:
             self.warn("the blocks run their own code, as the call needs a gradient")
@@ -148,6 +156,8 @@ def _obstacle(own: Any) -> str | None:
     device = jax.config.jax_default_device or jax.default_backend()
     if (platform := getattr(device, "platform", device)) != "cpu":
         return f"the default device is {platform!r}, not the CPU"
+    if importlib.util.find_spec(_CALLBACKS) is None:
+        return f"this version of JAX has no {_CALLBACKS}"
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(own)):
         return "the call is not under jax.jit"
     return None

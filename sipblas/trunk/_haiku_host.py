@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call._dtypes import Array, DType
+from sipblas._call._dtypes import Array
 from sipblas.trunk._haiku_kinds import Kind
 
 # AlphaFold 2's trunk has about 90 million. It visits its blocks in a cycle, so a cache that is
@@ -23,7 +23,7 @@ def loaded(kind: Kind, options: Mapping[str, str], params: Mapping[str, Array]) 
 
 
 class Host:
-    """Keeps the blocks that were used last. JAX passes copies, so they are known by content."""
+    """Keeps the blocks that were used last. XLA reuses memory, so they are known by content."""
 
     def __init__(self) -> None:
         self._blocks: OrderedDict[Any, tuple[Callable[..., Array], int]] = OrderedDict()
@@ -34,10 +34,12 @@ class Host:
         self,
         kind: Kind,
         options: Mapping[str, str],
-        dtype: DType,
+        _context: Any,
+        out: Any,
         params: Mapping[str, Any],
         operands: list[Any],
-    ) -> Array:
+    ) -> None:
+        """On XLA's own buffers, which are valid only until this returns."""
         operands = [np.asarray(each) for each in operands]
         if kind.needs_binary_mask and not ((operands[1] == 0) | (operands[1] == 1)).all():
             raise ValueError(
@@ -45,7 +47,8 @@ class Host:
                 "use the model's own apply for others"
             )
         block = self._block(kind, options, {k: np.asarray(v) for k, v in params.items()})
-        return block(*operands, dtype=dtype)
+        result = np.asarray(out)
+        block(*operands, out=result, dtype=result.dtype)
 
     def _block(
         self, kind: Kind, options: Mapping[str, str], params: dict[str, Array]

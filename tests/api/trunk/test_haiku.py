@@ -1,6 +1,7 @@
 """`accelerate_haiku` and `from_alphafold`, against AlphaFold 2's own modules."""
 
 import functools
+import os
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 
 import sipblas
 from sipblas import trunk
-from sipblas.trunk import _haiku_host, _haiku_trial, accelerate_haiku
+from sipblas.trunk import _haiku, _haiku_host, _haiku_trial, accelerate_haiku
 from tests.support import random
 from tests.support.trunk import assert_close
 
@@ -355,6 +356,18 @@ def test_another_device(rng, data, calls, monkeypatch):
     assert_own_code_runs(*one_block(rng, data, "transition"), calls, "device is 'gpu'")
 
 
+def test_a_program_for_another_device_has_no_callback(rng, data):
+    apply, arguments = one_block(rng, data, "transition")
+    traced = jax.jit(accelerate_haiku(apply)).trace(*arguments)
+    assert "python_cpu_callback" in traced.lower().as_text()
+    assert "callback" not in traced.lower(lowering_platforms=("tpu",)).as_text()
+
+
+def test_a_version_of_jax_without_the_callback(rng, data, calls, monkeypatch):
+    monkeypatch.setattr(_haiku, "_CALLBACKS", "jax.experimental.absent")
+    assert_own_code_runs(*one_block(rng, data, "transition"), calls, "version of JAX has no")
+
+
 def test_another_type(rng, data, calls):
     apply, (params, key, *inputs) = one_block(rng, data, "transition")
     params, inputs = jax.tree.map(lambda each: each.astype(np.float16), (params, inputs))
@@ -367,7 +380,12 @@ def test_a_mask_that_broadcasts(rng, data, calls):
 
 
 def test_without_jit(rng, data, calls):
-    apply, arguments = one_block(rng, data, "transition")
+    evoformer, overall = settings()
+
+    def function(m, mask):
+        return modules.Transition(evoformer.msa_transition, overall)(m, mask)
+
+    apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
     with pytest.warns(UserWarning, match="not under jax.jit"):
         result = accelerate_haiku(apply)(*arguments)
     np.testing.assert_array_equal(result, apply(*arguments))
@@ -391,6 +409,27 @@ def test_what_is_not_a_function():
         accelerate_haiku(hk.transform(lambda: None))
 
 
-def test_importing_sipblas_leaves_jax_alone():
-    code = "import sipblas, sys; assert not {'jax', 'haiku'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+FRESH_PROCESS = """
+import os, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import sipblas
+assert not {"jax", "haiku"} & set(sys.modules)
+
+import haiku as hk, jax, numpy as np
+from alphafold.model import config, modules
+model = config.model_config("model_1").model
+entry = model.embeddings_and_evoformer.evoformer.msa_transition
+block = hk.transform(lambda *inputs: modules.Transition(entry, model.global_config)(*inputs))
+inputs = np.ones((64, 128, 64), "f"), np.ones((64, 128), "f")
+shapes = jax.eval_shape(block.init, np.zeros(2, np.uint32), *inputs)
+params = jax.tree.map(lambda each: np.ones(each.shape, "f"), shapes)
+apply = jax.jit(sipblas.trunk.accelerate_haiku(block.apply))
+jax.block_until_ready([apply(params, None, *inputs) for _ in range(4)])
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_jax_is_imported_late_and_one_core_does_not_hang():
+    subprocess.run(
+        [sys.executable, "-W", "error::UserWarning", "-c", FRESH_PROCESS], check=True, timeout=60
+    )
