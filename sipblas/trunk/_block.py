@@ -109,13 +109,14 @@ class Block:
         autocast: bool = False,
     ) -> Any:
         """With `autocast`, a result in a half type is enough to round what leads to it."""
+        channels: dict[str, Any] = {k: n for k, n in self._sizes.items() if k.startswith("c")}
         call = self._SIGNATURE.bind(
             *self._completed(*operands),
             out=out,
             dtype=dtype,
             workers=workers,
             like=operands[0],
-            **{axis: size for axis, size in self._sizes.items() if axis in ("c", "c_z", "c_out")},
+            **channels,
         )
         [result] = call.results
         if result.size:
