@@ -6,12 +6,14 @@ from benchmarks import (
     as_found,
     cliffs,
     elementwise,
+    evoformer,
     interrupts,
     layer,
     memory,
     opm,
     overhead,
     pairformer,
+    pairformer_tables,
     products,
     receiver,
     reductions,
@@ -21,13 +23,18 @@ from benchmarks import (
 
 FAMILIES = (
     *(elementwise, streams, reductions, products, solvers, receiver),
-    *(overhead, as_found, cliffs, opm, layer, pairformer),
+    *(overhead, as_found, cliffs, opm, layer, pairformer, evoformer),
 )
 
 
 CASES = {case.name: case for family in FAMILIES for case in family.cases()}
 # These are tables of their own, and no races.
-TABLES = {"peak memory": memory.report, "Ctrl-C": interrupts.report}
+TABLES = {
+    "peak memory": memory.report,
+    "Ctrl-C": interrupts.report,
+    "trunk time by part": pairformer_tables.time_report,
+    "trunk peak memory": pairformer_tables.memory_report,
+}
 NAMES = [*CASES, *TABLES]
 
 

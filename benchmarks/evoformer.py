@@ -1,4 +1,4 @@
-"""One block of AlphaFold 2's Evoformer under `jax.jit`, with and without `accelerate_haiku`."""
+"""AlphaFold 2's Evoformer block, and parts of it, under `jax.jit`, accelerated or not."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.checks import TOLERANCE, WrongResultError, relative_error
-from benchmarks.data import BFLOAT16, FLOAT32, random, rng, sample
+from benchmarks.data import BFLOAT16, FLOAT32, random, sample
 from benchmarks.harness import Case, Contest, Peers
 from benchmarks.timing import Call
 from sipblas.trunk import accelerate_haiku
@@ -16,7 +16,7 @@ N_SEQ, C_M, C_Z = 128, 256, 128
 KEY = np.zeros(2, np.uint32)
 
 
-def block(dtype: np.dtype, subbatch: int) -> Any:
+def block(part: str, dtype: np.dtype, subbatch: int) -> Any:
     """It works in `dtype`, from and to float32, so that all contenders can be compared."""
     import haiku
     from alphafold.model import config, modules, utils
@@ -25,12 +25,21 @@ def block(dtype: np.dtype, subbatch: int) -> Any:
     model.global_config.subbatch_size = subbatch
     evoformer = model.embeddings_and_evoformer.evoformer
 
-    def forward(*inputs: Any) -> tuple[Any, Any]:
+    def forward(*inputs: Any) -> tuple[Any, ...]:
         msa, pair, msa_mask, pair_mask = (each.astype(dtype) for each in inputs)
-        module = modules.EvoformerIteration(evoformer, model.global_config, is_extra_msa=False)
+        overall = model.global_config
         with utils.bfloat16_context():
-            result = module({"msa": msa, "pair": pair}, {"msa": msa_mask, "pair": pair_mask}, False)
-        return result["msa"].astype(FLOAT32), result["pair"].astype(FLOAT32)
+            if part == "row attention":
+                own = evoformer.msa_row_attention_with_pair_bias
+                results = [modules.MSARowAttentionWithPairBias(own, overall)(msa, msa_mask, pair)]
+            elif part == "column attention":
+                own = evoformer.msa_column_attention
+                results = [modules.MSAColumnAttention(own, overall)(msa, msa_mask)]
+            else:
+                module = modules.EvoformerIteration(evoformer, overall, is_extra_msa=False)
+                masks = {"msa": msa_mask, "pair": pair_mask}
+                results = module({"msa": msa, "pair": pair}, masks, False).values()
+        return tuple(each.astype(FLOAT32) for each in results)
 
     return haiku.transform(forward)
 
@@ -39,18 +48,18 @@ def random_parameter(_: str, name: str, spec: Any) -> np.ndarray:
     return random(spec.shape, FLOAT32) / 16 + (name == "scale")
 
 
-def contest(n_res: int) -> Contest:
+def contest(part: str, n_res: int) -> Contest:
     import haiku
     import jax
 
-    msa_mask = (rng.random((N_SEQ, n_res)) < 0.9).astype(FLOAT32)
+    # No key is masked, as sipblas would skip it.
     inputs = (
         random((N_SEQ, n_res, C_M), FLOAT32),
         random((n_res, n_res, C_Z), FLOAT32),
-        msa_mask,
+        np.ones((N_SEQ, n_res), FLOAT32),
         np.ones((n_res, n_res), FLOAT32),
     )
-    model = block(FLOAT32, 4)
+    model = block(part, FLOAT32, 4)
     params = haiku.data_structures.map(random_parameter, jax.eval_shape(model.init, KEY, *inputs))
     arguments = jax.device_put((params, KEY, *inputs))
 
@@ -60,7 +69,7 @@ def contest(n_res: int) -> Contest:
 
     def peers() -> Peers:
         return {
-            f"jax: {dtype}, sub-batch {n}": contender(block(dtype, n).apply)
+            f"jax: {dtype}, sub-batch {n}": contender(block(part, dtype, n).apply)
             for dtype in (FLOAT32, BFLOAT16)
             for n in (4, 32)
         }
@@ -80,5 +89,10 @@ def contest(n_res: int) -> Contest:
 
 
 def cases() -> Iterator[Case]:
-    for n_res in (128, 256, 384):
-        yield Case(f"evoformer block {N_SEQ}x{n_res}", 1.4, partial(contest, n_res))
+    for part, target in [
+        ("row attention", 1.5),
+        ("column attention", 1.5),
+        ("evoformer block", 1.4),
+    ]:
+        for n_res in (128, 256, 384):
+            yield Case(f"trunk {part} {N_SEQ}x{n_res}", target, partial(contest, part, n_res))

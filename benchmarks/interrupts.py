@@ -55,6 +55,13 @@ def calls() -> Iterator[tuple[str, Call]]:
     yield "ridge complex128 1000x500, rows scaled by 1e300", partial(sipblas.ridge_batched, graded)
     arguments = layer.inputs((4096, 512, 256), FLOAT32, 4096)
     yield "layer float32 4096x512x256", partial(sipblas.opm.outer_product_mean, *arguments)
+    pair, weights = random((1024, 1024, 128), FLOAT32), random((6, 128, 128), FLOAT32) / 11
+    block = sipblas.trunk.TriangleMultiplication(*weights, direction="incoming")
+    yield "triangle multiplication n=1024", partial(block, pair)
+    yield (
+        "column attention 1024x1024",
+        partial(sipblas.trunk.ColumnAttention(*weights[:5], heads=4), pair),
+    )
 
 
 def report() -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -18,14 +18,18 @@ def resident_mib(field: str) -> float:
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def growth(contender: str, n_res: int) -> float:
-    arguments = layer.inputs((N_SEQ, n_res, C_M), FLOAT32, N_SEQ)
-    peer = {"torch": layer.torch_layer, "jax": layer.alphafold_layer}.get(contender)
-    call = peer(*arguments, CHUNK) if peer else partial(opm.outer_product_mean, *arguments)
+def peak_mib(call: Callable[[], object]) -> float:
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_mib("VmRSS")
     call()
     return resident_mib("VmHWM") - before
+
+
+def growth(contender: str, n_res: int) -> float:
+    arguments = layer.inputs((N_SEQ, n_res, C_M), FLOAT32, N_SEQ)
+    peer = {"torch": layer.torch_layer, "jax": layer.alphafold_layer}.get(contender)
+    call = peer(*arguments, CHUNK) if peer else partial(opm.outer_product_mean, *arguments)
+    return peak_mib(call)
 
 
 def report() -> Iterator[str]:

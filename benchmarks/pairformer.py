@@ -1,4 +1,4 @@
-"""Boltz's blocks and layers after `accelerate`, beside their own code."""
+"""The blocks and layers of Boltz and ESMFold after `accelerate`, beside their own code."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -83,11 +83,26 @@ def msa_layer(n: int) -> Subject:
     return Subject(MSALayer(C_M, C_Z, 0, 0), arguments, forms, pair_flops(n) + own)
 
 
-def contest(build: Callable[[int], Subject], n: int, bfloat16: bool, compiled: bool) -> Contest:
-    stock, arguments, forms, flops = build(n)
-    for parameter in stock.eval().parameters():
+def esmfold_block(n: int) -> Subject:
+    from transformers.models.esm.configuration_esm import TrunkConfig
+    from transformers.models.esm.modeling_esmfold import EsmFoldTriangularSelfAttentionBlock
+
+    module = EsmFoldTriangularSelfAttentionBlock(TrunkConfig())
+    arguments = activations(n, 1024), pairs(n)[0], torch.ones(1, n, dtype=torch.long)
+    forms = [{"chunk_size": size} for size in (4, 16)]
+    return Subject(module, arguments, forms, pair_flops(n) - 8 * n * n * C_Z**2)
+
+
+def randomized(module: nn.Module) -> nn.Module:
+    for parameter in module.eval().requires_grad_(False).parameters():
         values = rng.standard_normal(parameter.shape) / parameter[0].numel() ** 0.5
         parameter.copy_(torch.tensor(values))
+    return module
+
+
+def contest(build: Callable[[int], Subject], n: int, bfloat16: bool, compiled: bool) -> Contest:
+    stock, arguments, forms, flops = build(n)
+    randomized(stock)
     ours = sipblas.trunk.accelerate(copy.deepcopy(stock))
 
     def run(module: Any, autocast: bool, **keywords: Any) -> torch.Tensor:
@@ -102,7 +117,7 @@ def contest(build: Callable[[int], Subject], n: int, bfloat16: bool, compiled: b
     peer = torch.compile(stock, dynamic=False) if compiled else stock
     return Contest(
         partial(run, ours, bfloat16),
-        lambda: {f"boltz: {form}": partial(run, peer, bfloat16, **form) for form in forms},
+        lambda: {f"own code: {form}": partial(run, peer, bfloat16, **form) for form in forms},
         error_from(corner(as_array(run(stock, False, **forms[-1]))), corner),
         TOLERANCE[bfloat16],
         flops=flops,
@@ -118,6 +133,7 @@ def cases() -> Iterator[Case]:
         ("transition", transition, None),
         ("pairformer layer", pairformer_layer, 1.7),
         ("msa layer", msa_layer, 2),
+        ("esmfold block", esmfold_block, 1.5),
     ]:
         for dtype in ("float32", "bfloat16"):
             for n in (128, 256, 384):

@@ -53,3 +53,23 @@ def by_case(pattern: str) -> None:
     axes.axvline(1, color="grey", linewidth=1)
     axes.set(xlabel="times the fastest peer", ylim=(len(names), -0.6))
     add_legend(axes)
+
+
+def by_part() -> None:
+    """Run this file to draw it for the README."""
+    report = min(RESULTS.glob("*.md")).read_text()
+    table = report.partition("| part |")[2].partition("\n\n")[0]
+    _, axes = plt.subplots(figsize=(8, 2), layout="constrained")
+    starts = [0, 0]
+    for part, *times in re.findall(r"(?m)^\| ([a-z ]+) \| (\d+) \| (\d+) \|", table):
+        lengths = list(map(int, times))
+        axes.barh(["Boltz", "with sipblas"], lengths, left=starts, label=part)
+        starts = [start + length for start, length in zip(starts, lengths, strict=True)]
+    axes.set(xlabel="ms for a Pairformer layer in float32, at 256 residues", ylim=(1.5, -0.5))
+    axes.legend(ncols=2, fontsize=8, loc="lower right")
+
+
+if __name__ == "__main__":
+    plt.rcParams["svg.fonttype"] = "none"
+    by_part()
+    plt.savefig(Path(__file__).with_name("pairformer.svg"), metadata={"Date": None})

@@ -1,4 +1,4 @@
-"""Fast half-precision complex arithmetic, batches of tiny matrices, and the outer product mean."""
+"""Fast half-precision complex arithmetic, batches of tiny matrices, and AlphaFold's trunk."""
 
 import sys as _sys
 

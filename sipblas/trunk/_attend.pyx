@@ -380,7 +380,8 @@ def attention(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, cnp.ndarray bias, cnp
     """`q`, `k`, `v` and `out` are (lines, heads, positions, contiguous channels)."""
     cdef CoreJob job = CoreJob(
         grid_of(q[0]), grid_of(k[0]), grid_of(v[0]), grid_of(out[0]), q.strides[0], k.strides[0],
-        v.strides[0], out.strides[0], q.shape[3], <float *>mask.data, <float *>bias.data, scale, inf,
+        v.strides[0], out.strides[0], q.shape[3], <float *>mask.data, <float *>bias.data, scale,
+        inf,
     )
     cdef Size width = round_up(job.channels, HEAD_STEP)
     cdef char *scratch = NULL

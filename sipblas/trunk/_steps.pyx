@@ -1,4 +1,4 @@
-"""The steps that every block takes with a tile of positions, which stays in the cache throughout."""
+"""The steps that every block takes with a tile of positions, which stays in the cache."""
 
 from math import lcm
 
@@ -114,7 +114,8 @@ cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *righ
     return sums
 
 
-cdef void pack_inner(const Desk *desk, Sums sums, Size count, Size first, Size width) noexcept nogil:
+cdef void pack_inner(const Desk *desk, Sums sums, Size count, Size first,
+                     Size width) noexcept nogil:
     """Make finished sums a chunk of the inner tile."""
     cdef const Engine *engine = desk.plan.engine
     cdef Panels panels = panels_at(desk.inner.panels, engine.mr, 0, count)

@@ -8,34 +8,48 @@
 namespace sipblas {
 namespace {
 
-INLINE Vec sigmoid(Vec x) {
-    const Vec e = exp_of_negative(-absolute(x));
-    return (x > 0 ? splat(1) : e) / (1 + e);
-}
-
 INLINE Vec biased(const nn::Sums &sums, Size row, Size i, Size count) {
     const Vec v = load_floats(sums.data + row * sums.pitch + i, count);
     return sums.bias ? v + load_floats(sums.bias + i, count) : v;
 }
 
+// N vectors of one row from column i on, each of `count` numbers.
+template <int Kind, class Part, int N>
+INLINE void activate_vectors(const nn::Sums &values, const nn::Sums &gates, Size row, Size i,
+                             Size count, const float *mask, char *to) {
+    constexpr bool GATED = Kind == nn::SIGMOID_GATE || Kind == nn::SILU_GATE;
+    Vec gate[N], e[N];
+    if constexpr (GATED) {
+        UNROLL
+        for (int j = 0; j < N; j++)
+            gate[j] = biased(gates, row, i + j * LANES, count), e[j] = -absolute(gate[j]);
+        exp_of_negative(e);
+    }
+    UNROLL
+    for (int j = 0; j < N; j++, i += LANES) {
+        Vec v = biased(values, row, i, count);
+        if constexpr (Kind == nn::RELU) v = v < 0 ? Vec{} : v;
+        if constexpr (Kind == nn::AFFINE)
+            v = fma(v, load_floats(gates.data + row * gates.pitch + i, count),
+                    load_floats(gates.bias + i, count));
+        if constexpr (Kind == nn::SILU_GATE) v *= gate[j];
+        if constexpr (GATED) v = (gate[j] > 0 ? v : v * e[j]) / (1 + e[j]);
+        if (mask) v = splat(mask[row]) == 0 ? Vec{} : v * mask[row];
+        Part::store(to + i * Part::BYTES, v, count);
+    }
+}
+
 template <int Kind, class Part>
 void activate_as(nn::Sums values, nn::Sums gates, Size rows, Size width, const float *mask,
                  Rows to) {
+    constexpr int N = COMPLEX_ACCUMULATORS >= 16 ? 4 : 2;
     for (Size row = 0; row < rows; row++, to.data += to.stride) {
-        const Vec factor = splat(mask ? mask[row] : 1);
-        for_each_vector(width, [&](Size i, Size count) __attribute__((always_inline)) {
-            Vec v = biased(values, row, i, count);
-            if constexpr (Kind == nn::RELU) v = v < 0 ? Vec{} : v;
-            if constexpr (Kind == nn::AFFINE)
-                v = fma(v, load_floats(gates.data + row * gates.pitch + i, count),
-                        load_floats(gates.bias + i, count));
-            if constexpr (Kind == nn::SIGMOID_GATE || Kind == nn::SILU_GATE) {
-                const Vec gate = biased(gates, row, i, count);
-                v *= Kind == nn::SILU_GATE ? gate * sigmoid(gate) : sigmoid(gate);
-            }
-            if (mask) v = factor == 0 ? Vec{} : v * factor;
-            Part::store(to.data + i * Part::BYTES, v, count);
-        });
+        Size i = 0;
+        for (; i + N * LANES <= width; i += N * LANES)
+            activate_vectors<Kind, Part, N>(values, gates, row, i, LANES, mask, to.data);
+        for (; i < width; i += LANES)
+            activate_vectors<Kind, Part, 1>(values, gates, row, i, min(width - i, LANES), mask,
+                                            to.data);
     }
 }
 

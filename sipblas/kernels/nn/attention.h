@@ -101,15 +101,15 @@ void attend_with(const nn::Head &head) {
         find_logits<N>(head, first, count, logits, largest);
         Vec sums[N] = {};
         UNROLL
-        for (int j = 0; j < N; j++)
-            keep[j] = exp_of_negative(before[j] - largest[j]), before[j] = largest[j];
+        for (int j = 0; j < N; j++) keep[j] = before[j] - largest[j], before[j] = largest[j];
+        exp_of_negative(keep);
         for (float *row = logits; row < logits + count * QUERY_BLOCK; row += QUERY_BLOCK) {
+            Vec weights[N];
             UNROLL
-            for (int j = 0; j < N; j++) {
-                const Vec weight = exp_of_negative(read<Vec>(row + j * LANES) - before[j]);
-                write(row + j * LANES, weight);
-                sums[j] += weight;
-            }
+            for (int j = 0; j < N; j++) weights[j] = read<Vec>(row + j * LANES) - before[j];
+            exp_of_negative(weights);
+            UNROLL
+            for (int j = 0; j < N; j++) write(row + j * LANES, weights[j]), sums[j] += weights[j];
         }
         UNROLL
         for (int j = 0; j < N; j++) totals[j] = fma(totals[j], keep[j], sums[j]);

@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
 from sipblas import inv_batched, ridge_batched, solve_batched
@@ -122,9 +122,10 @@ def assert_as_good_as_the_data(rng, result, a, b, reg, digits_lost):
     assert (abs(result() - right) <= room).all()
 
 
-# An estimate of rcond can be unlucky, so only a long search draws new matrices.
-EXAMPLES = settings().max_examples
-fewer = settings(max_examples=EXAMPLES // 5, derandomize=EXAMPLES < 1000)
+def fewer(test):
+    """An estimate of rcond can be unlucky, so only a long search draws new matrices."""
+    examples = settings().max_examples
+    return settings(max_examples=examples // 5)(test if examples > 1000 else seed(0)(test))
 
 
 @every_count
