@@ -57,7 +57,7 @@ def by_case(pattern: str) -> None:
 
 def by_part() -> None:
     """Run this file to draw it for the README."""
-    report = min(RESULTS.glob("*.md")).read_text()
+    report = (RESULTS / "trunk.md").read_text()
     table = report.partition("| part |")[2].partition("\n\n")[0]
     _, axes = plt.subplots(figsize=(8, 2), layout="constrained")
     starts = [0, 0]

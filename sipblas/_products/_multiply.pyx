@@ -12,7 +12,6 @@ from sipblas._products._blas cimport multiply_by_blas
 from sipblas._products._dot cimport sum_products
 from sipblas._products._product cimport OUT, A, B, C, K, M, N
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128
-from sipblas.kernels.products.table cimport LONGEST_SUM
 
 GEMM = Signature(
     "gemm_batched", "a(m, k), b(k, n), addend c(m, n) -> (m, n)", axes="m k n",
@@ -26,6 +25,10 @@ VECDOT = Signature(
     "vecdot", "x(k), y(k) -> ()", axes="m k n",
     k="x and y must be equally long along axis, got shapes {x} and {y}",
 )
+
+cdef enum:
+    # Added in turn, more terms would be less accurate than NumPy's pairwise sum.
+    LONGEST_PLAIN_SUM = 128
 
 cdef float complex zero = 0
 
@@ -61,7 +64,7 @@ def vecdot(x, y, axis, out, dtype, workers):
     cdef Call call = (<Signature>VECDOT).start(&o, (x, y), out, dtype, workers, 0,
                                                as_index("axis", axis))
     o.operand[A].conj = True
-    if o.size[K] > LONGEST_SUM and not o.wide:
+    if o.size[K] > LONGEST_PLAIN_SUM and not o.wide:
         sum_products(&o)
     else:
         multiply(&o, 1, 0)

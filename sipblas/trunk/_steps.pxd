@@ -40,7 +40,7 @@ cdef class Layer:
 
 
 cdef Grid grid_of(cnp.ndarray array) except *
-cdef Plan plan_for(Layer first, Size inner, float epsilon, Size multiple=*) noexcept
+cdef Plan plan_for(Layer first, Size inner, float epsilon, Size multiple=*) except *
 cdef void set_desk(Desk *desk, const Plan *plan, char *scratch) noexcept nogil
 cdef void read_positions(Rows positions, const Size *places, Size first, Size end, Size channels,
                          float epsilon, float *to, Size pitch) noexcept nogil

@@ -36,7 +36,7 @@ cdef Grid grid_of(cnp.ndarray array) except *:
                 format_of(array.descr))
 
 
-cdef Plan plan_for(Layer first, Size inner, float epsilon, Size multiple=0) noexcept:
+cdef Plan plan_for(Layer first, Size inner, float epsilon, Size multiple=0) except *:
     """The inner tile takes half a block, and so do the sums of a chunk with those of its gates."""
     cdef const Engine *engine = first.linear.weights.engine
     cdef Size floats = block_bytes(caches) // 2 // 4, unit = lcm(engine.nr, engine.kr)

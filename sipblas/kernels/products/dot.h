@@ -18,17 +18,24 @@ void dot_as(const Run &x_run, const Run &y_run, Size n, float *sums) {
         straight[chain] = fma(a, b, straight[chain]);
         crossed[chain] = fma(a, swap_parts(b), crossed[chain]);
     };
-    Size i = 0;
-    for (; i + CHAINS * PAIRS <= n; i += CHAINS * PAIRS)
-        repeat<CHAINS>([&](auto chain)
-                           __attribute__((always_inline)) { add(chain.VALUE, i, chain); });
-    for (; i < n; i += PAIRS) add(0, i, min(n - i, PAIRS));
-
-    auto total = [](const Vec *v, float *to) {
-        const Vec all = (v[0] + v[1]) + (v[2] + v[3]);
-        to[0] = sum_lanes(evens(all, Vec{}))[0], to[1] = sum_lanes(odds(all, Vec{}))[0];
-    };
-    total(straight, sums), total(crossed, sums + 2);
+    // The chains start again every few turns, which keeps the error that of a pairwise sum.
+    constexpr Size TURN = CHAINS * PAIRS, STRETCH = 16 * TURN;
+    Vec totals[2] = {};
+    for (Size i = 0; i < n;) {
+        const Size end = min(i + STRETCH, n);
+        for (; i + TURN <= end; i += TURN)
+            repeat<CHAINS>([&](auto chain)
+                               __attribute__((always_inline)) { add(chain.VALUE, i, chain); });
+        for (; i < end; i += PAIRS) add(0, i, min(end - i, PAIRS));
+        totals[0] += (straight[0] + straight[1]) + (straight[2] + straight[3]);
+        totals[1] += (crossed[0] + crossed[1]) + (crossed[2] + crossed[3]);
+        UNROLL
+        for (int chain = 0; chain < CHAINS; chain++) straight[chain] = crossed[chain] = Vec{};
+    }
+    for (const Vec all : totals) {
+        *sums++ = sum_lanes(evens(all, Vec{}))[0];
+        *sums++ = sum_lanes(odds(all, Vec{}))[0];
+    }
 }
 
 void dot(const Run *x, const Run *y, Size n, float *sums) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sipblas import complex32, inv_batched, ridge_batched, solve_batched
+from sipblas._linalg._systems import doubted_so_far
 from tests.support import bits, random, relative_error
 from tests.support.linalg import conditioned, every_solver, exact_ridge
 
@@ -77,3 +78,21 @@ def test_long_ridge_in_double_precision(rng, count, shape, k):
     b = k and random(rng, (1, shape[0], k), np.complex128)
     error = relative_error(ridge_batched(a, b, reg=0.5), exact_ridge(a, b, 0.5))
     assert error < 20 * np.finfo(np.complex128).eps
+
+
+@pytest.mark.parametrize("solver", [solve_batched, ridge_batched])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("batch", [(7, 1), (1, 50), (1, 1)])
+def test_a_broadcast_matrix_is_factored_once(rng, solver, dtype, batch):
+    """A doubted matrix is counted each time that it is factored again."""
+    a, b = (
+        conditioned(rng, np.prod(batch), 9, 9, 3).astype(dtype),
+        random(rng, (7, 50, 9, 1), dtype),
+    )
+    a = a.reshape(*batch, 9, 9)
+    assert relative_error(solver(a, b), np.linalg.solve(a.astype(complex), b)) < 1e-5
+    a[-1, -1] = 0
+    before = doubted_so_far()
+    with pytest.raises(np.linalg.LinAlgError, match=rf"index \({batch[0] - 1}, {batch[1] - 1}\)"):
+        solver(a, b)
+    assert doubted_so_far() - before == (dtype == np.complex64)

@@ -31,7 +31,7 @@ def assert_dot(result, x, y, axis=-1):
 @every_complex
 @every_side
 def test_every_length_between_guard_pages(rng, dtype, side):
-    for n in [*range(70), 1024, 1025, 2049, 20_001]:
+    for n in [*range(70), 128, 129, 1025, 2049, 20_001]:
         x, y = random(rng, (2, 3, n), dtype)
         assert_dot(vecdot(guarded(x, side), guarded(y, side)), x, y)
 
@@ -54,7 +54,7 @@ def test_any_axis_type_and_layout_is_numpys(rng, batches, n, types, layout, data
     assert_dot(vecdot(layout(x), layout(y), axis=axis), x, y, axis)
 
 
-@pytest.mark.parametrize("n", [1000, 3000, 100_000 if EMULATED else 20_000_000])
+@pytest.mark.parametrize("n", [128, 1000, 3000, 100_000 if EMULATED else 20_000_000])
 def test_a_long_sum_is_as_accurate_as_a_pairwise_one(n):
     x = np.broadcast_to(np.complex64(0.1 + 0.3j), n)
     assert abs(vecdot(x, x) / (n * abs(complex(x[0])) ** 2) - 1) < 16 * SINGLE

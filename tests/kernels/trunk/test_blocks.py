@@ -23,7 +23,7 @@ def test_matches_double_precision(rng, form, dtype, c, heads, width):
 
 
 @every_form
-@pytest.mark.parametrize("length", [] if EMULATED else [64, 211])
+@pytest.mark.parametrize("length", [67] if EMULATED else [64, 211])
 def test_long_lines_and_any_number_of_workers(rng, form, length):
     s, n = (length, 4) if form in ("column", "global") else (4, length)
     block, operands = random_case(rng, form, np.float32, s, n, 8, 2, 4)
