@@ -118,7 +118,7 @@ def triangle_attention(
                 _arrays.readable(k),
                 _arrays.readable(v),
                 _arrays.blocked_bias(bias[0]),
-                _arrays.dense(mask != 0),
+                _arrays.dense(mask.astype(bool)),
                 scale,
                 _REPLACING_INF,
                 plain,
