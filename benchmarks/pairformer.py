@@ -126,6 +126,8 @@ def contest(build: Callable[[int], Subject], n: int, bfloat16: bool, compiled: b
 
 
 def cases() -> Iterator[Case]:
+    # Without oneDNN's bfloat16, a model under autocast is ten times slower than in float32.
+    dtypes = ["float32"] + ["bfloat16"] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
     for name, build, target in [
         ("triangle multiplication", multiplication, 2.5),
         ("triangle multiplication, compiled peer,", multiplication, 1.4),
@@ -135,7 +137,7 @@ def cases() -> Iterator[Case]:
         ("msa layer", msa_layer, 2),
         ("esmfold block", esmfold_block, 1.5),
     ]:
-        for dtype in ("float32", "bfloat16"):
+        for dtype in dtypes:
             for n in (128, 256, 384):
                 race = partial(contest, build, n, dtype == "bfloat16", "compiled" in name)
                 yield Case(f"trunk {name} {dtype} n={n}", target, race, None if target else 0.8)
