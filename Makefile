@@ -28,10 +28,14 @@ CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
 CPU_sve512 := max,pauth=off,sve512=on,sme=off
+CPU_sme := max,pauth=off,sve512=on,sme512=on,sme_fa64=off
+# What reaches a matrix engine. The other kernels are those of the tier below it.
+ON_ENGINE := $(addprefix tests/kernels/,gemm opm trunk test_overflow.py)
+TESTS_sme := $(ON_ENGINE) $(addprefix tests/kernels/,products blas test_every_operator.py)
 export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-tiers test-serial test-sanitized test-oldest test-arm test-npu
+.PHONY: demo test test-tiers test-amx-model test-serial test-sanitized test-oldest test-arm test-npu
 .PHONY: arm-kernels examples docs wheel bench lint build peers environment clean
 
 demo: build
@@ -42,7 +46,11 @@ test: build $(VENV)/test.group
 
 # The kernels' tests, whole, on the tiers of this CPU that `make test` does not use.
 test-tiers: build $(VENV)/test.group
-	+$(PARALLEL) $$($(TIERS) | sed -E 's/\S+$$//; s/\S+/test-tier-&/g')
+	+$(PARALLEL) $$($(TIERS) | sed -E "s/\b$$($(TIER))\b//; s/\S+/test-tier-&/g")
+
+# The AMX engine on any CPU, with its tile instructions in plain C++.
+test-amx-model: build $(VENV)/test.group
+	$(BIN)/python -m pytest -p no:cacheprovider --amx-model $(or $(ARGS),$(ON_ENGINE))
 
 # The thread tests, on a build by a compiler that has no OpenMP.
 test-serial: build $(VENV)/test.group
@@ -67,7 +75,7 @@ test-oldest: build
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
-	+$(PARALLEL) $(addprefix test-tier-,sve512 sve256 neon_fcma neon)
+	+$(PARALLEL) $(addprefix test-tier-,sme sve512 sve256 neon_fcma neon)
 
 # On a machine with an Ascend NPU, after both set_env.sh. `make test` runs these on a test double.
 test-npu: build $(VENV)/test.group
@@ -80,7 +88,8 @@ test-tier-%:
 	if $(TIERS) | grep -qw $*; then python=$(BIN)/python sample=; \
 	else python="env OPENBLAS_CORETYPE=ARMV8 tools/arm-python $(CPU_$*)"; \
 		sample="$(call ONE_IN,$(EMULATED_SAMPLE),$*)"; fi; \
-	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider -o testpaths=tests/kernels $$sample $(ARGS)
+	SIPBLAS_TIER=$* $$python -m pytest -p no:cacheprovider $$sample \
+		-o 'testpaths=$(or $(TESTS_$*),tests/kernels)' $(ARGS)
 
 arm-kernels:
 	tools/arm-python cortex-a72 -c pass

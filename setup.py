@@ -38,7 +38,12 @@ TIERS = {
         "sve512": ("sve.h", f"{SVE} -msve-vector-bits=512"),
     },
 }
+# An engine's tier adds each family's <engine>.cpp to the kernels of a vector tier, with its flags.
+ENGINES = {"avx512bf16": "amx", "sve512": "sme"}
 
+# Cython's loops are a few turns long, so vectors would only slow them.
+# It writes a converter for every struct, whether or not one is used.
+LOOP_FLAGS = "-std=c++17 -O2 -g0 -fno-plt -fno-tree-vectorize -Wno-unused-function"
 # No contraction: only the source says where a product and a sum share one rounding.
 # No automatic vectors: they would carry the inner loops' pointers in the tiles' registers.
 # No warnings about how vectors are passed: none leaves its tier.
@@ -75,12 +80,15 @@ class BuildExtensions(build_ext):
         machine = sysconfig.get_platform().rpartition("-")[2].replace("arm64", "aarch64")
         tiers = {"generic": ("generic.h", ""), **TIERS.get(machine, {})}
         jobs = [(unit, tier, *tiers[tier]) for unit in UNITS for tier in tiers]
+        for tier in ENGINES.keys() & tiers:
+            units = sorted(KERNELS.glob(f"*/{ENGINES[tier]}.cpp"))
+            jobs += [(unit, tier, *tiers[tier]) for unit in units]
         with ThreadPoolExecutor(self.parallel) as pool:
             module.extra_objects = list(pool.map(lambda job: self.compile_unit(*job), jobs))
         module.depends += module.extra_objects
         module.sources.append(str(KERNELS / "dispatch.cpp"))
-        units = " ".join(f"UNIT({tier}, {unit.parent.name})" for unit, tier, *_ in jobs)
-        module.define_macros.append(("SIPBLAS_UNITS", units))
+        listed = (f"UNIT({tier}, {unit.parent.name}, {unit.stem})" for unit, tier, *_ in jobs)
+        module.define_macros.append(("SIPBLAS_UNITS", " ".join(listed)))
 
     def compile_unit(self, unit: Path, tier: str, header: str, flags: str) -> str:
         folder = f"{self.build_temp}/{tier}"
@@ -94,7 +102,7 @@ class BuildExtensions(build_ext):
                 output_dir=folder,
                 macros=[
                     ("SIPBLAS_TIER", tier),
-                    ("SIPBLAS_TABLE", f"{unit.parent.name}_table"),
+                    ("SIPBLAS_TABLE", f"{unit.parent.name}_{unit.stem}"),
                     ("SIPBLAS_SIMD_HEADER", f'"{header}"'),
                 ],
                 extra_postargs=f"{KERNEL_FLAGS} {flags} -MMD".split(),
@@ -126,18 +134,20 @@ def extension(source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
         ],
-        # The loops here are a few turns long, so vectors would only slow them.
-        extra_compile_args=["-std=c++17", "-O2", "-g0", "-fno-plt", "-fno-tree-vectorize"],
+        extra_compile_args=LOOP_FLAGS.split(),
         libraries=["dl"] if name == "sipblas.acl._binding" else [],
         depends=[*LOOP_HEADERS],
     )
 
 
-setup(
-    cmdclass={"build_ext": BuildExtensions},
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("sipblas").rglob("*.pyx"))],
-        build_dir="build/cython",
-        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
-    ),
-)
+# Cython's workers may import this file.
+if __name__ == "__main__":
+    setup(
+        cmdclass={"build_ext": BuildExtensions},
+        ext_modules=cythonize(
+            [extension(source) for source in sorted(Path("sipblas").rglob("*.pyx"))],
+            build_dir="build/cython",
+            nthreads=os.cpu_count(),
+            compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+        ),
+    )

@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.harness import THREADS, Contest
 from benchmarks.timing import CORES, ROUNDS, pinned, timed_round
-from sipblas._machine._tiers import spin
+from sipblas._gemm._panels import spin
 
 
 def best_so_far(measure: Callable[[Any, int], float]) -> Callable[[Any], float]:

@@ -1,13 +1,14 @@
 import math
 import random
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import EMULATED
+from tests.support import EMULATED, engines
 
 KERNELS = Path(__file__).with_name("kernels")
 EXAMPLES = 300
@@ -28,6 +29,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption(
+        "--amx-model", action="store_true", help="run the AMX engine on a model of the tiles"
+    )
     parser.addoption(
         "--sample", type=int, default=1, metavar="N", help="run one in N of each test's cases"
     )
@@ -76,6 +80,15 @@ def pytest_collection_modifyitems(config, items):
         kept.update(share)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def amx_model(request, tmp_path_factory):
+    with ExitStack() as stack:
+        if request.config.option.amx_model:
+            library = engines.compiled(engines.AMX_MODEL, tmp_path_factory.mktemp("amx"))
+            stack.enter_context(engines.engines_of(library, "amx"))
+        yield
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ EVERY_TIER = f"{KUNPENG_920},+sve,+bf16"
 # A core starts two multiply-adds a cycle, each four cycles long, and two loads.
 PIPES, LATENCY = 2, 4
 LEAST_SHARE_OF_PEAK = 0.85
-MULTIPLY_ADD = re.compile(r"(?:fmla|fmad|fcmla|bfmmla)\s+[vz](\d+)")
+MULTIPLY_ADD = re.compile(r"(?:fmla|fmad|fcmla|bfmmla|fmopa|bfmopa)\s+(?:v|z|za)(\d+)")
 KERNEL = re.compile(r"multiply_(?:complex_tiles<(\d+), (\d+)>|real_tile<.*?(\w+)Engine>)")
 
 
@@ -54,9 +54,9 @@ class Loop:
         return 100 * self.multiply_adds / PIPES / int(cycles)
 
 
-def disassemble(tier: str, features: str) -> str:
+def disassemble(tier: str, features: str, unit: str = "unit") -> str:
     """Instructions outside `features` come out as <unknown>."""
-    paths = (OBJECTS / tier).rglob("unit.o")
+    paths = (OBJECTS / tier).rglob(f"{unit}.o")
     options = ["-d", "--demangle", "--no-show-raw-insn", f"--mattr={features}"]
     return subprocess.check_output(["llvm-objdump", *options, *paths], text=True)
 
@@ -107,6 +107,27 @@ def judge(tier: str) -> Iterator[str]:
             yield f"{tier}, {name}: below {LEAST_SHARE_OF_PEAK:.0%} of the peak"
 
 
+def judge_sme() -> Iterator[str]:
+    """Prints a row for each loop of outer products, and yields the faults."""
+    code = disassemble("sve512", f"{EVERY_TIER},+sme", "sme")
+    if "<unknown>" in code:
+        yield "sme: instructions beyond SME 1"
+    rows = set()
+    for function in code.split("\n\n"):
+        if "smstart" not in function:
+            continue
+        name, loop = "bfloat16" if "bfmopa" in function else "float32", inner_loop(function)
+        rows.add((name, loop.multiply_adds, loop.loads, loop.chains, loop.stack_accesses))
+        if re.search(r"\t(?:bl|blr|br|ret)\b", function.split("smstart")[1].split("smstop")[0]):
+            yield f"sme, {name}: it leaves its own code in streaming mode"
+        if loop.stack_accesses or loop.chains != 4 or loop.loads > loop.multiply_adds:
+            yield f"sme, {name}: a spill, an idle tile, or more loads than outer products"
+    if {name for name, *_ in rows} != {"bfloat16", "float32"}:
+        yield "sme: the kernels were not found"
+    for row in sorted(rows):
+        print("| sme |", " | ".join(map(str, row)), "|  |")
+
+
 def foreign_instructions(tier: str) -> int:
     return disassemble(tier, KUNPENG_920).count("<unknown>")
 
@@ -115,6 +136,7 @@ def main() -> None:
     print("| Tier | Tile | Multiply-adds | Loads | Chains | Spills | Peak on tsv110 |")
     print("|---|---|---|---|---|---|---|")
     faults = [fault for tier in TIERS for fault in judge(tier)]
+    faults += judge_sme()
     for tier in ("generic", "neon", "neon_fcma"):
         if count := foreign_instructions(tier):
             faults.append(f"{tier}: {count} instructions that a Kunpeng 920 lacks")

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 ARM_PYTHON = Path(__file__).with_name("arm-python")
-# The package's own __init__ is skipped: its dependencies take long to import under emulation.
+# The package's own __init__ is skipped: SciPy takes long to import under emulation.
 CODE = """
 import importlib.util, sys
 sys.modules["sipblas"] = importlib.util.module_from_spec(importlib.util.find_spec("sipblas"))
+from sipblas._gemm._panels import spin
 from sipblas._machine import _tiers
-assert _tiers.spin(9, True) > 0
+assert spin(9, True) > 0 < spin(9, False)
 print(_tiers.ACTIVE, *_tiers.RUNNABLE)
 """
 
@@ -35,6 +36,11 @@ def run(cpu: str, forced: str = "") -> subprocess.CompletedProcess[str]:
         pytest.param("max,pauth=off,sve512=on,sme=off", ["neon_fcma", "sve512"], id="512 bits"),
         pytest.param(
             "max,pauth=off,sve-default-vector-length=128,sme=off", ["neon_fcma"], id="1024 bits"
+        ),
+        pytest.param("max,pauth=off,sme512=on", ["neon_fcma", "sve512", "sme"], id="SME"),
+        pytest.param("max,pauth=off,sme256=on", ["neon_fcma", "sve512"], id="SME of 256 bits"),
+        pytest.param(
+            "max,pauth=off,sve256=on,sme512=on", ["neon_fcma", "sve256"], id="SME wider than SVE"
         ),
     ],
 )

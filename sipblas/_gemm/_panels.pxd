@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
 from sipblas.kernels.common.types cimport Caches, Size, ceil_div
-from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels
+from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels, Table
 
 # One side of left @ right.T, packed.
 cdef struct Matrix:
@@ -13,10 +13,15 @@ cdef struct Matrix:
 
 ctypedef void (*Epilogue)(void *context, float *sums, Size pitch) noexcept nogil
 
+cdef const Table *engines
+
 
 cdef class Packed:
     cdef Matrix packed
     cdef readonly cnp.ndarray matrix
+
+
+cdef const Engine *engine_for(bint bfloat16) noexcept
 
 
 cdef inline Matrix lay_out(const Engine *engine, Size rows, Size k, bint right) noexcept nogil:

@@ -7,14 +7,13 @@ from libc.string cimport memcpy, memset
 
 from sipblas._call._arrays cimport dtype_of, empty, format_of
 from sipblas._machine._threads cimport run_tasks, thread_count
-from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas.kernels.common.types cimport BFLOAT16, FLOAT32, Rows, round_up
-from sipblas.kernels.gemm.table cimport Table
 
 cnp.import_array()
 
-cdef const Table *engines = <const Table *>family_table("gemm")
-HAS_BFLOAT16 = holds_bfloat16(&engines.bfloat16)
+cdef const Table *on_vectors = <const Table *>family_table("gemm")
+engines = <const Table *>engine_table("gemm")
 
 cdef struct PackJob:
     Matrix to
@@ -38,11 +37,31 @@ def use_engines(Size address):
 
 
 cdef const Engine *engine_for(bint bfloat16) noexcept:
-    return &engines.bfloat16 if bfloat16 else &engines.float32
+    if bfloat16:
+        return &engines.bfloat16
+    return &engines.float32 if engines.float32.mr else &on_vectors.float32
 
 
 cdef bint holds_bfloat16(const Engine *engine) noexcept:
     return engine.kr_bytes == 2 * engine.kr
+
+
+def has_bfloat16():
+    return holds_bfloat16(engine_for(True))
+
+
+def query_block():
+    """How many queries attention takes at once."""
+    return engines.query_block
+
+
+def spin(Size rounds, bint bfloat16):
+    """Run multiply-adds at this core's peak, and return the floating-point operations done."""
+    cdef const Engine *engine = engine_for(bfloat16)
+    cdef double operations
+    with nogil:
+        operations = engine.spin(rounds)
+    return operations
 
 
 cdef void pack_panel(const void *shared, Size index, char *scratch) noexcept nogil:

@@ -12,7 +12,7 @@ VERSION = "0.1.0"
 
 
 def show_config(mode: str = "stdout") -> dict[str, Any] | None:
-    """Report the tier in use, the tiers that this CPU can run, and the default threads.
+    """Report the tier and engine in use, the tiers that this CPU can run, and the threads.
 
     Parameters
     ----------
@@ -22,8 +22,9 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
     Returns
     -------
     dict or None
-        With ``mode="dicts"``: ``"tier"``, ``"tiers"``, ``"threads"``, ``"openmp"``, ``"machine"``
-        and the versions of sipblas, NumPy and ml_dtypes.
+        With ``mode="dicts"``: ``"tier"``, ``"tiers"``, ``"threads"``, ``"openmp"``, ``"machine"``,
+        the versions of sipblas, NumPy and ml_dtypes, and ``"engine"``, which does the matrix
+        products: ``"sme"``, ``"amx"`` or ``"vector"``.
 
     Examples
     --------
@@ -36,6 +37,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
         "sipblas": VERSION,
         "machine": platform.machine(),
         "tier": _tiers.ACTIVE,
+        "engine": _tiers.ENGINE,
         "tiers": list(_tiers.RUNNABLE),
         "threads": _threads.default_threads(),
         "openmp": _threads.HAS_OPENMP,

@@ -7,3 +7,4 @@ cdef Caches caches
 cdef bint streams
 
 cdef const void *family_table(const char *family) except NULL
+cdef const void *engine_table(const char *family) except NULL

@@ -1,4 +1,4 @@
 RUNNABLE: tuple[str, ...]
 ACTIVE: str
-
-def spin(rounds: int, bfloat16: bool) -> float: ...
+ENGINE: str
+VECTOR_TIERS: dict[str, str]

@@ -1,12 +1,7 @@
 """Chooses, once and at import, the tier whose kernels every operator calls."""
 
-import os
-
-from sipblas.kernels.common.types cimport Size
-from sipblas.kernels.gemm.table cimport Engine
-from sipblas.kernels.gemm.table cimport Table as Engines
-
 from sipblas._machine._caches import cache_sizes
+from sipblas._machine._choice import VECTOR_TIERS, choose_tier
 
 
 cdef extern from "kernels/dispatch.h" namespace "sipblas":
@@ -14,37 +9,31 @@ cdef extern from "kernels/dispatch.h" namespace "sipblas":
         MAX_TIERS
 
     int runnable_tiers(const char **names)
-    const void *find_table(const char *tier, const char *family)
+    const void *find_table(const char *tier, const char *family, const char *unit)
+    int request_tiles()
     bint streaming_pays()
 
 cdef const char *names[MAX_TIERS]
 RUNNABLE = tuple([names[i].decode() for i in range(runnable_tiers(names))])
-ACTIVE = os.environ.get("SIPBLAS_TIER") or RUNNABLE[-1]
-if ACTIVE not in RUNNABLE:
-    raise ImportError(
-        f"SIPBLAS_TIER is {ACTIVE!r}, but the tiers that this CPU can run are "
-        f"{', '.join(RUNNABLE)}; name one of them, or unset it to get the best"
-    )
+ACTIVE = choose_tier(RUNNABLE, lambda: request_tiles())
+ENGINE = ACTIVE if ACTIVE in VECTOR_TIERS else "vector"
+cdef bytes vector_tier = VECTOR_TIERS.get(ACTIVE, ACTIVE).encode(), engine = ENGINE.encode()
 
 
 cdef const void *family_table(const char *family) except NULL:
-    """The table of kernels/<family>/table.h on the active tier."""
-    cdef const void *table = find_table(names[<int>RUNNABLE.index(ACTIVE)], family)
+    """The table of kernels/<family>/table.h, with the active tier's vector kernels."""
+    cdef const void *table = find_table(vector_tier, family, "unit")
     if not table:
         raise ImportError(f"this build has no kernels named {family.decode()}")
     return table
 
 
+cdef const void *engine_table(const char *family) except NULL:
+    """The same on the tier's matrix engine, if it has such kernels. Those it lacks are null."""
+    cdef const void *table = find_table(vector_tier, family, engine)
+    return table if table else family_table(family)
+
+
 common = <const Table *>family_table("common")
 caches.l1, caches.l2 = cache_sizes()
 streams = streaming_pays()
-
-
-def spin(Size rounds, bint bfloat16):
-    """Run multiply-adds at this core's peak, and return the floating-point operations done."""
-    cdef const Engines *engines = <const Engines *>family_table("gemm")
-    cdef const Engine *engine = &engines.bfloat16 if bfloat16 else &engines.float32
-    cdef double operations
-    with nogil:
-        operations = engine.spin(rounds)
-    return operations

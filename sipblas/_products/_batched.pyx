@@ -5,13 +5,14 @@ from sipblas._call._pieces cimport Loop, Position, loop_of, run
 from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
-from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
 from sipblas.kernels.common.types cimport Scalar, ceil_div
-from sipblas.kernels.products.table cimport Product, Table
+from sipblas.kernels.products.table cimport ENGINE_SIDE, Product, Table
 
 
-cdef const Table *kernels = <const Table *>family_table("products")
+cdef const Table *on_vectors = <const Table *>family_table("products")
+cdef const Table *on_engine = <const Table *>engine_table("products")
 
 cdef enum:
     BATCH, ROWS, COLS
@@ -22,8 +23,14 @@ cdef enum:
     # Terms that one tile adds up, while Ctrl-C waits.
     LONGEST_PIECE = 1 << 19
 
+# Kernels sum in different orders, so they are chosen once for all pieces and tiles.
+cdef struct Options:
+    const Table *kernels
+    Product product
+
 cdef struct ProductJob:
     Walk walk
+    const Table *kernels
     Product product
 
 
@@ -41,7 +48,7 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
         tile.data[OUT], tile.data[A], tile.data[B], tile.data[C]
     )
     p.count, p.m, p.n = tile.size[BATCH], tile.size[ROWS], tile.size[COLS]
-    kernels.gemm(&p, scratch)
+    job.kernels.gemm(&p, scratch)
 
 
 cdef void fold_batch_into_rows(Walk *walk, Axis *rows) noexcept:
@@ -59,10 +66,14 @@ cdef int multiply_small(Operands *o, double complex alpha, double complex beta) 
     # Vectors run along rows, so a column is better computed transposed.
     if o.size[N] == 1 < o.size[M]:
         transpose(o)
-    cdef Product product
+    cdef Options options
+    cdef Product *product = &options.product
+    options.kernels = on_vectors
+    if min(o.size[M], o.size[N], o.size[K]) >= ENGINE_SIDE:
+        options.kernels = on_engine
     product.alpha, product.beta = Scalar(alpha.real, alpha.imag), Scalar(beta.real, beta.imag)
     product.by_dots, product.l1_bytes = suits_dots(o.size[M], o.size[N], o.size[K]), caches.l1
-    cdef Loop loop = loop_of(multiply_piece, &product)
+    cdef Loop loop = loop_of(multiply_piece, &options)
     loop.summed, loop.longest_sum = K, LONGEST_PIECE
     return run(o, &loop)
 
@@ -71,7 +82,7 @@ cdef int multiply_piece(Operands *o, const Position *position, void *options) ex
     cdef ProductJob job
     cdef Product *p = &job.product
     cdef Size m = o.size[M], n = o.size[N], k = o.size[K]
-    job.product = (<const Product *>options)[0]
+    job.kernels, job.product = (<Options *>options).kernels, (<Options *>options).product
     if position.adds:
         o.operand[C], p.beta = o.operand[OUT], Scalar(1, 0)
     p.out, p.c = matrix_view(&o.operand[OUT], M, N), matrix_view(&o.operand[C], M, N)
@@ -94,15 +105,15 @@ cdef int multiply_piece(Operands *o, const Position *position, void *options) ex
     cdef int threads = thread_count(o.workers, cycles)
     cdef Size depth = min(k, LONGEST_SUM), tasks = tasks_wanted(threads, cycles)
     cut(cols, COLS, TILE_ELEMENTS // max(depth, min(rows.size, 128)), 32)
-    cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), 12)
+    cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), job.kernels.row_multiple)
     cut(batch, BATCH, batch.size)
     if tasks > 1:
         # Threads start with equal numbers of tiles, so a short piece must not weigh much.
         tasks *= ceil_div(rows.size, rows.tile) * ceil_div(n, cols.tile)
         share_out(&job.walk, batch, tasks, common.lanes if m * n <= 256 and k <= depth else 1)
         share_out(&job.walk, batch, 4 * threads, 1)
-        share_out(&job.walk, rows, 2 * threads, 12)
+        share_out(&job.walk, rows, 2 * threads, job.kernels.row_multiple)
         share_out(&job.walk, cols, 2 * threads, 32)
     p.m, p.n = rows.tile, cols.tile
-    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads, kernels.gemm_scratch(p),
-                     cycles)
+    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads,
+                     job.kernels.gemm_scratch(p), cycles)

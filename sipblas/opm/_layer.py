@@ -13,7 +13,7 @@ from sipblas._call._dtypes import BFLOAT16, Array
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._call._slices import blocks
-from sipblas._gemm._panels import HAS_BFLOAT16
+from sipblas._gemm._panels import has_bfloat16
 from sipblas.opm import _arguments, _masks, _prepared
 from sipblas.opm._contraction import Contraction, copy_projection
 from sipblas.opm._projections import project
@@ -119,7 +119,7 @@ def evaluate(
         }
     )
     rounds = _arguments.may_round_factors(BFLOAT16 if autocast else array.dtype, result.dtype)
-    bfloat16 = all(ranks.exchange(rounds and HAS_BFLOAT16))
+    bfloat16 = all(ranks.exchange(rounds and has_bfloat16()))
 
     rows = math.prod(batch) * n_own
     layer = _Layer(weights, ranks, starts, bfloat16, call.workers, progress, rows)

@@ -11,7 +11,7 @@ from sipblas._call import _dtypes
 from sipblas._call._arguments import as_real_array, as_scalar, unbroadcast
 from sipblas._call._dtypes import FLOAT32, REAL_TYPES, Array, Shape
 from sipblas._call._overflow import noting_overflow
-from sipblas.trunk._steps import QUERY_BLOCK
+from sipblas._gemm._panels import query_block
 
 
 def not_negative(name: str, value: Any) -> float:
@@ -75,7 +75,7 @@ def each_in_batch(batch: Shape, *arrays: tuple[Array, int]) -> Iterator[list[Arr
 
 def empty_bias(heads: int, queries: int, keys: int) -> Array:
     """As `_attend` reads it."""
-    return np.zeros((heads, math.ceil(queries / QUERY_BLOCK), keys, QUERY_BLOCK), FLOAT32)
+    return np.zeros((heads, math.ceil(queries / query_block()), keys, query_block()), FLOAT32)
 
 
 def blocked_bias(bias: Array) -> Array:
@@ -83,6 +83,6 @@ def blocked_bias(bias: Array) -> Array:
     blocked = empty_bias(*bias.shape)
     with noting_overflow():
         for index, block in enumerate(blocked.swapaxes(0, 1)):
-            queries = bias[:, index * QUERY_BLOCK :][:, :QUERY_BLOCK]
+            queries = bias[:, index * query_block() :][:, : query_block()]
             block[..., : queries.shape[1]] = queries.mT
     return blocked

@@ -24,6 +24,7 @@ def attention(
     mask: Array,
     scale: float,
     inf: float,
+    bfloat16: bool,
     out: Array,
     workers: int,
 ) -> None: ...

@@ -1,24 +1,24 @@
 """The loops of attention along lines of positions.
 
-A bias is float32 of shape (heads, blocks of queries, keys, QUERY_BLOCK), and is zero past the last
-query. A mask is contiguous float32, with a row for each line.
+A bias is float32 of shape (heads, blocks of queries, keys, queries in a block), and is zero past the
+last query. A mask is contiguous float32, with a row for each line.
 """
 
 cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.string cimport memset
 
+from sipblas._gemm._panels cimport engine_for, engines
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
 from sipblas._machine._tiers cimport common
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
-from sipblas.kernels.nn.table cimport HEAD_STEP, IDENTITY, NO_NORM, SIGMOID_GATE, Head, Sums
+from sipblas.kernels.gemm.table cimport HEAD_STEP, Engine, Head
+from sipblas.kernels.nn.table cimport IDENTITY, NO_NORM, SIGMOID_GATE, Sums
 from sipblas.trunk._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
                                    grid_of, in_place, kernels, pack_inner, pack_positions, plan_for,
                                    positions_of, read_positions, set_desk, take, write_output)
 
 cnp.import_array()
-
-cdef Size BLOCK = kernels.query_block
 
 cdef struct Keys:
     Size count
@@ -27,6 +27,7 @@ cdef struct Keys:
     # For each head, `width` floats for each key.
     float *keys
     float *values
+    char *scratch  # the engine's
 
 cdef struct Job:
     Plan plan
@@ -52,6 +53,7 @@ cdef struct Room:
     char *end
 
 cdef struct CoreJob:
+    const Engine *engine
     Grid q, k, v, out  # of the first line, with a line for each head
     Size q_stride, k_stride, v_stride, out_stride, channels
     const float *mask
@@ -59,12 +61,18 @@ cdef struct CoreJob:
     float scale, inf
 
 
-cdef void take_keys(Keys *keys, char **scratch, Size length, Size channels) noexcept nogil:
+cdef inline Size block() noexcept nogil:
+    return engines.query_block
+
+
+cdef void take_keys(Keys *keys, char **scratch, Size length, Size heads, Size width,
+                    const Engine *engine) noexcept nogil:
+    keys.scratch = take(scratch, engine.head_scratch(width))
     keys.places = <Size *>take(scratch, length * sizeof(Size))
     keys.offsets = <float *>take(scratch, length * sizeof(float))
     # A row is read as whole vectors.
-    keys.keys = <float *>take(scratch, (length * channels + 16) * sizeof(float))
-    keys.values = <float *>take(scratch, (length * channels + 16) * sizeof(float))
+    keys.keys = <float *>take(scratch, (length * heads * width + 16) * sizeof(float))
+    keys.values = <float *>take(scratch, (length * heads * width + 16) * sizeof(float))
 
 
 cdef void choose_keys(Keys *keys, const float *mask, Size length, float inf,
@@ -83,17 +91,17 @@ cdef void choose_keys(Keys *keys, const float *mask, Size length, float inf,
 
 cdef inline Head head_of(const Keys *keys, Size head, Size width, float *out) noexcept nogil:
     cdef Size at = head * keys.count * width
-    return Head(NULL, keys.keys + at, keys.values + at, NULL, keys.places, keys.offsets, 0,
-                keys.count, width, out)
+    return Head(NULL, 1, keys.keys + at, keys.values + at, NULL, keys.places, keys.offsets, 0,
+                keys.count, width, out, keys.scratch)
 
 
 cdef inline Rows block_rows(float *data) noexcept nogil:
-    return Rows(<char *>data, BLOCK * sizeof(float), FLOAT32)
+    return Rows(<char *>data, block() * sizeof(float), FLOAT32)
 
 
 cdef inline float *bias_at(const float *bias, Size head, Size query, Size queries,
                            Size keys) noexcept nogil:
-    return <float *>bias + (head * ceil_div(queries, BLOCK) + query // BLOCK) * keys * BLOCK
+    return <float *>bias + (head * ceil_div(queries, block()) + query // block()) * keys * block()
 
 
 # The bias from a pair representation.
@@ -101,7 +109,7 @@ cdef inline float *bias_at(const float *bias, Size head, Size query, Size querie
 cdef void project_bias(const void *shared, Size key, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Size n = job.x.length, start = 0, count, first, query
-    cdef Rows to = Rows(NULL, round_up(n, BLOCK) * job.x.lines * sizeof(float), FLOAT32)
+    cdef Rows to = Rows(NULL, round_up(n, block()) * job.x.lines * sizeof(float), FLOAT32)
     cdef Sums sums
     cdef Desk desk
     set_desk(&desk, &job.plan, scratch)
@@ -113,12 +121,12 @@ cdef void project_bias(const void *shared, Size key, char *scratch) noexcept nog
             sums, query = apply_layer(&desk, job.output, &desk.input, count, first, desk.values), 0
             while query < count:
                 to.data = <char *>(bias_at(job.bias, first, start + query, n, job.x.lines)
-                                   + key * BLOCK)
+                                   + key * block())
                 kernels.write_projection(
-                    sums.data + query * sums.pitch, sums.pitch, min(count - query, BLOCK),
+                    sums.data + query * sums.pitch, sums.pitch, min(count - query, block()),
                     chunk_width(&job.plan, job.output, first), sums.bias, NULL, to,
                 )
-                query += BLOCK
+                query += block()
             first += job.plan.chunk
         start += count
 
@@ -127,7 +135,7 @@ def pair_bias(cnp.ndarray pair, Layer layer, float epsilon, cnp.ndarray bias, in
     """`pair` has a line for each key, and in it a position for each query."""
     cdef Job job
     cdef Desk desk
-    job.plan, job.x = plan_for(layer, 1, epsilon, BLOCK), grid_of(pair)
+    job.plan, job.x = plan_for(layer, 1, epsilon, block()), grid_of(pair)
     job.output, job.bias = &layer.linear, <float *>bias.data
     set_desk(&desk, &job.plan, NULL)
     cdef double cycles = 32.0 * cnp.PyArray_SIZE(pair) / common.lanes
@@ -141,9 +149,9 @@ cdef void set_room(Room *room, const Job *job, char *scratch) noexcept nogil:
     cdef Size tile_bytes = job.plan.tile * job.plan.inner * sizeof(float)
     set_desk(&room.desk, &job.plan, scratch)
     scratch = room.desk.rest
-    take_keys(&room.keys, &scratch, job.x.length, job.key_heads * job.width)
+    take_keys(&room.keys, &scratch, job.x.length, job.key_heads, job.width, job.plan.engine)
     room.queries = <float *>take(&scratch, tile_bytes)
-    room.head = <float *>take(&scratch, job.width * BLOCK * sizeof(float))
+    room.head = <float *>take(&scratch, job.width * block() * sizeof(float))
     room.attended = Sums(<float *>take(&scratch, tile_bytes), job.plan.inner, NULL)
     room.end = scratch
 
@@ -220,33 +228,33 @@ cdef void attend_pooled(const Job *job, Room *room, const float *mask) noexcept 
         total += mask[i]
     for i in range(job.plan.inner):
         row[i] /= total + job.count_epsilon
-    memset(room.queries, 0, job.width * BLOCK * sizeof(float))
+    memset(room.queries, 0, job.width * block() * sizeof(float))
     while first < job.heads:
-        head.queries, head.query_count = room.queries, min(job.heads - first, BLOCK)
+        head.queries, head.query_count = room.queries, min(job.heads - first, block())
         kernels.write_projection(row + first * job.width, job.width, head.query_count, job.width,
                                  NULL, NULL, block_rows(room.queries))
-        kernels.attend(head)
+        job.plan.engine.attend(head)
         kernels.read_transposed(block_rows(room.head), job.width, head.query_count,
                                 row + first * job.width, job.width)
-        first += BLOCK
+        first += block()
     room.attended.pitch = 0
 
 
 cdef void project_queries(const Job *job, const Room *room, Size count) noexcept nogil:
     cdef Size inner = job.plan.inner, first = 0, query
     cdef Sums sums
-    if count % BLOCK:
-        memset(room.queries + count // BLOCK * BLOCK * inner, 0, BLOCK * inner * sizeof(float))
+    if count % block():
+        memset(room.queries + count // block() * block() * inner, 0, block() * inner * sizeof(float))
     while first < inner:
         sums = apply_layer(&room.desk, job.query, &room.desk.input, count, first, room.desk.values)
         query = 0
         while query < count:
             kernels.write_projection(
-                sums.data + query * sums.pitch, sums.pitch, min(count - query, BLOCK),
+                sums.data + query * sums.pitch, sums.pitch, min(count - query, block()),
                 chunk_width(&job.plan, job.query, first), sums.bias, NULL,
-                block_rows(room.queries + query * inner + first * BLOCK),
+                block_rows(room.queries + query * inner + first * block()),
             )
-            query += BLOCK
+            query += block()
         first += job.plan.chunk
 
 
@@ -258,15 +266,15 @@ cdef void attend_tile(const Job *job, const Room *room, Size start, Size count) 
     for index in range(job.heads):
         head, query = head_of(&room.keys, index, job.width, room.head), 0
         while query < count:
-            head.query_count = min(count - query, BLOCK)
+            head.query_count = min(count - query, block())
             if job.query:
-                head.queries = room.queries + query * inner + index * job.width * BLOCK
+                head.queries = room.queries + query * inner + index * job.width * block()
             if job.bias:
                 head.bias = bias_at(job.bias, index, start + query, n, n)
-            kernels.attend(head)
+            job.plan.engine.attend(head)
             kernels.read_transposed(block_rows(room.head), job.width, head.query_count,
                                     room.attended.data + query * inner + index * job.width, inner)
-            query += BLOCK
+            query += block()
 
 
 cdef void gate_tile(const Job *job, const Room *room, Size count) noexcept nogil:
@@ -322,7 +330,7 @@ def gated_attention(cnp.ndarray x, cnp.ndarray mask, cnp.ndarray bias, layers, S
     cdef Job job
     cdef Room room
     cdef Size inner = gate.linear.weights.rows
-    job.plan, job.x, job.out = plan_for(gate, inner, epsilon, BLOCK), grid_of(x), grid_of(out)
+    job.plan, job.x, job.out = plan_for(gate, inner, epsilon, block()), grid_of(x), grid_of(out)
     job.pools, job.count_epsilon = count_epsilon is not None, count_epsilon or 0
     job.heads, job.key_heads, job.width = heads, 1 if job.pools else heads, inner // heads
     job.mask, job.inf = <float *>mask.data, inf
@@ -342,16 +350,15 @@ def gated_attention(cnp.ndarray x, cnp.ndarray mask, cnp.ndarray bias, layers, S
 
 cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nogil:
     cdef const CoreJob *job = <const CoreJob *>shared
-    cdef Size line = task // job.q.lines, index = task % job.q.lines, query = 0, i
-    cdef Size width = round_up(job.channels, HEAD_STEP), size = (width * BLOCK + 16) * sizeof(float)
+    cdef Size line = task // job.q.lines, index = task % job.q.lines, query = 0
+    cdef Size width = round_up(job.channels, HEAD_STEP), size = (width * block() + 16) * sizeof(float)
     cdef Grid q = job.q, k = job.k, v = job.v, out = job.out
     q.data, k.data = q.data + line * job.q_stride, k.data + line * job.k_stride
     v.data, out.data = v.data + line * job.v_stride, out.data + line * job.out_stride
     cdef Keys keys
-    take_keys(&keys, &scratch, k.length, width)
+    take_keys(&keys, &scratch, k.length, 1, width, job.engine)
     cdef Sums rows = Sums(<float *>take(&scratch, size), width, NULL)
     cdef float *queries = <float *>take(&scratch, size)
-    cdef float *scales = <float *>take(&scratch, BLOCK * sizeof(float))
     choose_keys(&keys, job.mask + line * k.length, k.length, job.inf, False)
     read_positions(positions_of(&k, index, 0), keys.places, 0, keys.count, job.channels, NO_NORM,
                    keys.keys, width)
@@ -359,34 +366,33 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
                    keys.values, width)
     cdef Head head = head_of(&keys, 0, width, <float *>scratch)
     head.queries = <float *>memset(queries, 0, size)
-    for i in range(BLOCK):
-        scales[i] = job.scale
+    head.scale = job.scale
     while query < q.length and carry_on():
-        head.query_count = min(q.length - query, BLOCK)
+        head.query_count = min(q.length - query, block())
         head.bias = bias_at(job.bias, index, query, q.length, k.length)
         read_positions(positions_of(&q, index, query), NULL, 0, head.query_count, job.channels,
                        NO_NORM, rows.data, width)
-        kernels.write_projection(rows.data, width, head.query_count, width, NULL, scales,
+        kernels.write_projection(rows.data, width, head.query_count, width, NULL, NULL,
                                  block_rows(queries))
-        kernels.attend(head)
+        job.engine.attend(head)
         kernels.read_transposed(block_rows(head.out), width, head.query_count, rows.data, width)
         kernels.activate(IDENTITY, rows, rows, head.query_count, job.channels, NULL,
                          positions_of(&out, index, query))
-        query += BLOCK
+        query += block()
 
 
 def attention(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, cnp.ndarray bias, cnp.ndarray mask,
-              float scale, float inf, cnp.ndarray out, int workers):
+              float scale, float inf, bint bfloat16, cnp.ndarray out, int workers):
     """`q`, `k`, `v` and `out` are (lines, heads, positions, contiguous channels)."""
     cdef CoreJob job = CoreJob(
-        grid_of(q[0]), grid_of(k[0]), grid_of(v[0]), grid_of(out[0]), q.strides[0], k.strides[0],
-        v.strides[0], out.strides[0], q.shape[3], <float *>mask.data, <float *>bias.data, scale,
-        inf,
+        engine_for(bfloat16), grid_of(q[0]), grid_of(k[0]), grid_of(v[0]), grid_of(out[0]),
+        q.strides[0], k.strides[0], v.strides[0], out.strides[0], q.shape[3], <float *>mask.data,
+        <float *>bias.data, scale, inf,
     )
     cdef Size width = round_up(job.channels, HEAD_STEP)
     cdef char *scratch = NULL
     cdef Keys keys
-    take_keys(&keys, &scratch, job.k.length, width)
+    take_keys(&keys, &scratch, job.k.length, 1, width, job.engine)
     cdef double cycles = <double>cnp.PyArray_SIZE(q) * job.k.length / common.lanes
     run_tasks(attend_head, &job, q.shape[0] * q.shape[1], thread_count(workers, cycles),
-              <Size>scratch + 4 * (width * BLOCK + 32) * sizeof(float), cycles)
+              <Size>scratch + 3 * (width * block() + 32) * sizeof(float), cycles)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sipblas._call._arguments import as_real_array, as_scalar
-from sipblas._call._dtypes import Array
+from sipblas._call._dtypes import BFLOAT16, Array, native
 from sipblas._call._signature import Signature
 from sipblas.trunk import _arrays, _attend, _positions
 from sipblas.trunk._multiplication import TriangleMultiplication
@@ -106,6 +106,7 @@ def triangle_attention(
     if result.size and not keys:
         raise ValueError(f"k must have at least one key, got shape {k.shape}")
     scale = max(width, 1) ** -0.5 if factor is None else factor.real
+    rounds = all(native(array.dtype) == BFLOAT16 for array in (q, k, v, result))
     arrays = [
         (array, 4) for array in (q, k, v, bias, _arrays.mask_or_ones(mask, (n, 1, 1, keys)), result)
     ]
@@ -121,6 +122,7 @@ def triangle_attention(
                 _arrays.dense(mask.astype(bool)),
                 scale,
                 _REPLACING_INF,
+                rounds,
                 plain,
                 call.workers,
             )

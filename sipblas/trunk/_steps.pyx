@@ -8,8 +8,8 @@ from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport (Packed, gemm_of, lay_out, packed_bytes, panels_at, rows_of,
                                     unpacked)
 from sipblas._machine._tiers cimport caches, family_table
-from sipblas.kernels.gemm.table cimport Gemm, Panels, block_bytes
-from sipblas.kernels.nn.table cimport HEAD_STEP, IDENTITY, NO_NORM, ROWS_AT_ONCE, SIGMOID_GATE
+from sipblas.kernels.gemm.table cimport HEAD_STEP, Gemm, Panels, block_bytes
+from sipblas.kernels.nn.table cimport IDENTITY, NO_NORM, ROWS_AT_ONCE, SIGMOID_GATE
 
 cnp.import_array()
 
@@ -21,7 +21,7 @@ cdef enum:
     MOST_POSITIONS = 192
 
 kernels = <const Table *>family_table("nn")
-QUERY_BLOCK, HEAD_MULTIPLE, WITHOUT_NORM = kernels.query_block, HEAD_STEP, NO_NORM
+HEAD_MULTIPLE, WITHOUT_NORM = HEAD_STEP, NO_NORM
 
 
 cdef class Layer:

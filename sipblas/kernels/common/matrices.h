@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats.h"
+#include "scratch.h"
 #include "shared.h"
 
 namespace sipblas {
@@ -55,19 +56,6 @@ INLINE Matrices stage(const Matrices &from, char *buffer, bool conj = false) {
 
 // A vector runs on past the last of n numbers. Stale bytes there could be subnormal, and slow.
 INLINE void clear_after(char *buffer, Size n) { write(buffer + n * Complex64::BYTES, Vec{}); }
-
-// Hands out consecutive buffers.
-struct Scratch {
-    char *next;
-
-    // A vector load may run past the last element, so each buffer has a line to spare.
-    INLINE char *take(Size bytes) {
-        char *buffer = next;
-        // By integers, because a null pointer serves to count the bytes.
-        next = reinterpret_cast<char *>(uintptr_t(next) + round_up(bytes, CACHE_LINE) + CACHE_LINE);
-        return buffer;
-    }
-};
 
 }  // namespace
 }  // namespace sipblas

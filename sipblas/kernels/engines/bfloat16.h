@@ -6,8 +6,24 @@
 namespace sipblas {
 namespace {
 
-struct Bfloat16Words {
+#ifndef SIPBLAS_BFLOAT16_PAIRS
+// Each lane gets two bfloat16: the first from a, and the second from b.
+INLINE Vec bfloat16_pairs(Vec a, Vec b) {
+#ifdef SIPBLAS_BFLOAT16_DOT
+    return bfloat16_factors(zip_low(a, b), zip_high(a, b));
+#else
+    return Vec(bfloat16_bits(a) | bfloat16_bits(b) << 16);
+#endif
+}
+#endif
+
+struct Bfloat16Words : EngineDefaults {
     static constexpr Size KR = 2 * LANES;
+
+    template <class Load>
+    static INLINE Vec word_of(int word, Load step) {
+        return bfloat16_pairs(step(2 * word), step(2 * word + 1));
+    }
 
     template <class Part>
     static INLINE Vec load_block(const char *row, Size start, Size k) {
@@ -17,14 +33,14 @@ struct Bfloat16Words {
 #ifdef SIPBLAS_BFLOAT16_DOT
         return bfloat16_factors(low, high);
 #else
-        return Vec(bfloat16_bits(evens(low, high)) | bfloat16_bits(odds(low, high)) << 16);
+        return bfloat16_pairs(evens(low, high), odds(low, high));
 #endif
     }
 };
 
 #ifdef SIPBLAS_BFLOAT16_DOT
 struct Bfloat16Engine : Bfloat16Words {
-    static constexpr int MR = REAL_ROWS, VECTORS = REAL_VECTORS, SPAN = 1;
+    static constexpr int MR = REAL_ROWS, VECTORS = REAL_VECTORS;
 
     template <int Lane>
     static INLINE Vec step(Vec right, Quad left, Vec sum) {

@@ -6,7 +6,11 @@
 //   KR            steps of k in one block, which is one vector of 32-bit words for each row
 //   SPAN          words of k that the instruction takes from a row, and the left rows that it takes
 //   load_block    reads one block of a row
+//   word_of       one word of a block for many rows, given a function that loads a step of k
 //   step          the instruction
+//
+// An engine whose tile is not in vector registers has no `step`. It specialises the GEMM's
+// multiply_panels or multiply_real_tile, and spin.
 #pragma once
 
 #include "../common/formats.h"
@@ -21,8 +25,21 @@ INLINE Vec load_clipped(const char *row, Size start, Size length) {
     return n > 0 ? Part::load(row + start * Part::BYTES, n) : Vec{};
 }
 
-struct Float32Words {
+// What an engine has unless it says otherwise.
+struct EngineDefaults {
+    static constexpr int SPAN = 1;
+    static constexpr bool LEFT_BY_STEPS = false;
+    // Lives as long as a run of tiles.
+    struct Session {};
+};
+
+struct Float32Words : EngineDefaults {
     static constexpr Size KR = LANES;
+
+    template <class Load>
+    static INLINE Vec word_of(int word, Load step) {
+        return step(word);
+    }
 
     template <class Part>
     static INLINE Vec load_block(const char *row, Size start, Size k) {
@@ -31,7 +48,7 @@ struct Float32Words {
 };
 
 struct FmaEngine : Float32Words {
-    static constexpr int MR = REAL_ROWS, VECTORS = REAL_VECTORS, SPAN = 1;
+    static constexpr int MR = REAL_ROWS, VECTORS = REAL_VECTORS;
 
     template <int Lane>
     static INLINE Vec step(Vec right, Quad left, Vec sum) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "pack.h"
-#include "spin.h"
 #include "tile.h"
 
 namespace sipblas {
@@ -11,8 +10,9 @@ namespace {
 // In each pass over KC steps of k, a piece of a right panel stays in the L1 cache while the left
 // panels stream past. Writes whole tiles of `out`.
 template <class Engine>
-void multiply_panels(Panels left, Panels right, Size blocks, Size l1_bytes, float *out,
-                     Size pitch) {
+void multiply_panels(Panels left, Panels right, Size k, Size l1_bytes, float *out, Size pitch) {
+    [[maybe_unused]] const typename Engine::Session session;
+    const Size blocks = ceil_div(k, Engine::KR);
     constexpr Size NR = Engine::VECTORS * LANES, BLOCK_TURNS = Engine::SPAN * LANES / TURN;
     const Size pass = max(l1_bytes / 2 / (NR * sizeof(Vec)), 1), turns = pass * BLOCK_TURNS;
     const Size left_pass = pass * Engine::MR * sizeof(Vec), right_pass = pass * NR * sizeof(Vec);
@@ -86,28 +86,14 @@ void multiply(const Gemm *given, char *scratch) {
             const Panels strip = {scratch + sizes.sums_bytes, MR * sizes.row_bytes(),
                                   ceil_div(rows, MR)};
             if (g.pack(g.context, row, rows, strip))
-                multiply_panels<Engine>(strip, right, sizes.blocks, g.caches.l1,
-                                        sums + row * sizes.pitch, sizes.pitch);
+                multiply_panels<Engine>(strip, right, g.k, g.caches.l1, sums + row * sizes.pitch,
+                                        sizes.pitch);
         }
     } else {
-        multiply_panels<Engine>(covering(g.left, MR), right, sizes.blocks, g.caches.l1, sums,
-                                sizes.pitch);
+        multiply_panels<Engine>(covering(g.left, MR), right, g.k, g.caches.l1, sums, sizes.pitch);
         sums += g.left.first % MR * sizes.pitch;
     }
     g.epilogue(g.context, sums + g.right.first % NR, sizes.pitch);
-}
-
-template <class Tile>
-constexpr Engine engine_of() {
-    return {.mr = Tile::MR,
-            .nr = Tile::VECTORS * LANES,
-            .kr = Tile::KR,
-            .kr_bytes = sizeof(Vec),
-            .pack_left = pack_left<Tile>,
-            .pack_right = pack_right<Tile>,
-            .scratch = gemm_scratch<Tile>,
-            .multiply = multiply<Tile>,
-            .spin = spin<Tile>};
 }
 
 }  // namespace

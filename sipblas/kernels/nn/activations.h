@@ -1,8 +1,8 @@
 // What happens to the sums of a linear layer: bias, activation, gate and mask.
 #pragma once
 
+#include "../common/exp.h"
 #include "../common/formats.h"
-#include "exp.h"
 #include "table.h"
 
 namespace sipblas {

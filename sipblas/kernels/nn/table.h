@@ -19,20 +19,6 @@ struct Sums {
 // AFFINE multiplies by the gates, and then adds their bias.
 enum Activation { IDENTITY, RELU, AFFINE, SIGMOID_GATE, SILU_GATE, ACTIVATIONS };
 
-// A head's width is a multiple of this.
-constexpr int HEAD_STEP = 4;
-
-// The rows of `queries`, `bias` and `out` hold Table::query_block floats, one for each query.
-struct Head {
-    const float *queries;  // a row for each channel. If null, `bias` holds the finished weights
-    const float *keys, *values;  // `width` floats for each key
-    const float *bias;           // may be null
-    const Size *places;          // for each key, its row of the bias
-    const float *offsets;        // for each key, what its mask adds to the logits
-    Size query_count, key_count, width;
-    float *out;  // a row for each channel
-};
-
 struct Table {
     // Widens up to ROWS_AT_ONCE rows of n numbers, and gives each mean 0 and variance 1 unless
     // epsilon is NO_NORM. It writes whole vectors; without a norm, they end in zeros.
@@ -49,8 +35,6 @@ struct Table {
     // IDENTITY and RELU ignore `gates`. `mask` is as above, and `to` may be either operand.
     void (*activate)(int kind, const Sums &values, const Sums &gates, Size rows, Size width,
                      const float *mask, const Rows &to);
-    Size query_block;
-    void (*attend)(const Head &head);
 };
 
 }  // namespace sipblas::nn

@@ -5,7 +5,7 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
     const float NO_NORM
 
     enum:
-        ROWS_AT_ONCE, HEAD_STEP
+        ROWS_AT_ONCE
 
     struct Sums:
         float *data
@@ -14,16 +14,6 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
 
     enum Activation:
         IDENTITY, RELU, AFFINE, SIGMOID_GATE, SILU_GATE
-
-    struct Head:
-        const float *queries
-        const float *keys
-        const float *values
-        const float *bias
-        const Size *places
-        const float *offsets
-        Size query_count, key_count, width
-        float *out
 
     cppclass Table:
         void read_activations(const char **, Size count, int format, Size n, float epsilon,
@@ -35,5 +25,3 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
                         Size channels, char *to, int format) const
         void activate(int kind, Sums values, Sums gates, Size rows, Size width, const float *mask,
                       Rows to) const
-        Size query_block
-        void attend(Head) const

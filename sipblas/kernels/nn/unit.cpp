@@ -1,5 +1,4 @@
 #include "activations.h"
-#include "attention.h"
 #include "layer.h"
 #include "table.h"
 
@@ -9,9 +8,7 @@ constexpr nn::Table TABLE = {.read_activations = read_activations,
                              .read_transposed = read_transposed,
                              .write_projection = write_projection,
                              .write_pair = write_pair,
-                             .activate = activate,
-                             .query_block = QUERY_BLOCK,
-                             .attend = attend};
+                             .activate = activate};
 SIPBLAS_EXPORT(TABLE);
 
 }  // namespace sipblas::SIPBLAS_TIER

@@ -8,6 +8,9 @@ namespace sipblas {
 // A longer sum is taken in pieces, which bounds the scratch and the rounding error.
 constexpr Size LONGEST_SUM = 1024;
 
+// From this side on, a product fills the tile of a matrix engine.
+constexpr Size ENGINE_SIDE = 16;
+
 // out = alpha * a @ b + beta * c for `count` matrices. c is not read when beta is zero.
 // out may be c, and overlaps nothing else.
 struct Product {
@@ -25,6 +28,7 @@ namespace products {
 struct Table {
     Size (*gemm_scratch)(const Product *product);
     void (*gemm)(const Product *product, char *scratch);
+    Size row_multiple;  // so many rows fill whole tiles
     // The four sums of x.re * y.re, x.im * y.im, x.re * y.im and x.im * y.re. No run repeats.
     void (*dot)(const Run *x, const Run *y, Size n, float *sums);
 };

@@ -2,7 +2,7 @@ from sipblas.kernels.common.types cimport Run, Scalar, Size, View
 
 
 cdef extern from "kernels/products/table.h" namespace "sipblas" nogil:
-    const Size LONGEST_SUM
+    const Size LONGEST_SUM, ENGINE_SIDE
 
     struct Product:
         View a, b, c, out
@@ -14,4 +14,5 @@ cdef extern from "kernels/products/table.h" namespace "sipblas" nogil:
     cppclass Table "sipblas::products::Table":
         Size gemm_scratch(const Product *) const
         void gemm(const Product *, char *scratch) const
+        Size row_multiple
         void dot(const Run *x, const Run *y, Size n, float *sums) const

@@ -1,9 +1,7 @@
 // Products whose rows fill vectors: a tile of the result stays in registers for all of k.
 #pragma once
 
-#include "../common/complex.h"
-#include "../common/lookahead.h"
-#include "table.h"
+#include "groups.h"
 
 namespace sipblas {
 namespace {
@@ -132,16 +130,11 @@ struct Cut {
         : pieces((length + limit - 1) / limit), size(length / pieces), longer(length % pieces) {}
 };
 
-// The L1 cache keeps a group of this many whole.
-INLINE Size group_elements(const Product &p) { return p.l1_bytes * 6 / 10 / Complex64::BYTES; }
-
 struct TileMultiplier {
     char *a_staging, *b_staging;
     Cut across, down;
 
-    static Size group_size(const Product &p) {
-        return max(group_elements(p) / (p.m * p.k + p.k * p.n + p.m * p.n), 1);
-    }
+    static Size group_size(const Product &p) { return max(group_elements(p) / elements_of(p), 1); }
     static bool can_write(const Product &, const Matrices &out) {
         return (out.format == COMPLEX64 || out.format == COMPLEX32) && out.has_contiguous_rows();
     }

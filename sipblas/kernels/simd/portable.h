@@ -4,10 +4,14 @@
 namespace sipblas {
 namespace {
 
-constexpr int LANES = 4;
-using Vec = float __attribute__((vector_size(16)));
-using Words = uint32_t __attribute__((vector_size(16)));
-using Shorts = uint16_t __attribute__((vector_size(8)));
+// Tests choose more, to run on any CPU the code of an engine that needs wide vectors.
+#ifndef SIPBLAS_PORTABLE_LANES
+#define SIPBLAS_PORTABLE_LANES 4
+#endif
+constexpr int LANES = SIPBLAS_PORTABLE_LANES;
+using Vec = float __attribute__((vector_size(4 * LANES)));
+using Words = uint32_t __attribute__((vector_size(4 * LANES)));
+using Shorts = uint16_t __attribute__((vector_size(2 * LANES)));
 
 template <class Vector, class Lane>
 INLINE Vector load_first(const void *from, Size n) {
@@ -44,7 +48,7 @@ INLINE void stream(void *to, Shorts v) { write(to, v); }
 INLINE void stream_fence() {}
 
 INLINE Vec splat_pair(const void *from) {
-    using Pairs = uint64_t __attribute__((vector_size(16)));
+    using Pairs = uint64_t __attribute__((vector_size(sizeof(Vec))));
     return Vec(Pairs{} + read<uint64_t>(from));
 }
 

@@ -66,6 +66,12 @@ INLINE Vec complex_fma(Vec a, Vec b, Vec c) {
     return svcmla_f32_x(all_lanes(), svcmla_f32_x(all_lanes(), c, a, b, 0), a, b, 90);
 }
 
+#define SIPBLAS_BFLOAT16_PAIRS
+INLINE Vec bfloat16_pairs(Vec a, Vec b) {
+    const svbfloat16_t firsts = svcvt_bf16_f32_x(all_lanes(), a);
+    return svreinterpret_f32_bf16(svcvtnt_bf16_f32_x(firsts, all_lanes(), b));
+}
+
 #define SIPBLAS_BFLOAT16_MMLA
 // In every 128 bits, a and b are 2 x 4 bfloat16, and the 2 x 2 floats of c gain a @ b.T.
 INLINE Vec bfloat16_mmla(Vec a, Vec b, Vec c) {

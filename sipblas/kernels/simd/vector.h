@@ -10,8 +10,8 @@
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*           tile sizes that fit its registers
 //
-// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, extend_bytes,
-// load_duplicating, negated_fma or subtract_add, and say so with a macro. With
+// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, bfloat16_pairs,
+// extend_bytes, load_duplicating, negated_fma or subtract_add, and say so with a macro. With
 // SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
 // SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //
@@ -35,7 +35,7 @@
 #endif
 #define KEEP_ROLLED _Pragma("GCC unroll 1")
 
-// Ends a family's unit.cpp. The table is a constant, so no code of a tier runs until the CPU is
+// Ends a translation unit. The table is a constant, so no code of a tier runs until the CPU is
 // known to have it.
 #define SIPBLAS_EXPORT(table) extern const void *const SIPBLAS_TABLE = &table
 

@@ -1,39 +1,31 @@
 """The real GEMM's users take every tile size from the engine, so another engine needs no change."""
 
-import ctypes
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from sipblas import bfloat16, opm
-from sipblas._gemm._panels import Packed, product, use_engines
+from sipblas._gemm._panels import Packed, product
 from sipblas.opm._contraction import Contraction
-from tests.support import ROOT, random, relative_error
 from tests.support import opm as reference
+from tests.support import random, relative_error
+from tests.support.engines import KERNELS, compiled, engines_of
 from tests.support.trunk import FORMS, assert_close, exact, random_case
 
-KERNELS = ROOT / "sipblas/kernels"
 pytestmark = pytest.mark.skipif(not KERNELS.exists(), reason="needs the kernels' source")
 TILES = {"tall": (17, 4), "flat": (5, 28)}
 
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("engine") / "engine.so"
-    options = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-I{KERNELS}", "-Wno-psabi"]
-    tier = ["-DSIPBLAS_TIER=generic", '-DSIPBLAS_SIMD_HEADER="generic.h"']
-    source = Path(__file__).with_name("engine.cpp")
-    subprocess.run(["c++", *options, *tier, source, "-o", path], check=True)
-    return ctypes.CDLL(str(path))
+    return compiled(Path(__file__).with_name("engine.cpp"), tmp_path_factory.mktemp("engine"))
 
 
 @pytest.fixture(params=TILES, autouse=True)
 def tile(request, library):
-    usual = use_engines(ctypes.addressof(ctypes.c_char.in_dll(library, request.param)))
-    yield TILES[request.param]
-    use_engines(usual)
+    with engines_of(library, request.param):
+        yield TILES[request.param]
 
 
 def test_a_plain_product(rng, tile):

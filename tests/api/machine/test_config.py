@@ -1,3 +1,4 @@
+import errno
 import os
 import platform
 
@@ -5,15 +6,28 @@ import numpy as np
 import pytest
 
 import sipblas
+from sipblas._machine._choice import choose_tier
 from tests.support import run_python
 
 CONFIG = sipblas.show_config(mode="dicts")
 
 
 def test_the_best_tier_is_used_unless_one_is_forced():
-    assert CONFIG["tier"] == (os.environ.get("SIPBLAS_TIER") or CONFIG["tiers"][-1])
+    best = [tier for tier in CONFIG["tiers"] if tier != "amx"][-1]
+    assert CONFIG["tier"] == (os.environ.get("SIPBLAS_TIER") or best)
+    assert CONFIG["engine"] == {"amx": "amx", "sme": "sme"}.get(CONFIG["tier"], "vector")
     code = "import sipblas; print(sipblas.show_config('dicts')['tier'])"
     assert run_python(code, SIPBLAS_TIER="generic").stdout == "generic\n"
+
+
+def test_amx_is_asked_for_once_and_only_when_it_is_forced(monkeypatch):
+    xeon, answers = ["generic", "avx512bf16", "amx"], [errno.ENOSPC, 0]
+    monkeypatch.delenv("SIPBLAS_TIER", raising=False)
+    assert choose_tier(xeon, answers.pop) == "avx512bf16"
+    monkeypatch.setenv("SIPBLAS_TIER", "amx")
+    assert choose_tier(xeon, answers.pop) == "amx"
+    with pytest.raises(ImportError, match=r"refused .* No space left .* to get avx512bf16"):
+        choose_tier(xeon, answers.pop)
 
 
 def test_the_tiers_match_what_numpy_finds_in_the_cpu():

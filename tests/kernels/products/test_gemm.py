@@ -30,6 +30,7 @@ A = np.array([[1 + 1j, 1 + 2j], [1 + 3j, 1 + 4j]])
 # Rows that share a vector, lanes, tiles, a transposed result, dot products, and a sum in pieces.
 SHAPES = [(2, 2, 2), (5, 4, 4), (3, 5, 4), (8, 8, 8), (13, 19, 11), (33, 1, 17)]
 SHAPES += [(2, 2, 171), (3, 3, 1030)]
+SHAPES += [(17, 19, 16)]  # large enough for a matrix engine
 FOR_BLAS = [] if EMULATED else [(33, 34, 1030)]
 every_shape = pytest.mark.parametrize(("m", "n", "k"), SHAPES + FOR_BLAS)
 
@@ -69,6 +70,16 @@ def test_every_tile_and_tail_stays_inside_its_buffers(rng, dtype, side):
         shapes = (count, m, k), (count, k, n), (count, m, n)
         a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
         assert_product(gemm_batched(a, b, out=out), a, b)
+
+
+@every_complex
+@every_side
+def test_a_matrix_engines_tiles_stay_inside_their_buffers(rng, dtype, side):
+    sides = (16, 17, 24, 25, 32, 41)
+    for m, n, k in [*((m, n, 16 + (m + n) % 3) for m in sides for n in sides), (16, 17, 1030)]:
+        shapes = (2, k, m), (2, k, n), (2, m, n)
+        a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
+        assert_product(gemm_batched(a, b, trans_a="T", out=out), a, b, trans_a="T")
 
 
 @every_complex
