@@ -24,6 +24,7 @@ SAMPLE ?= 1
 EMULATED_SAMPLE ?= $(SAMPLE)
 SEED ?= $(shell git rev-parse --short=10 HEAD)
 ONE_IN = $(if $(filter-out 1,$1),--sample=$1 --sample-seed=$(SEED)-$2)
+PLOTS := $(patsubst %,build/%.png,uplink radar fm)
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off
@@ -95,16 +96,16 @@ arm-kernels:
 	tools/arm-python cortex-a72 -c pass
 	$(BIN)/python tools/arm_kernels.py
 
-examples: build peers build/uplink.png
+examples: build peers $(PLOTS)
 	$(BIN)/python examples/boltz_module.py
 	$(BIN)/python examples/boltz_trunk.py
 	$(BIN)/python examples/alphafold_block.py
 	mpiexec -n 3 $(BIN)/python examples/mpi_layer.py
 
-build/uplink.png: examples/uplink.py | build $(VENV)/docs.group
+build/%.png: examples/%.py | build $(VENV)/docs.group
 	$(BIN)/python $< $@
 
-docs: build build/uplink.png $(VENV)/docs.group $(VENV)/test.group
+docs: build $(PLOTS) $(VENV)/docs.group $(VENV)/test.group
 	$(BIN)/python -m pytest --doctest-glob='*.md' docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 

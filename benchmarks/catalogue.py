@@ -5,8 +5,11 @@ import re
 from benchmarks import (
     as_found,
     cliffs,
+    cubes,
     elementwise,
     evoformer,
+    filters,
+    front_ends,
     interrupts,
     layer,
     memory,
@@ -19,10 +22,12 @@ from benchmarks import (
     reductions,
     solvers,
     streams,
+    transforms,
 )
 
 FAMILIES = (
     *(elementwise, streams, reductions, products, solvers, receiver),
+    *(transforms, filters, cubes, front_ends),
     *(overhead, as_found, cliffs, opm, layer, pairformer, evoformer),
 )
 

@@ -58,7 +58,7 @@ def check(contest: Contest, peers: Peers) -> dict[str, float]:
         # A lone number may be one of Python's.
         types = [str(array.dtype) for array in arrays if array.ndim]
         our_types = types if our_types is None else our_types
-        if types != our_types:
+        if contest.same_types and types != our_types:
             raise WrongResultError(f"{name} gives {types}, and sipblas {our_types}")
         # The next contender may get this memory, as `out` or from the allocator.
         for array in arrays:

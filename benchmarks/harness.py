@@ -28,6 +28,8 @@ class Contest:
     flops: float = 0
     traffic: int = 0
     bfloat16: bool = False
+    # False where the peers are spared the half types, and keep complex64.
+    same_types: bool = True
     # Puts back the operand that an in-place operator changes.
     restore: Callable[[], Any] | None = None
 

@@ -5,8 +5,20 @@ import sys as _sys
 from ml_dtypes import bcomplex32, bfloat16, complex32
 from numpy import complex64
 
-from sipblas import acl, blas, opm, trunk
-from sipblas._elementwise import abs2, cast, colwise_mul, from_iq, mul
+from sipblas import acl, blas, fft, opm, trunk
+from sipblas import signal as signal
+from sipblas._elementwise import (
+    abs2,
+    add,
+    cast,
+    colwise_mul,
+    from_iq,
+    mean,
+    mul,
+    to_iq,
+    vector_norm,
+)
+from sipblas._elementwise import sum as sum
 from sipblas._linalg import inv_batched, ridge_batched, solve_batched
 from sipblas._machine._config import VERSION as _VERSION
 from sipblas._machine._config import show_config
@@ -16,9 +28,11 @@ __version__ = _VERSION
 
 complex16 = complex32
 
+# Not `signal` and `sum`: a star import would replace Python's own.
 __all__ = [
     "abs2",
     "acl",
+    "add",
     "bcomplex32",
     "bfloat16",
     "blas",
@@ -27,21 +41,25 @@ __all__ = [
     "complex16",
     "complex32",
     "complex64",
+    "fft",
     "from_iq",
     "gemm_batched",
     "gemv_batched",
     "inv_batched",
+    "mean",
     "mul",
     "opm",
     "ridge_batched",
     "show_config",
     "solve_batched",
+    "to_iq",
     "trunk",
     "vecdot",
+    "vector_norm",
 ]
 
 # Pickles and task graphs name a function by its module, and only this one is here to stay.
-for _function in map(globals().get, __all__):
+for _function in map(globals().get, [*__all__, "sum"]):
     if getattr(_function, "__module__", "").startswith("sipblas._"):
         _function.__module__ = __name__
 # Those of earlier releases name these.

@@ -8,15 +8,15 @@ from libc.stdlib cimport labs
 cimport sipblas.kernels.common.types as types
 from sipblas._call._arguments cimport fits_single
 from sipblas._call._arrays cimport array_of
-from sipblas._call._operands cimport product
+from sipblas._call._operands cimport Operand, product
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
 from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_free_axis, locate,
                                   start_walk)
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport common, family_table, streams
-from sipblas.kernels.common.types cimport (COMPLEX64, OTHER_FORMAT, Run, Scalar, Size, View,
-                                           element_bytes, is_complex, is_real)
-from sipblas.kernels.elementwise.table cimport Table
+from sipblas.kernels.common.types cimport (COMPLEX64, FLOAT32, OTHER_FORMAT, Run, Scalar, Size,
+                                           View, element_bytes, is_complex, is_real)
+from sipblas.kernels.elementwise.table cimport Converter, Table
 
 from sipblas._call._overflow import noting_overflow
 
@@ -34,6 +34,12 @@ PAIR_FORMATS = {
     np.dtype(np.float16).newbyteorder(): types.SWAPPED_COMPLEX32,
     np.dtype(np.float32): types.COMPLEX64,
     np.dtype(np.float32).newbyteorder(): types.SWAPPED_COMPLEX64,
+}
+
+# The bits of an integer are the same, signed or not.
+cdef dict WRITTEN_PAIRS = {
+    np.dtype(name): PAIR_FORMATS[np.dtype(name.replace("u", "i"))]
+    for name in ("i1", "u1", "<i2", ">i2", "<u2", ">u2", "f2", "f4")
 }
 
 cdef enum:
@@ -54,22 +60,37 @@ cdef enum:
     TILES_PER_THREAD = 8
     # What NumPy takes in one call, while Ctrl-C waits.
     WIDE_PIECE = 1 << 20
+    # Between two kernels, in the L1 cache.
+    RELAY = 2048
 
 cdef struct Job:
     Kind kind
     Scalar alpha
+    Scalar offset[2]  # its float32 value, and what that leaves
+    Converter converter
     Walk walk
     View views[OPERANDS]
     bint conj, stream
 
 
-cdef int convert_pairs(Operands *o, double complex scale) except -1:
-    """The input has a type of PAIR_FORMATS, and I and Q along its one core axis."""
-    cdef Operation operation = Operation(SCALE, scale)
+cdef int from_pairs(Operands *o, double complex scale, double complex offset) except -1:
+    """The input has I and Q along its one core axis."""
+    cdef Operation operation = Operation(CENTRE, scale, offset)
     cdef Loop loop = loop_of(read_pairs, &operation)
-    # Float32 holds every sample, whatever NumPy would promote it to.
-    o.wide = o.operand[OUT].itemsize > 8 or not fits_single(operation.alpha)
-    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, WIDE_PIECE if o.wide else 0
+    # Float32 holds every short sample, whatever NumPy would promote it to.
+    o.wide = (o.operand[OUT].itemsize > 8 or not (fits_single(scale) and fits_single(offset))
+              or (o.operand[X].itemsize > 2 and <object>o.operand[X].dtype not in PAIR_FORMATS))
+    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, WIDE_PIECE // 8 if o.wide else 0
+    return run(o, &loop)
+
+
+cdef int to_pairs(Operands *o, double complex scale, double complex offset) except -1:
+    """The result has I and Q along its one core axis."""
+    cdef Operation operation = Operation(QUANTIZE, scale, offset)
+    cdef Loop loop = loop_of(write_pairs, &operation)
+    o.wide |= (not (fits_single(1 / scale) and fits_single(offset))
+               or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
+    loop.staging, loop.whole, loop.most_work = stage_rows, 1, WIDE_PIECE // 8 if o.wide else 0
     return run(o, &loop)
 
 
@@ -84,20 +105,68 @@ cdef int apply(Operands *o, Operation operation) except -1:
 cdef int stage_pairs(const Operands *o, int index, const void *options) noexcept:
     if index == OUT:
         return usual_staging(o, index, options)
+    if not o.wide and <object>o.operand[X].dtype not in PAIR_FORMATS:
+        return FLOAT32
     return IN_PLACE if o.operand[X].stride[0] == o.operand[X].itemsize else OTHER_FORMAT
 
 
+cdef int stage_rows(const Operands *o, int index, const void *options) noexcept:
+    """Samples are written a contiguous row at a time."""
+    cdef const Operand *operand = &o.operand[index]
+    cdef int last = o.ndim - 1
+    while last and o.size[last] == 1:
+        last -= 1
+    if o.wide:
+        return IN_PLACE if index == OUT else usual_staging(o, index, options)
+    if index == X:
+        return IN_PLACE if is_complex(operand.format) and (
+            operand.stride[last] in (0, operand.itemsize)
+        ) else COMPLEX64
+    cdef bint dense = operand.stride[0] == operand.itemsize and (
+        not last or operand.stride[last] == 2 * operand.itemsize
+    )
+    return IN_PLACE if dense else OTHER_FORMAT
+
+
 cdef int read_pairs(Operands *o, const Position *position, void *options) except -1:
+    cdef Operation operation = (<const Operation *>options)[0]
     if not o.wide:
         o.size[0], o.operand[X].format = 1, PAIR_FORMATS[<object>o.operand[X].dtype]
-        return in_single(o, position, options)
+        if o.operand[X].format == types.IQ_UINT8:
+            operation.offset -= 128 + 128j
+        operation.kind = CENTRE if operation.offset != 0 else SCALE
+        return in_single(o, position, &operation)
     pairs = array_of(&o.operand[X], o.ndim, o.size)
     o.size[0], o.operand[X] = 1, o.operand[OUT]
     out = array_of(&o.operand[OUT], o.ndim, o.size)
-    centre = 128.0 * (pairs.dtype.kind == "u")
     with noting_overflow():
-        out.real, out.imag = pairs[0] - centre, pairs[1] - centre
-    return in_double(o, position, options)
+        np.subtract(pairs[0], operation.offset.real, out=out.real, dtype=float)
+        np.subtract(pairs[1], operation.offset.imag, out=out.imag, dtype=float)
+        scale_into(out, operation.alpha, out)
+    return 0
+
+
+cdef int write_pairs(Operands *o, const Position *position, void *options) except -1:
+    cdef const Operation *operation = <const Operation *>options
+    dtype = <object>o.operand[OUT].dtype
+    if not o.wide:
+        o.size[0], o.operand[OUT].format = 1, WRITTEN_PAIRS[dtype]
+        return in_single(o, position, options)
+    pairs = array_of(&o.operand[OUT], o.ndim, o.size)
+    o.size[0] = 1
+    x = array_of(&o.operand[X], o.ndim, o.size)
+    with np.errstate(all="ignore"):
+        x = scale_into(np.empty(np.shape(x), complex), 1 / operation.alpha, x)
+        for i, (part, centre) in enumerate([(x.real, operation.offset.real),
+                                            (x.imag, operation.offset.imag)]):
+            part = np.clip(np.where(part == part, part + centre, centre), *sample_range(dtype))
+            pairs[i] = part if dtype.kind == "f" else np.rint(part)
+    return 0
+
+
+cdef tuple sample_range(dtype):
+    limits = (np.finfo if dtype.kind == "f" else np.iinfo)(dtype.type)
+    return float(limits.min), float(limits.max)
 
 
 cdef int in_double(Operands *o, const Position *position, void *options) except -1:
@@ -106,6 +175,8 @@ cdef int in_double(Operands *o, const Position *position, void *options) except 
     with noting_overflow():
         if operation.kind == MULTIPLY:
             np.multiply(x, y[0], out=out)
+        elif operation.kind == MULTIPLY_THREE:
+            np.multiply(x, y[0] * y[1], out=out)
         elif operation.kind == SQUARE:
             np.add(np.square(x.real), np.square(x.imag), out=out)
         elif operation.kind == SCALE:
@@ -129,15 +200,40 @@ cdef inline void operate(const Job *job, const Run *runs, Size n, bint stream) n
         kernels.mul(&runs[X], &runs[Y], &runs[OUT], n, job.conj, stream)
     elif job.kind == SQUARE:
         kernels.abs2(&runs[X], &runs[OUT], n)
-    else:
+    elif job.kind in (SCALE, SCALE_AND_ADD):
         kernels.axpy(job.alpha, &runs[X], &runs[Y] if job.kind != SCALE else NULL, &runs[OUT], n,
                      stream)
+    elif job.kind == QUANTIZE:
+        kernels.quantize(&job.converter, &runs[X], &runs[OUT], n)
+    else:
+        operate_in_two_steps(job, runs, n, stream)
+
+
+cdef void operate_in_two_steps(const Job *job, const Run *given, Size n,
+                               bint stream) noexcept nogil:
+    cdef float[2 * RELAY + 16] room
+    cdef Run[OPERANDS] runs
+    cdef Size i, count, first = 0
+    cdef bint varies = (given[X].step if job.kind == CENTRE else given[Y].step | given[Z].step) != 0
+    cdef Run relay = Run(<char *>types.round_up(<Size>room, 64), COMPLEX64, 8 if varies else 0)
+    while first < n:
+        count = min(n - first, <Size>RELAY)
+        for i in range(job.walk.count):
+            runs[i] = Run(given[i].data + first * given[i].step, given[i].format, given[i].step)
+        if job.kind == CENTRE:
+            kernels.centre(job.offset, &runs[X], relay.data, count if varies else 1)
+            kernels.axpy(job.alpha, &relay, NULL, &runs[OUT], count, stream)
+        else:
+            kernels.mul(&runs[Y], &runs[Z], &relay, count if varies else 1, False, False)
+            kernels.mul(&runs[X], &relay, &runs[OUT], count, False, stream)
+        first += count
 
 
 cdef inline bint takes_format(const Job *job, int index) noexcept nogil:
     """Whether the kernel reads or writes an operand's runs as they are."""
     cdef int format = job.views[index].format
-    return is_complex(format) or index == OUT or (job.kind == SCALE and not is_real(format))
+    cdef bint reads_pairs = job.kind in (SCALE, CENTRE)
+    return is_complex(format) or index == OUT or (reads_pairs and not is_real(format))
 
 
 cdef void operate_on_rows(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -273,25 +369,40 @@ cdef void cut_into_tiles(Job *job, Axis **axes, Size room, bint direct, Size mul
         axes[1].role, axes[2].role = 1, 2
 
 
+cdef inline Scalar single(double complex value) noexcept:
+    return Scalar(value.real, value.imag)
+
+
 cdef int in_single(Operands *o, const Position *position, void *options) except -1:
     cdef const Operation *operation = <const Operation *>options
     cdef Job job
     cdef int i, role
-    job.kind, job.alpha = operation.kind, Scalar(operation.alpha.real, operation.alpha.imag)
+    job.kind, job.alpha = operation.kind, single(operation.alpha)
+    if job.kind == CENTRE:
+        job.offset[0] = single(operation.offset)
+        job.offset[1] = Scalar(operation.offset.real - job.offset[0].re,
+                               operation.offset.imag - job.offset[0].im)
+    elif job.kind == QUANTIZE:
+        job.converter.gain = single(1 / operation.alpha)
+        job.converter.offset = single(operation.offset)
+        job.converter.low, job.converter.high = sample_range(<object>o.operand[OUT].dtype)
     job.conj = job.kind == MULTIPLY and o.operand[Y].conj
     for i in range(o.count):
         job.views[i].format = o.operand[i].format
     start_walk(&job.walk, o, 0)
 
     cdef Axis *axes[3]
-    axes[2] = &job.walk.axes[job.walk.ndim - 1]
+    axes[:] = [NULL, NULL, &job.walk.axes[job.walk.ndim - 1]]
     cdef Size size = product(o.size, 0, o.ndim)
     # A result that is also an input is in the cache already.
     job.stream = (streams and size * o.operand[OUT].itemsize >= STREAM_BYTES
-                  and axes[2].size >= STREAM_ROW and job.walk.data[X] != job.walk.data[OUT])
+                  and axes[2].size >= STREAM_ROW)
+    for i in range(X, o.count):
+        job.stream &= job.walk.data[i] != job.walk.data[OUT]
     cdef bint short_rows = scales_short_rows(&job, axes[2])
     axes[1] = crossing_axis(&job.walk, axes[2])
-    cdef bint direct = short_rows or has_direct_rows(&job, axes[2], axes[1] != NULL)
+    cdef bint direct = (short_rows or job.kind == QUANTIZE
+                        or has_direct_rows(&job, axes[2], axes[1] != NULL))
     cdef Size room = DIRECT_TILE if direct else STAGED_TILE
     cdef double cycles = size * (1.0 if direct else 2.0)
     cdef int threads = thread_count(o.workers, cycles)
@@ -304,5 +415,5 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
 
     return run_tasks(
         scale_short_rows if short_rows else operate_on_rows if direct else operate_on_staged, &job,
-        count_tiles(&job.walk), threads, 0 if direct else OPERANDS * STAGING_BYTES, cycles,
+        count_tiles(&job.walk), threads, 0 if direct else o.count * STAGING_BYTES, cycles,
     )

@@ -1,7 +1,8 @@
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
-from sipblas._call._operands cimport Operand
-from sipblas.kernels.common.types cimport Size
+from sipblas._call._operands cimport Operand, Operands
+from sipblas.kernels.common.types cimport Size, View
 
 cdef enum:
     USUAL_FORMATS = 6  # those that kernels both read and write
@@ -47,6 +48,32 @@ cdef inline cnp.ndarray array_of(const Operand *operand, int ndim, const Size *s
             shape[kept], strides[kept] = size[axis], operand.stride[axis]
             kept += 1
     return view_at(operand.data, <cnp.dtype>operand.dtype, kept, shape, strides)
+
+
+cdef inline int line_up(Operands *o, tuple arrays, int ndim) except -1:
+    """Describe the first `ndim` axes of arrays that broadcast to the first of them."""
+    cdef cnp.ndarray array
+    cdef Operand *operand
+    cdef int i, axis
+    o.count, o.results, o.ndim, o.core_ndim, o.workers = len(arrays), 1, ndim, 0, 0
+    for i, array in enumerate(arrays):
+        operand = &o.operand[i]
+        operand.data, operand.dtype = array.data, <PyObject *>type_of(<Array *>array)
+        operand.format, operand.itemsize = format_of(array.descr), cnp.PyArray_ITEMSIZE(array)
+        operand.core, operand.real, operand.conj = 0, False, False
+        for axis in range(ndim):
+            operand.stride[axis] = array.strides[axis] if array.shape[axis] != 1 else 0
+            if i == 0:
+                o.size[axis] = array.shape[axis]
+    return 0
+
+
+cdef inline View rows_of(cnp.ndarray array, Size stride) except *:
+    """Its last axis, and rows `stride` bytes apart."""
+    cdef View view
+    view.data, view.format = array.data, format_of(array.descr)
+    view.stride[0], view.stride[1], view.stride[2] = 0, stride, array.strides[array.ndim - 1]
+    return view
 
 
 cdef inline (Size, Size) bounds(Array *array) noexcept:

@@ -5,7 +5,7 @@ import numpy as np
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from sipblas._call._arrays cimport allocate, array_of, dtype_of
+from sipblas._call._arrays cimport allocate, array_of, dtype_of, format_of, line_up
 from sipblas._call._operands cimport Operand, product
 from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_free_axis, locate,
                                   start_walk)
@@ -76,6 +76,24 @@ cdef int convert(Operands *pair) except -1:
             if source.conj:
                 np.conjugate(target, out=target)
     return 0
+
+
+def kernels_read(cnp.ndarray array):
+    return is_readable(format_of(array.descr))
+
+
+def converted(cnp.ndarray source, cnp.dtype dtype):
+    """A contiguous copy."""
+    to = allocate(source.ndim, <const Size *>source.shape, dtype)
+    store(to, source)
+    return to
+
+
+def store(cnp.ndarray to, cnp.ndarray source):
+    """Copy and round. If `to` is complex128, then it is contiguous or the source is as wide."""
+    cdef Operands pair
+    line_up(&pair, (to, source), to.ndim)
+    convert(&pair)
 
 
 cdef void narrow(const void *shared, Size index, char *scratch) noexcept nogil:

@@ -50,6 +50,8 @@ def caller_level() -> int:
 def _has_infinity(result: Array) -> bool:
     """By their bits, as NumPy's tests of half types are slow."""
     dtype = _dtypes.native(result.dtype)
+    if dtype.kind in "iu":
+        return False
     part = dtype if _dtypes.is_real(dtype) else _dtypes.promote_real(dtype)
     infinity = np.array(np.inf, part).view(f"u{part.itemsize}")
     for index in blocks(result.shape, 1 << 16):

@@ -21,6 +21,7 @@ cdef class Call:
     cdef Size overflows
     cdef readonly int workers
     cdef readonly cnp.dtype promoted
+    cdef readonly bint wide
 
     cpdef object finish(self)
     cpdef mark_written(self)
@@ -31,6 +32,7 @@ cdef class Signature:
     cdef readonly str name
     cdef tuple names, labels
     cdef dict mismatches
+    cdef frozenset result_types
     cdef int count, results, core_ndim
     cdef bint batched, narrows
     cdef Parameter parameters[MAX_OPERANDS]

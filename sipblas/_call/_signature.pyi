@@ -13,6 +13,8 @@ class Call:
     def workers(self) -> int: ...
     @property
     def promoted(self) -> DType: ...
+    @property
+    def wide(self) -> bool: ...
     def finish(self) -> Any: ...
     def mark_written(self) -> None: ...
 
@@ -28,6 +30,7 @@ class Signature:
         axes: str = "",
         batched: bool = True,
         narrows: bool = False,
+        result_types: frozenset[DType] | None = None,
         **mismatches: str,
     ) -> None: ...
     def bind(
@@ -40,6 +43,9 @@ class Signature:
         axis: int = -1,
         like: Any = None,
         **sizes: int,
+    ) -> Call: ...
+    def bind_to(
+        self, shape: Shape, values: tuple[Any, ...], out: Any, dtype: Any, workers: Any, like: Any
     ) -> Call: ...
     def measure(
         self, *arrays: Array | None, transposed: Sequence[str] = ()

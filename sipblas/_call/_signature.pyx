@@ -57,16 +57,19 @@ cdef class Signature:
     narrows : bool
         Whether a double-precision input that is broadcast, such as a window, may be held in float32
         like a Python scalar, when the caller asks for a narrow result.
+    result_types : frozenset
+        What a caller may ask for, if not what the result's qualifiers imply.
     **mismatches : str
         For a core axis, what to say if two inputs disagree on its length. It is formatted with the
         inputs' shapes and with the lengths that are known.
     """
 
     def __init__(self, str name, str text, *, str axes="", batched=True, narrows=False,
-                 **mismatches):
+                 frozenset result_types=None, **mismatches):
         inputs, results = _grammar.parse(text)
         used = [label for each in inputs + results for label in each.axes]
         self.name, self.mismatches, self.batched, self.narrows = name, mismatches, batched, narrows
+        self.result_types = result_types
         self.names = tuple([each.name for each in results + inputs])
         self.labels = tuple(dict.fromkeys(axes.split() + used))
         self.count, self.results, self.core_ndim = len(self.names), len(results), len(self.labels)
@@ -111,6 +114,7 @@ cdef class Signature:
             for i in range(self.results, self.count if narrowed else 0):
                 hold(call, i, narrowed[i - self.results])
                 o.wide = False
+        call.wide = o.wide
         if out is not None:
             protect_inputs(call)
         for i in range(self.count):
@@ -123,6 +127,23 @@ cdef class Signature:
         cdef Operands o
         return self.start(&o, values, out, dtype, workers, bits_of(self, transposed),
                           as_index("axis", axis), like, sizes)
+
+    def bind_to(self, tuple shape, tuple values, out, dtype, workers, like):
+        """For a result whose shape no signature describes. The operator checks the inputs' own."""
+        cdef Operands o
+        cdef Placement placement = Placement(0, 0, -1)
+        cdef Call call = Call.__new__(Call)
+        call.signature, call.out, call.overflows = self, out, overflows()
+        call.wide = read_inputs(call, values) or call.promoted.itemsize > 8
+        call.workers, call.as_tensors = resolve_workers(workers), out is None and is_tensor(like)
+        o.core_ndim, o.ndim = 0, len(shape)
+        cdef int axis
+        for axis in range(o.ndim):
+            o.size[axis] = shape[axis]
+        call.wide |= make_results(call, &o, dtype, &placement)
+        if out is not None:
+            protect_inputs(call)
+        return call
 
     def measure(self, *arrays, transposed=()):
         """The batch axes of the call, those of each input by name, and the results' shapes."""
@@ -380,7 +401,9 @@ cdef tuple result_shape(Signature s, const Operands *o, int index, const Placeme
     return tuple([shape[i] for i in range(fill_result_shape(s, o, index, placement, shape))])
 
 
-cdef inline frozenset allowed_types(const Parameter *p):
+cdef inline frozenset allowed_types(Signature s, const Parameter *p):
+    if s.result_types is not None:
+        return s.result_types
     return STORED_TYPES if p.stored else REAL_RESULT_TYPES if p.real else COMPLEX_TYPES
 
 
@@ -408,7 +431,7 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
         if not s.parameters[i].real or s.parameters[i].stored:
             own = &s.parameters[i]
     if dtype is not None:
-        asked = checked_type("dtype", dtype, allowed_types(own))
+        asked = checked_type("dtype", dtype, allowed_types(s, own))
     if s.results > 1 and call.out is not None:
         _checks.require_outs(call.out, s.names[:s.results])
     for i in range(s.results):
@@ -421,7 +444,7 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
         else:
             out = call.out[i] if s.results > 1 else call.out
             hold(call, i, checked_out(out, ndim, shape, asked if is_own else None,
-                                      allowed_types(p)))
+                                      allowed_types(s, p)))
         wide |= itemsize_of(call.arrays[i]) > (4 if p.real else 8)
     return wide
 
@@ -443,10 +466,11 @@ cdef inline cnp.dtype default_type(Call call, const Parameter *p, const Paramete
             return dtype_of(FLOAT64 if dtype.itemsize == 16 and not own.stored else FLOAT32)
     elif dtype.itemsize <= 16:
         return dtype
-    if dtype not in allowed_types(p):
+    allowed = allowed_types(call.signature, p)
+    if dtype not in allowed:
         raise TypeError(
             f"a result of type {dtype} is not supported: "
-            f"choose one of {_dtypes.names(allowed_types(p))} with dtype="
+            f"choose one of {_dtypes.names(allowed)} with dtype="
         )
     return dtype
 

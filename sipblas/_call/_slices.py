@@ -1,8 +1,9 @@
 """Cuts an array into blocks, so that what NumPy makes of each stays small."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from types import EllipsisType
 
-from sipblas._call._dtypes import Shape
+from sipblas._call._dtypes import Array, Shape
 
 
 def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
@@ -12,6 +13,18 @@ def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
         steps.insert(0, max(min(length, limit), 1))
         limit //= steps[0]
     return _cut(shape, steps)
+
+
+def block_of(array: Array, index: tuple[slice, ...]) -> Array:
+    """Of an array that may be broadcast along the axes that are cut."""
+    cuts = (slice(None) if n == 1 else cut for n, cut in zip(array.shape, index, strict=False))
+    return part_of(array, cuts)
+
+
+def part_of(array: Array, cuts: Iterable[slice]) -> Array:
+    """A view, also of an array that has no axes."""
+    index: tuple[slice | EllipsisType, ...] = (*cuts, ...)
+    return array[index]
 
 
 def _cut(shape: Shape, steps: list[int]) -> Iterator[tuple[slice, ...]]:

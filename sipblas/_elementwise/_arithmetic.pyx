@@ -3,10 +3,10 @@
 They are compiled because a function in Python would add half to the time of a small call.
 """
 
-from sipblas._call._arguments cimport as_flag
+from sipblas._call._arguments cimport as_flag, as_scalar
 from sipblas._call._operands cimport Operands
 from sipblas._call._signature cimport Call, Signature
-from sipblas._core cimport MULTIPLY, SCALE_AND_ADD, SQUARE, Operation, Y, apply
+from sipblas._core cimport MULTIPLY, MULTIPLY_THREE, SCALE_AND_ADD, SQUARE, Operation, Y, apply
 
 MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
 COLWISE_MUL = Signature(
@@ -15,6 +15,9 @@ COLWISE_MUL = Signature(
 )
 cdef Signature ABS2 = Signature("abs2", "x() -> real ()")
 cdef Signature AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
+# The loop scales its first input.
+cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()", narrows=True)
+cdef Signature THREE_FACTORS = Signature("mul", "in_place x(), y(), z() -> ()")
 
 
 def mul(x, y, *, conj=False, out=None, dtype=None, workers=None):
@@ -47,7 +50,7 @@ def mul(x, y, *, conj=False, out=None, dtype=None, workers=None):
     cdef Operands o
     cdef Call call = (<Signature>MUL).start(&o, (x, y), out, dtype, workers)
     o.operand[Y].conj = as_flag("conj", conj)
-    apply(&o, Operation(MULTIPLY, 1))
+    apply(&o, Operation(MULTIPLY, 1, 0))
     return call.finish()
 
 
@@ -76,7 +79,35 @@ def colwise_mul(mat, vec, *, out=None, dtype=None, workers=None):
     """
     cdef Operands o
     cdef Call call = (<Signature>COLWISE_MUL).start(&o, (mat, vec), out, dtype, workers)
-    apply(&o, Operation(MULTIPLY, 1))
+    apply(&o, Operation(MULTIPLY, 1, 0))
+    return call.finish()
+
+
+def add(x, y, *, alpha=1, out=None, dtype=None, workers=None):
+    """Add complex arrays element by element: ``x + alpha * y``, rounded once.
+
+    Parameters
+    ----------
+    x, y : array_like
+        They broadcast against each other.
+    alpha : complex, optional
+        -1 subtracts.
+    out, dtype, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor
+        A tensor if `x` is one.
+
+    Examples
+    --------
+    >>> sipblas.add(np.array([1, 2], np.complex64), 1j, alpha=-1)
+    array([1.-1.j, 2.-1.j], dtype=complex64)
+    """
+    cdef Operands o
+    cdef Call call = ADD.start(&o, (y, x), out, dtype, workers, 0, -1, x)
+    apply(&o, Operation(SCALE_AND_ADD, as_scalar("alpha", alpha), 0))
     return call.finish()
 
 
@@ -104,7 +135,7 @@ def abs2(x, *, out=None, dtype=None, workers=None):
     """
     cdef Operands o
     cdef Call call = ABS2.start(&o, (x,), out, dtype, workers)
-    apply(&o, Operation(SQUARE, 1))
+    apply(&o, Operation(SQUARE, 1, 0))
     return call.finish()
 
 
@@ -112,5 +143,17 @@ def axpy(double complex alpha, x, y):
     """y += alpha * x"""
     cdef Operands o
     cdef Call call = AXPY.start(&o, (x, y), y, None, None)
-    apply(&o, Operation(SCALE_AND_ADD, alpha))
+    apply(&o, Operation(SCALE_AND_ADD, alpha, 0))
     return call.finish()
+
+
+def multiply_three(x, y, z, out, int workers):
+    """out = x * (y * z), as a step of another operator, which reports any overflow."""
+    cdef Operands o
+    if z.size == 1:  # then one product serves all rows
+        y = mul(y, z)
+        _arrays = (<Signature>MUL).start(&o, (x, y), out, None, workers or None)
+        apply(&o, Operation(MULTIPLY, 1, 0))
+        return
+    _arrays = THREE_FACTORS.start(&o, (x, y, z), out, None, workers or None)
+    apply(&o, Operation(MULTIPLY_THREE, 1, 0))

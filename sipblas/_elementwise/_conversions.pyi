@@ -8,6 +8,16 @@ def from_iq(
     dtype: Any = ...,
     *,
     scale: complex | None = None,
+    offset: complex | None = None,
+    out: Any = None,
+    workers: int | None = None,
+) -> Any: ...
+def to_iq(
+    x: Any,
+    dtype: Any = ...,
+    *,
+    scale: complex | None = None,
+    offset: complex | None = None,
     out: Any = None,
     workers: int | None = None,
 ) -> Any: ...

@@ -8,18 +8,20 @@ from sipblas._call._arguments cimport as_array, as_scalar
 from sipblas._call._arrays cimport view_at
 from sipblas._call._operands cimport MAX_AXES, Operands
 from sipblas._call._signature cimport Call, Signature
-from sipblas._core cimport SCALE, Operation, apply, convert_pairs
+from sipblas._core cimport SCALE, Operation, apply, from_pairs, to_pairs
 from sipblas.kernels.common.types cimport Size
 
-from sipblas import _core
-from sipblas._call import _dtypes
+from sipblas._call import _dtypes, _tensors
 
 cnp.import_array()
 
-cdef dict PAIR_FORMATS = _core.PAIR_FORMATS
+cdef frozenset SAMPLE_TYPES = frozenset(map(np.dtype, "i1 u1 i2 u2 i4 u4 f2 f4 f8".split()))
 cdef Signature CAST = Signature("cast", "in_place x() -> ()")
 cdef Signature FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
-# An object of its own, so that the default can give way to `out` and a caller's complex32 cannot.
+cdef Signature TO_IQ = Signature("to_iq", "x() -> real ()", result_types=SAMPLE_TYPES)
+cdef Signature TO_PAIRS = Signature("to_iq", "x() -> real (parts)", result_types=SAMPLE_TYPES)
+# Objects of their own, so that a default can give way to `out` and a caller's choice cannot.
+cdef object DEFAULT_SAMPLES = np.dtype(np.int16, metadata={"default": True})
 cdef object DEFAULT_TYPE = np.dtype(_dtypes.COMPLEX32, metadata={"default": True})
 
 
@@ -50,23 +52,27 @@ def cast(x, dtype, *, scale=1, out=None, workers=None):
     """
     cdef Operands o
     cdef Call call = CAST.start(&o, (x,), out, dtype, workers)
-    apply(&o, Operation(SCALE, as_scalar("scale", scale)))
+    apply(&o, Operation(SCALE, as_scalar("scale", scale), 0))
     return call.finish()
 
 
-def from_iq(samples, dtype=DEFAULT_TYPE, *, scale=None, out=None, workers=None):
+def from_iq(samples, dtype=DEFAULT_TYPE, *, scale=None, offset=None, out=None, workers=None):
     """Read interleaved I and Q samples as complex numbers.
 
     Parameters
     ----------
     samples : array_like, shape (..., 2 * n)
-        int8, uint8, int16, float16 or float32, in either byte order. uint8 is centred on 128.
+        Integers of 8, 16 or 32 bits, signed or not, or floats of 16, 32 or 64, in either byte
+        order. ``bytes`` are uint8.
     dtype : {complex32, bcomplex32, complex64, complex128}, optional
         The result's type; by default that of `out`, if it is given. complex32 keeps 11 bits, so
         only complex64 holds every int16.
     scale : complex, optional
         Multiplies the centred samples. The default is SigMF's, which brings integers into
-        [-1, 1): 1/128 for 8 bits, 1/32768 for 16, and 1 for floats.
+        [-1, 1): 1/128 for 8 bits, 1/32768 for 16, 2**-31 for 32, and 1 for floats.
+    offset : float or complex, optional
+        Subtracted from the samples first: a real one from I and Q alike, a complex one part by
+        part. The default is the middle of an unsigned type, such as 128, and otherwise 0.
     out, workers : optional
         As in `mul`.
 
@@ -79,21 +85,84 @@ def from_iq(samples, dtype=DEFAULT_TYPE, *, scale=None, out=None, workers=None):
     >>> sipblas.from_iq(np.array([16384, -32768], np.int16), np.complex64)
     array([0.5-1.j], dtype=complex64)
     """
-    cdef cnp.ndarray array = as_array("samples", samples)
-    if array.descr not in PAIR_FORMATS:
-        _dtypes.checked("the dtype of samples", array.descr,
-                        frozenset(map(_dtypes.native, PAIR_FORMATS)))
-    cdef double complex factor = 1
-    if scale is not None:
-        factor = as_scalar("scale", scale)
-    elif cnp.PyArray_ISINTEGER(array):
-        factor = 2.0 / (1 << 8 * cnp.PyArray_ITEMSIZE(array))
+    cdef cnp.ndarray array = as_array(
+        "samples", np.frombuffer(samples, np.uint8) if isinstance(samples, bytes) else samples
+    )
+    if array.descr not in SAMPLE_TYPES:
+        _dtypes.checked("the dtype of samples", array.descr, SAMPLE_TYPES)
+    cdef double complex factor = scale_for(array, scale), centre = offset_for(array, offset)
     if dtype is None or dtype is DEFAULT_TYPE:
         dtype = _dtypes.COMPLEX32 if out is None else None
     cdef Operands o
     cdef Call call = FROM_IQ.start(&o, (in_pairs(array),), out, dtype, workers, 0, -1, samples)
-    convert_pairs(&o, factor)
+    from_pairs(&o, factor, centre)
     return call.finish()
+
+
+def to_iq(x, dtype=DEFAULT_SAMPLES, *, scale=None, offset=None, out=None, workers=None):
+    """Write complex numbers as interleaved I and Q samples: the inverse of `from_iq`.
+
+    Samples are rounded to nearest even, and saturate where ``astype`` would wrap. NaN gives the
+    offset.
+
+    Parameters
+    ----------
+    x : array_like, shape (..., n)
+    dtype : dtype, optional
+        Any type and byte order that `from_iq` reads; by default that of `out`, or else int16.
+    scale, offset : optional
+        As in `from_iq`: a sample is ``x / scale + offset``.
+    out, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., 2 * n)
+
+    Examples
+    --------
+    >>> sipblas.to_iq(np.array([0.5 - 2j], np.complex64))
+    array([ 16384, -32768], dtype=int16)
+    """
+    array = as_array("x", x)
+    if dtype is None or dtype is DEFAULT_SAMPLES:
+        dtype = np.int16 if out is None else None
+    *batch, length = np.shape(array) or (1,)
+    cdef Call call = TO_IQ.bind_to((*batch, 2 * length), (array.reshape(*batch, length),), out,
+                                   dtype, workers, x)
+    cdef cnp.ndarray samples = call.results[0]
+    cdef bint swapped = out is None and not np.dtype(_tensors.numpy_dtype(dtype)).isnative
+    if swapped:
+        if call.as_tensors:
+            raise TypeError(f"dtype must be in native byte order for a tensor, got {dtype}")
+        samples = samples.view(dtype)
+    cdef double complex factor = scale_for(samples, scale), centre = offset_for(samples, offset)
+    if factor == 0 or not np.isfinite([factor, centre]).all():
+        raise ValueError(
+            f"scale and offset must be finite, and scale not 0, got {scale} and {offset}"
+        )
+    cdef Operands o
+    _arrays = TO_PAIRS.start(&o, tuple(call.inputs), in_pairs(samples), None, workers, 0, -1, None,
+                             {"parts": 2})
+    to_pairs(&o, factor, centre)
+    return samples if swapped else call.finish()
+
+
+cdef double complex scale_for(cnp.ndarray samples, scale) except *:
+    if scale is not None:
+        return as_scalar("scale", scale)
+    cdef Size bits = 8 * cnp.PyArray_ITEMSIZE(samples)
+    return 2.0 / (<Size>1 << bits) if cnp.PyArray_ISINTEGER(samples) else 1
+
+
+cdef double complex offset_for(cnp.ndarray samples, offset) except *:
+    """For I, and for Q."""
+    if offset is None:
+        return (1 + 1j) / scale_for(samples, None) if cnp.PyArray_ISUNSIGNED(samples) else 0
+    cdef double complex value = as_scalar("offset", offset)
+    if isinstance(offset, int) or _dtypes.is_real(as_array("offset", offset).descr):
+        value.imag = value.real
+    return value
 
 
 cdef cnp.ndarray in_pairs(cnp.ndarray samples):

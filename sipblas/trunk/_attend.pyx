@@ -1,7 +1,7 @@
 """The loops of attention along lines of positions.
 
-A bias is float32 of shape (heads, blocks of queries, keys, queries in a block), and is zero past the
-last query. A mask is contiguous float32, with a row for each line.
+A bias is float32 of shape (heads, blocks of queries, keys, queries in a block), and is zero past
+the last query. A mask is contiguous float32, with a row for each line.
 """
 
 cimport numpy as cnp
@@ -244,7 +244,9 @@ cdef void project_queries(const Job *job, const Room *room, Size count) noexcept
     cdef Size inner = job.plan.inner, first = 0, query
     cdef Sums sums
     if count % block():
-        memset(room.queries + count // block() * block() * inner, 0, block() * inner * sizeof(float))
+        memset(
+            room.queries + count // block() * block() * inner, 0, block() * inner * sizeof(float)
+        )
     while first < inner:
         sums = apply_layer(&room.desk, job.query, &room.desk.input, count, first, room.desk.values)
         query = 0
@@ -351,7 +353,8 @@ def gated_attention(cnp.ndarray x, cnp.ndarray mask, cnp.ndarray bias, layers, S
 cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nogil:
     cdef const CoreJob *job = <const CoreJob *>shared
     cdef Size line = task // job.q.lines, index = task % job.q.lines, query = 0
-    cdef Size width = round_up(job.channels, HEAD_STEP), size = (width * block() + 16) * sizeof(float)
+    cdef Size width = round_up(job.channels, HEAD_STEP)
+    cdef Size size = (width * block() + 16) * sizeof(float)
     cdef Grid q = job.q, k = job.k, v = job.v, out = job.out
     q.data, k.data = q.data + line * job.q_stride, k.data + line * job.k_stride
     v.data, out.data = v.data + line * job.v_stride, out.data + line * job.out_stride

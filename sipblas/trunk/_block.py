@@ -144,11 +144,12 @@ class Block:
 
     def _linear(self, name: str, norm: str | None) -> tuple[Array, Array]:
         """`name`_w and `name`_b in double precision, with `norm`_scale and _offset folded in."""
-        matrix = self._arguments[f"{name}_w"].astype(float)
-        bias = np.zeros(len(matrix)) + _or(self._arguments.get(f"{name}_b"), 0)
+        matrix = self._arguments[f"{name}_w"].astype(float, order="C")
+        bias = _filled(len(matrix), self._arguments.get(f"{name}_b"), 0)
         if norm is not None:
-            bias += (matrix * _or(self._arguments[f"{norm}_offset"], 0)).sum(axis=1)
-            matrix *= _or(self._arguments[f"{norm}_scale"], 1)
+            offsets = _filled(matrix.shape, self._arguments[f"{norm}_offset"], 0)
+            bias += (matrix * offsets).sum(axis=1)
+            matrix *= _filled(matrix.shape, self._arguments[f"{norm}_scale"], 1)
         return matrix, bias
 
 
@@ -163,8 +164,9 @@ def one_of(name: str, value: Any, first: str, second: str) -> str:
     return value
 
 
-def _or(array: Array | None, default: int) -> Array | int:
-    return default if array is None else array
+def _filled(shape: int | tuple[int, ...], array: Array | None, default: int) -> Array:
+    """A ufunc that casts or broadcasts needs a buffer, and crashes if there is no room for one."""
+    return np.full(shape, default if array is None else array, float)
 
 
 def _frozen(name: str, value: Any, axes: list[str], sizes: dict[str, int]) -> Array:

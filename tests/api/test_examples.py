@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import sipblas
-from tests.support import ROOT
+from tests.support import ROOT, public_names
 
 
 @pytest.mark.parametrize(
     "module",
-    [sipblas, sipblas.blas, sipblas.opm, sipblas.trunk],
+    [sipblas, sipblas.blas, sipblas.fft, sipblas.signal, sipblas.opm, sipblas.trunk],
     ids=lambda module: module.__name__,
 )
 def test_docstring_examples(module):
     runner = doctest.DocTestRunner()
-    for name in module.__all__:
+    for name in public_names(module):
         text = getattr(module, name).__doc__
         if getattr(getattr(module, name), "__module__", "").startswith("sipblas"):
             names = {"np": np, "sipblas": sipblas}

@@ -17,6 +17,8 @@ BELOW = {
     "_products": "_machine _call",
     "_linalg": "_machine _call _products",
     "blas": "_machine _call _elementwise _products",
+    "fft": "_machine _call",
+    "signal": "_machine _call _elementwise fft",
     "opm": "_machine _call _gemm",
     "trunk": "_machine _call _gemm opm",
     "acl": "_machine _call _elementwise _products",

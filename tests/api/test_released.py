@@ -10,11 +10,13 @@ from typing import NamedTuple
 import pytest
 
 import sipblas
-from tests.support import run_python
+from tests.support import public_names, run_python
 
 MODULES = [
     "sipblas",
     "sipblas.blas",
+    "sipblas.fft",
+    "sipblas.signal",
     "sipblas.opm",
     "sipblas.opm.torch",
     "sipblas.acl",
@@ -70,7 +72,7 @@ def present_lines():
     for name in MODULES:
         # By attribute, because `import sipblas` alone must reach them all.
         module = attrgetter(name.partition(".")[2])(sipblas) if "." in name else sipblas
-        for public in module.__all__:
+        for public in public_names(module):
             lines.update(lines_of(f"{name}.{public}", getattr(module, public)))
     return sorted(lines)
 

@@ -30,6 +30,11 @@ every_real = pytest.mark.parametrize("dtype", REAL, ids=str)
 SINGLE = 2.0**-24
 
 
+def public_names(module):
+    """Two are left out of `__all__`, as a star import would replace Python's own."""
+    return module.__all__ + ["signal", "sum"] * (module is sipblas)
+
+
 def wide(array):
     return np.asarray(array).astype(np.complex128)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sipblas
-from sipblas import blas, complex32, opm, trunk
+from sipblas import blas, complex32, fft, opm, signal, trunk
 from tests.support import random
 from tests.support.opm import random_weights
 from tests.support.trunk import random_case
@@ -32,6 +32,9 @@ def valid_calls(batch, seed=0):
     vector = {key: vectors[key] for key in ("x", "n", "offx", "incx")}
     gemm = {"a": matrices(), "b": matrices(), "c": matrices(), "trans_a": "C", "trans_b": 0}
     gemv = {"a": matrices(), "x": half(batch, 5), "y": half(batch, 5), "trans": "T", **scalars}
+    summing = {"x": matrices(), "axis": 1, "keepdims": False, **common}
+    spectrum = {"x": matrices(), "n": None, "axis": 1, "norm": "ortho", **common}
+    rates = {"x": half(batch, 6), "up": 2, "down": 3, "axis": 1, **common}
     layer = {"weights": random_weights(rng, 6, 4), **common}
     alignment = {"act": real(batch, 7, 6), "mask": real(batch, 7) > -1, **layer}
     calls = {
@@ -47,6 +50,22 @@ def valid_calls(batch, seed=0):
         sipblas.ridge_batched: {"b": matrices(), "reg": 0.1, **solving},
         sipblas.cast: {"x": matrices(), "scale": 2, **to_matrices},
         sipblas.from_iq: {"samples": random(rng, (batch, 5, 10), "i2"), "scale": 1, **to_matrices},
+        sipblas.to_iq: {"x": matrices(), "scale": 0.1, "offset": 3, **common}
+        | {"out": random(rng, (batch, 5, 10), "i2")},
+        sipblas.add: {"x": matrices(), "y": matrices(), "alpha": 2j, **to_matrices},
+        sipblas.mean: {**summing, "out": half(batch, 5)},
+        sipblas.vector_norm: {**summing, "out": real(batch, 5)},
+        fft.ifft: {**spectrum, "window": real(5), "shift": True, **to_matrices},
+        fft.rfft: {**spectrum, "x": real(batch, 17), "out": half(batch, 9)},
+        fft.irfft: {**spectrum, "out": real(batch, 8, 5)},
+        fft.fft2: {"x": matrices(), "s": (5, 5), "axes": (1, 2), "norm": None, **to_matrices},
+        signal.correlate: {"x": matrices(), "h": half(batch, 1, 3), "mode": "same", "axis": -1}
+        | to_matrices,
+        signal.upfirdn: {"h": real(4), **rates, "out": half(batch, 5)},
+        signal.resample_poly: {"window": real(7), **rates, "out": half(batch, 4)},
+        signal.mix: {"x": matrices(), "frequency": 0.1, "start": 7, "axis": 0, **to_matrices},
+        signal.interpolate: {"x": matrices(), "positions": real(5), "taps": 4, "axis": 1}
+        | to_matrices,
         blas.hcgemm_batched: {**gemm, **scalars, "overwrite_c": 0},
         blas.cgemv_batched: {**gemv, "overwrite_y": 0},
         blas.hcgemm: {"a": half(batch, 5), "b": half(5, 5), "c": half(batch, 5), **scalars},

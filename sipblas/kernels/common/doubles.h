@@ -9,6 +9,19 @@ namespace {
 using Doubles = double __attribute__((vector_size(sizeof(Vec))));
 using HalfVec = float __attribute__((vector_size(sizeof(Vec) / 2)));
 
+// The first or the second half of a vector. On x86, gcc 12 would convert it in quarters.
+template <int Half>
+INLINE Doubles doubles_of(Vec v) {
+    const HalfVec half = read<HalfVec>(reinterpret_cast<const char *>(&v) + Half * sizeof(HalfVec));
+#if defined(__AVX512F__)
+    return _mm512_maskz_cvtps_pd(0xff, half);
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(half);
+#else
+    return __builtin_convertvector(half, Doubles);
+#endif
+}
+
 // to = convert(from), a vector at a time. The last one passes through a padded copy.
 template <class To, class From, class Convert>
 INLINE void convert_numbers(const void *from, void *to, Size n, Convert convert) {
@@ -21,7 +34,7 @@ INLINE void convert_numbers(const void *from, void *to, Size n, Convert convert)
     });
 }
 
-void widen(const float *from, double *to, Size n) {
+[[maybe_unused]] void widen(const float *from, double *to, Size n) {
     convert_numbers<Doubles, HalfVec>(
         from, to, n, [](HalfVec v) { return __builtin_convertvector(v, Doubles); });
 }

@@ -103,6 +103,25 @@ struct PacedLookahead {
     }
 };
 
+// For work that is long beside its memory: fetches the next input and result at an even rate.
+struct Stretches {
+    uintptr_t at[2] = {}, due[2] = {};
+    Size rate[2] = {};
+
+    INLINE void follow(int index, const char *start, Size offset, Size bytes, Size work) {
+        at[index] = due[index] = uintptr_t(start) + offset;
+        rate[index] = ceil_div(bytes, work);
+    }
+    INLINE void catch_up_with(Size work) {
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            KEEP_ROLLED
+            for (due[i] += work * rate[i]; at[i] < due[i]; at[i] += CACHE_LINE)
+                prefetch(reinterpret_cast<const void *>(at[i]));
+        }
+    }
+};
+
 // For work that is over too soon to fetch anything.
 struct NoLookahead {
     struct {

@@ -24,28 +24,39 @@ void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n
     if (!y_run)
         return fill_run<Out>(out, n, stream, [&](auto... at) { return scale(x.at(at...), alpha); });
     const auto y = repeating_reader<Out>(*y_run, n, room[1]);
-    fill_run<Out>(out, n, false,
+    fill_run<Out>(out, n, stream,
                   [&](auto... at) { return scale(x.at(at...), alpha) + y.at(at...); });
 }
 
 void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream) {
     if (!y && x->step && alpha.im == 0) return convert_run(alpha.re, *x, *out, n, stream);
-    if (is_complex(x->format))
+    if (is_complex(x->format) && (!y || y->format == out->format))
         return with_part(x->format, [&](auto x_part) {
             with_part(out->format, [&](auto out_part) {
                 axpy_as<Complex<decltype(x_part)>, Complex<decltype(out_part)>>(
                     alpha, *x, y, out->data, n, stream);
             });
         });
-    // The formats that are only read are widened first, which is exact.
+    // Other formats, and their mixtures, pass through complex64. Widening is exact.
     constexpr Size CHUNK = 256;
-    alignas(64) char buffer[CHUNK * Complex64::BYTES];
-    const Run wide = {buffer, COMPLEX64, x->step ? Complex64::BYTES : 0};
-    Run from = *x, to = *out;
-    for (; n > 0; n -= CHUNK, to.data += CHUNK * element_bytes(to.format)) {
-        convert_run(1, from, wide, from.step ? min(n, CHUNK) : 1, false);
-        axpy(alpha, &wide, nullptr, &to, min(n, CHUNK), false);
-        from.data += CHUNK * from.step;
+    alignas(64) char buffers[2][CHUNK * Complex64::BYTES];
+    auto piece = [](Run run, Size first) { return run.data += first * run.step, run; };
+    for (Size first = 0; first < n; first += CHUNK) {
+        const Size count = min(n - first, CHUNK);
+        auto widened = [&](const Run &from, char *buffer) {
+            const Run wide = {buffer, COMPLEX64, from.step ? Complex64::BYTES : 0};
+            convert_run(1, piece(from, first), wide, from.step ? count : 1, false);
+            return wide;
+        };
+        const Run wide = widened(*x, buffers[0]), to = piece(*out, first);
+        if (!y) {
+            axpy(alpha, &wide, nullptr, &to, count, false);
+            continue;
+        }
+        const Run addend = widened(*y, buffers[1]),
+                  sums = {buffers[1], COMPLEX64, Complex64::BYTES};
+        axpy(alpha, &wide, &addend, &sums, count, false);
+        convert_run(1, sums, to, count, false);
     }
 }
 

@@ -196,11 +196,11 @@ using Mask = decltype(Vec{} < Vec{});
 
 INLINE Vec absolute(Vec v) { return Vec(Words(v) & 0x7fffffff); }
 
-// The sum of all lanes, in every lane.
-template <int Distance = LANES / 2>
+// The sum of all lanes, in every lane; or with Nearest = 2, of all pairs in every pair.
+template <int Distance = LANES / 2, int Nearest = 1>
 INLINE Vec sum_lanes(Vec v) {
     v += shuffle<partner_lane<Distance>>(v, v);
-    if constexpr (Distance > 1) return sum_lanes<Distance / 2>(v);
+    if constexpr (Distance > Nearest) return sum_lanes<Distance / 2, Nearest>(v);
     return v;
 }
 

@@ -11,6 +11,9 @@ ENDLESS = [
     "gemm_batched(ones(300, 2**30), ones(2**30, 300))",
     "vecdot(ones(2**45), ones(2**45))",
     "vecdot(ones(2**45, dtype='i1'), ones(2**45))",
+    "mean(ones(2**45))",
+    "vector_norm(ones(2**40, 64, dtype=complex), axis=0)",
+    "upfirdn(np.ones(2**20), ones(2**40), down=2**18)",
     "blas.hcnrm2(ones(2**45, dtype=complex32))",
     "ridge_batched(ones(2**20, 2**16, 1), ones(2**16, 1), reg=np.arange(2**20))",
     "ridge_batched(ones(2**20, 2**16, 1), ones(2**16, 1), reg=np.arange(2**20), dtype=complex)",
@@ -24,6 +27,7 @@ def test_an_endless_call_ends_and_the_next_one_works(call):
     done = run_python(f"""
         import signal, numpy as np
         from sipblas import *
+        from sipblas.signal import upfirdn
 
         def ones(*shape, dtype="c8"):
             return np.broadcast_to(np.ones((), dtype), shape)

@@ -19,6 +19,8 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
 
         calls = valid_calls(4000)
         del calls["averaging"]  # NumPy crashes if it cannot buffer an operand that it broadcasts
+        interpolate, keywords = calls["interpolate"]  # the same, while it makes its table
+        interpolate(**keywords | {"workers": 1})
         for name, (function, keywords) in calls.items():
             keywords = {k: 8 if k == "workers" else v for k, v in keywords.items() if k != "out"}
             if "errors" in keywords:

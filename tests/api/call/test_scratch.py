@@ -45,6 +45,33 @@ CASES = {
         {"x": ones(4 * 10**6, dtype=complex32), "y": np.ones(4 * 10**6), "dtype": complex32},
         1,
     ),
+    "the longest transform, of a prime length": lambda: (
+        sipblas.fft.ifft,
+        {
+            "x": np.broadcast_to(np.eye(1, 65521, dtype="c8"), (64, 65521)),
+            "norm": "forward",
+            "dtype": complex32,
+        },
+        1,
+        1e-5,
+    ),
+    "transforms of images": lambda: (
+        sipblas.fft.fft2,
+        {"x": ones(100, 1, 1, dtype=complex32), "s": (256, 256)},
+        1,
+    ),
+    "transforms in double precision": lambda: (
+        sipblas.fft.fft,
+        {"x": ones(4000, 1, dtype=float), "n": 1024, "dtype": complex32},
+        1,
+    ),
+    "a long filter": lambda: (
+        sipblas.signal.convolve,
+        {"x": ones(4 * 10**6, dtype=complex32), "h": np.ones(1024), "mode": "valid"},
+        1024,
+        1e-3,
+    ),
+    "a mean of integers": lambda: (sipblas.mean, {"x": ones(4, 10**6, dtype="i1"), "axis": 0}, 1),
     "one matrix of integers for many vectors": lambda: (
         sipblas.solve_batched,
         {
@@ -58,10 +85,10 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_scratch(case):
-    function, keywords, value = case()
+    function, keywords, value, *error = case()
     tracemalloc.start()
     result = function(**keywords, workers=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - result.nbytes < 12 << 20
-    assert (wide(result) == value).all()
+    assert abs(wide(result) - value).max() <= sum(error)

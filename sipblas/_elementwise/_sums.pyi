@@ -1,0 +1,3 @@
+from sipblas._call._dtypes import Array
+
+def sum_over(x: Array, out: Array, squares: bool, divisor: float, workers: int) -> None: ...

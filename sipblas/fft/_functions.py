@@ -1,0 +1,385 @@
+"""The public transforms."""
+
+from typing import Any
+
+from sipblas._call import _dtypes
+from sipblas._call._arguments import as_array, as_flag
+from sipblas._call._axes import NativeOrder, as_axis, needs_double
+from sipblas._call._convert import converted, kernels_read
+from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array
+from sipblas._call._signature import Signature
+from sipblas.fft import _kernels, _request, _scipy
+from sipblas.fft._plans import LONGEST
+from sipblas.fft._request import Request
+
+_SIGNATURES = {
+    name: Signature(name, "in_place x() -> ()")
+    for name in ("fft", "ifft", "fft2", "ifft2", "fftn", "ifftn")
+} | {
+    "rfft": Signature("rfft", "real x() -> ()"),
+    "irfft": Signature(
+        "irfft", "x() -> real ()", result_types=_dtypes.REAL_TYPES | {_dtypes.FLOAT64}
+    ),
+}
+
+
+def fft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    window: Any = None,
+    shift: bool = False,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the discrete Fourier transform along one axis.
+
+    Parameters
+    ----------
+    x : array_like
+    n : int, optional
+        The transform's length. `x` is cut to it, or padded with zeros.
+    axis : int, optional
+    norm : {"backward", "ortho", "forward"}, optional
+        As in `scipy.fft.fft`. The result is scaled before it is rounded.
+    overwrite_x : bool, optional
+        Has no effect: `x` changes only if it is `out`.
+    workers, out, dtype : optional
+        As in `sipblas.mul`. `out` may be `x`.
+    plan : None
+        Reserved, as in SciPy.
+    window : array_like, optional
+        A real or complex vector, as long as `x` along `axis`, that multiplies it first. It never
+        affects the result's type.
+    shift : bool, optional
+        Centre the spectrum: ``fftshift(fft(x))``.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> x = np.array([1, 1j, -1, -1j], sipblas.complex32)
+    >>> abs(sipblas.fft.fft(x, shift=True, dtype=np.complex64))
+    array([0., 0., 0., 4.], dtype=float32)
+    """
+    return _one_axis("fft", x, n, axis, norm, plan, out, dtype, workers, window, shift)
+
+
+def ifft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    window: Any = None,
+    shift: bool = False,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the inverse discrete Fourier transform along one axis.
+
+    Parameters
+    ----------
+    x, n, axis, norm, overwrite_x, workers, plan, window, out, dtype
+        As in `fft`.
+    shift : bool, optional
+        The spectrum is centred: ``ifft(ifftshift(window * x))``.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> complex(sipblas.fft.ifft(np.full(4096, 32, sipblas.complex32))[0])
+    (32+0j)
+    """
+    return _one_axis("ifft", x, n, axis, norm, plan, out, dtype, workers, window, shift)
+
+
+def rfft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the frequencies from 0 up of a real signal.
+
+    Parameters
+    ----------
+    x, n, axis, norm, overwrite_x, workers, plan, out, dtype
+        As in `fft`.
+
+    Returns
+    -------
+    ndarray or Tensor
+        With ``n // 2 + 1`` frequencies along `axis`.
+
+    Examples
+    --------
+    >>> sipblas.fft.rfft(np.ones(4, np.float32)).real
+    array([4., 0., 0.], dtype=float32)
+    """
+    return _one_axis("rfft", x, n, axis, norm, plan, out, dtype, workers)
+
+
+def irfft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute a real signal from its frequencies from 0 up.
+
+    Parameters
+    ----------
+    x, axis, norm, overwrite_x, workers, plan, out
+        As in `fft`.
+    n : int, optional
+        The signal's length. By default it is ``2 * (x.shape[axis] - 1)``.
+    dtype : {float16, bfloat16, float32, float64}, optional
+        By default float32, or float64 for double precision and integers.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> sipblas.fft.irfft(np.array([4, 0, 0], sipblas.complex32))
+    array([1., 1., 1., 1.], dtype=float32)
+    """
+    return _one_axis("irfft", x, n, axis, norm, plan, out, dtype, workers)
+
+
+def fftn(
+    x: Any,
+    s: Any = None,
+    axes: Any = None,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the discrete Fourier transform over several axes, rounding once.
+
+    Parameters
+    ----------
+    x, norm, overwrite_x, workers, plan, out, dtype
+        As in `fft`.
+    s : sequence of int, optional
+        The transform's length along each axis; -1 stands for that of `x`.
+    axes : sequence of int, optional
+        By default the last ``len(s)``, or else all.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> complex(sipblas.fft.fftn(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
+    (24+0j)
+    """
+    return _several_axes("fftn", x, s, axes, norm, plan, out, dtype, workers)
+
+
+def ifftn(
+    x: Any,
+    s: Any = None,
+    axes: Any = None,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the inverse of `fftn`.
+
+    Parameters
+    ----------
+    x, s, axes, norm, overwrite_x, workers, plan, out, dtype
+        As in `fftn`.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> complex(sipblas.fft.ifftn(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
+    (1+0j)
+    """
+    return _several_axes("ifftn", x, s, axes, norm, plan, out, dtype, workers)
+
+
+def fft2(
+    x: Any,
+    s: Any = None,
+    axes: Any = (-2, -1),
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute `fftn`, by default over the last two axes.
+
+    Parameters
+    ----------
+    x, s, axes, norm, overwrite_x, workers, plan, out, dtype
+        As in `fftn`.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> complex(sipblas.fft.fft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
+    (12+0j)
+    """
+    return _several_axes("fft2", x, s, axes, norm, plan, out, dtype, workers)
+
+
+def ifft2(
+    x: Any,
+    s: Any = None,
+    axes: Any = (-2, -1),
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    workers: int | None = None,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the inverse of `fft2`.
+
+    Parameters
+    ----------
+    x, s, axes, norm, overwrite_x, workers, plan, out, dtype
+        As in `fftn`.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> complex(sipblas.fft.ifft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
+    (1+0j)
+    """
+    return _several_axes("ifft2", x, s, axes, norm, plan, out, dtype, workers)
+
+
+def _one_axis(
+    name: str,
+    given: Any,
+    n: Any,
+    axis: Any,
+    norm: Any,
+    plan: None,
+    out: Any,
+    dtype: Any,
+    workers: Any,
+    window: Any = None,
+    shift: Any = False,
+) -> Any:
+    x, inverse = as_array("x", given), name[0] == "i"
+    axis = as_axis(axis, x.ndim)
+    points = x.shape[axis]
+    lengths = [_request.length(n, 2 * (points - 1) if name == "irfft" else points)]
+    if window is not None:
+        window = as_array("window", window)
+        if window.shape != (points,):
+            raise ValueError(
+                f"window must have shape ({points},), as x has along axis {axis}, "
+                f"got {window.shape}"
+            )
+        # A copy, as `out` may overlap it.
+        exact = _dtypes.promote(COMPLEX64, window.dtype) == COMPLEX64
+        window = converted(window, COMPLEX64 if exact else COMPLEX128)
+    scale = _request.scale(norm, lengths, inverse)
+    request = Request([axis], lengths, inverse, scale, "r" in name, window, as_flag("shift", shift))
+    return _run(name, request, x, given, plan, out, dtype, workers)
+
+
+def _several_axes(
+    name: str,
+    given: Any,
+    s: Any,
+    axes: Any,
+    norm: Any,
+    plan: None,
+    out: Any,
+    dtype: Any,
+    workers: Any,
+) -> Any:
+    x, inverse = as_array("x", given), name[0] == "i"
+    axes, lengths = _request.axes_and_lengths(s, axes, x.shape)
+    request = Request(axes, lengths, inverse, _request.scale(norm, lengths, inverse))
+    return _run(name, request, x, given, plan, out, dtype, workers)
+
+
+def _run(
+    name: str,
+    request: Request,
+    x: Array,
+    given: Any,
+    plan: None,
+    out: Any,
+    dtype: Any,
+    workers: Any,
+) -> Any:
+    if plan is not None:
+        raise NotImplementedError("plan is not supported: plans are made and kept as needed")
+    call = _SIGNATURES[name].bind_to(
+        request.result_shape(x.shape), (x,), out, dtype, workers, given
+    )
+    [x], [result] = call.inputs, call.results
+    wide = call.wide or (request.window is not None and needs_double(request.window))
+    if not (x.size and result.size):
+        result[...] = 0
+    elif wide or not _suits_kernels(request, x):
+        _scipy.transform(request, x, result, COMPLEX128 if wide else COMPLEX64, call.workers)
+    else:
+        with NativeOrder(result) as native:
+            _kernels.transform(request, x, native, call.workers)
+    return call.finish()
+
+
+def _suits_kernels(request: Request, x: Array) -> bool:
+    # A spectrum that is rotated and then cut or padded is no rotation of the transform's input.
+    if request.shift and request.inverse and x.shape[request.axes[0]] != request.lengths[0]:
+        return False
+    return 0 < max(request.lengths, default=0) <= LONGEST and kernels_read(x)

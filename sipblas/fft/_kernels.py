@@ -1,0 +1,132 @@
+"""Transforms by our own kernels: of one axis, and of several in turn."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from sipblas._call._arrays import empty
+from sipblas._call._axes import with_rank
+from sipblas._call._dtypes import COMPLEX64, Array
+from sipblas._call._slices import blocks
+from sipblas._machine._threads import default_threads
+from sipblas.fft import _scipy
+from sipblas.fft._loop import Plan
+from sipblas.fft._plans import choose, plan_for, quick_lengths, roots
+from sipblas.fft._request import Request
+
+# Of complex64 between the axes, for each thread.
+_PIECE = 1 << 17
+_NONE = -1, -1
+
+
+class _Bluestein(NamedTuple):
+    plan: Plan
+    chirp: Array
+    spectrum: Array
+
+
+def transform(request: Request, x: Array, out: Array, workers: int) -> None:
+    if len(request.axes) > 1:
+        return _several_axes(request, x, out, workers)
+    [axis], [n] = request.axes, request.lengths
+    batch, last_axis = out.size // out.shape[axis], math.prod(out.shape[axis + 1 :]) == 1
+    x, out = x.swapaxes(axis, -1), out.swapaxes(axis, -1)
+    before, after, real_in, real_out = request.window, None, _NONE, _NONE
+    x = x[..., : n // 2 + 1 if request.real and request.inverse else n]
+    if request.real:
+        # The first frequency is real, and so is the middle one if there is one.
+        real = 0, (n // 2 if n % 2 == 0 else -1)
+        if request.inverse:
+            before, real_in = _mirror_weights(n), (0, real[1] if real[1] < x.shape[-1] else -1)
+        else:
+            real_out = real
+    elif request.shift and request.inverse:
+        after = _shift_ramp(n, True)
+    elif request.shift:
+        before = _product(before, _shift_ramp(n, False), x.shape[-1])
+    _along_last_axis(
+        x, out, n, batch, last_axis, workers, request.scale, request.inverse, before, after,
+        real_in, real_out,
+    )  # fmt: skip
+
+
+def _along_last_axis(
+    x: Array,
+    out: Array,
+    n: int,
+    batch: int,
+    last_axis: bool,
+    workers: int,
+    scale: float,
+    inverse: bool,
+    before: Array | None = None,
+    after: Array | None = None,
+    real_in: tuple[int, int] = _NONE,
+    real_out: tuple[int, int] = _NONE,
+) -> None:
+    """`batch` and `last_axis` are those of the whole call, of which this may be a piece."""
+    choice, chirp, spectrum = choose(n, batch, last_axis), None, None
+    if choice:
+        plan = plan_for(choice)
+    else:
+        plan, chirp, spectrum = _bluestein(n, min(batch, 64), last_axis, inverse)
+        spectrum = with_rank(spectrum, x.ndim)
+    before, after = _product(before, chirp, x.shape[-1]), _product(after, chirp, out.shape[-1])
+    plan.run(x, out, workers, scale, inverse, before, after, real_in, real_out, spectrum)
+
+
+def _several_axes(request: Request, x: Array, out: Array, workers: int) -> None:
+    """A piece of the batch passes from axis to axis in complex64, so the result is rounded once."""
+    steps = sorted(zip(request.axes, request.lengths, strict=True), reverse=True)
+    batch_shape = tuple([1 if i in request.axes else n for i, n in enumerate(out.shape)])
+    size = math.prod(request.lengths)
+    count = min(max(_PIECE * (workers or default_threads()) // size, 1), out.size // size)
+    room = empty((count * size,), COMPLEX64)
+    for index in blocks(batch_shape, count):
+        cuts = list(index)
+        for axis, n in steps:
+            cuts[axis] = slice(n)
+        source, target = x[tuple(cuts)], out[tuple(cuts)]
+        middle, filled = room[: target.size].reshape(target.shape), list(map(slice, source.shape))
+        for axis, n in steps:
+            is_last, filled[axis] = axis == steps[-1][0], slice(n)
+            to = target if is_last else middle[tuple(filled)]
+            _along_last_axis(
+                source.swapaxes(axis, -1), to.swapaxes(axis, -1), n, out.size // n,
+                axis == out.ndim - 1, workers, request.scale if is_last else 1, request.inverse,
+            )  # fmt: skip
+            source = to
+
+
+def _product(first: Array | None, second: Array | None, length: int) -> Array | None:
+    """Of two windows, as the kernels take it. None stands for ones."""
+    if first is not None and second is not None:
+        with np.errstate(all="ignore"):
+            first = first[:length] * second[:length]
+    window = second if first is None else first
+    return None if window is None else np.ascontiguousarray(window[:length], COMPLEX64)
+
+
+@lru_cache(8)
+def _shift_ramp(n: int, inverse: bool) -> Array:
+    """A rotation of the spectrum is this factor on the signal."""
+    return roots(np.arange(n) * (n // 2 if inverse else -(n // 2)), n).astype(COMPLEX64)
+
+
+@lru_cache(8)
+def _mirror_weights(n: int) -> Array:
+    """Frequencies whose mirror image is left out count twice."""
+    return np.where(2 * np.arange(n // 2 + 1) % n, 2, 1).astype(COMPLEX64)
+
+
+@lru_cache(8)
+def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool) -> _Bluestein:
+    """A transform of any length is a convolution with a chirp, between two more."""
+    choices = (choose(m, batch, last_axis, True) for m in quick_lengths(2 * n - 1, 4 * n))
+    plan = plan_for(min(filter(None, choices)))
+    chirp = roots(np.arange(n) ** 2 * (-1 if inverse else 1), 2 * n)
+    taps = np.concatenate([chirp, np.zeros(plan.n - 2 * n + 1), chirp[:0:-1]]).conj()
+    spectrum = _scipy.call("fft", taps, norm="forward")
+    return _Bluestein(plan, chirp.astype(COMPLEX64), spectrum.astype(COMPLEX64))

@@ -1,0 +1,65 @@
+// Between complex numbers and a converter's samples, which have an offset and a range.
+#pragma once
+
+#include "../common/runs.h"
+#include "table.h"
+
+namespace sipblas {
+namespace {
+
+void centre(const Scalar *offset, const Run *x, char *out, Size n) {
+    const Vec high = splat_pair(offset), low = splat_pair(offset + 1);
+    with_source(x->format, [=, from = x->data](auto source) {
+        for_each_vector<PAIRS>(n, [=](Size i, Size count) __attribute__((always_inline)) {
+            const Vec v = source.load(from + i * source.BYTES, count);
+            Complex64::store(out + i * Complex64::BYTES, v - high - low, count);
+        });
+    });
+}
+
+// Pairs of integers, which are stored from whole numbers that are still floats. The type has only
+// its size to say: the low bits of a number are the same whether it is signed or not.
+template <Size Bytes, bool Swapped = false>
+struct IntegerPairs {
+    static constexpr Size BYTES = 2 * Bytes;
+    using Part = IntegerPairs;
+
+    static INLINE void store(void *to, Vec v, Size n = PAIRS) {
+        // Adding this rounds to nearest even, and leaves the integer in the last bits.
+        Words bits = Words(v + 0x1.8p23f) & ((1 << 8 * Bytes) - 1);
+        if constexpr (Swapped) bits = swap_byte_pairs(bits);
+        if constexpr (Bytes == 1)
+            bits = Words(evens(Vec(bits), Vec(bits))) | Words(odds(Vec(bits), Vec(bits))) << 8;
+        store_shorts(to, truncate(bits), Bytes * n);
+    }
+    // They are a small share of the traffic.
+    static INLINE void store_streaming(void *to, Vec v) { store(to, v); }
+};
+
+template <class X, class Out>
+void quantize_as(const elementwise::Converter c, const Run &x_run, char *out, Size n) {
+    Vec room[TURN_VECTORS];
+    const auto x = repeating_reader<X>(x_run, n, room);
+    const Vec offset = splat_pair(&c.offset), low = splat(c.low), high = splat(c.high);
+    fill_run<Out>(out, n, false, [=](auto... at) __attribute__((always_inline)) {
+        Vec v = scale(x.at(at...), c.gain);
+        v = v == v ? v + offset : offset;
+        v = low > v ? low : v;
+        return high < v ? high : v;
+    });
+}
+
+void quantize(const elementwise::Converter *converter, const Run *x, const Run *out, Size n) {
+    with_part(x->format, [&](auto part) {
+        using X = Complex<decltype(part)>;
+        (out->format == IQ_INT8     ? quantize_as<X, IntegerPairs<1>>
+         : out->format == COMPLEX64 ? quantize_as<X, Complex64>
+         : out->format == COMPLEX32 ? quantize_as<X, Complex<Float16>>
+         : out->format == IQ_INT16
+             ? quantize_as<X, IntegerPairs<2>>
+             : quantize_as<X, IntegerPairs<2, true>>)(*converter, *x, out->data, n);
+    });
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,40 @@
+from libc.stdint cimport int32_t
+
+from sipblas.kernels.common.types cimport Size, View
+
+
+cdef extern from "kernels/fft/table.h" namespace "sipblas::fft" nogil:
+    enum:
+        LARGEST_RADIX
+
+    struct Pass:
+        Size radix
+        const float *roots
+        const float *twiddles
+
+    struct Passes:
+        Size n, count
+        Pass *each
+        const int32_t *places
+
+    struct Plan:
+        Size n
+        Passes first, second
+        const float *twiddles
+
+    struct End:
+        View view
+        Size length
+        const float *window
+        Size real[2]
+
+    struct Transform:
+        const Plan *plan
+        End input "in", out
+        float scale
+        bint inverse
+        const float *spectrum
+
+    cppclass Table:
+        Size scratch(const Plan *) const
+        void transform(const Transform *, Size count, char *scratch) const

@@ -1,0 +1,251 @@
+// Batches of transforms, and circular convolutions, whose spectra never leave the lanes.
+//
+// An inverse transform is the forward one between two conjugations.
+#pragma once
+
+#include "ends.h"
+
+namespace sipblas {
+namespace {
+
+// Where the lanes are adjacent in memory, several groups are moved at once, to use whole runs of
+// it.
+constexpr Size BLOCK_BYTES = 256 << 10, MOST_GROUPS = 8;
+// Of split transforms whose points are not adjacent, and which are therefore copied.
+constexpr Size STAGING_BYTES = 1 << 20;
+
+// Groups a power of two apart would share the sets of the L1 cache. Loads may also overrun a group.
+INLINE Size pitch_of(Size points) { return round_up(points, LANES) + 1; }
+
+INLINE Size groups_of(Size points) {
+    return max(min(BLOCK_BYTES / sizeof(Planar) / points, MOST_GROUPS), 1);
+}
+
+struct Room {
+    Planar *block, *middle;
+    char *staging[2], *end;
+    Size staged;  // transforms that fit each staging buffer
+
+    Room(const fft::Plan &plan, Scratch scratch) {
+        auto take = [&](Size groups, Size points) {
+            return reinterpret_cast<Planar *>(
+                scratch.take(groups * pitch_of(points) * sizeof(Planar)));
+        };
+        const Size bytes = plan.n * Complex64::BYTES, rows = plan.first.n;
+        block = take(groups_of(rows), rows);
+        middle = take(plan.second.n ? ceil_div(rows, LANES) : 0, plan.second.n);
+        staged = plan.second.n ? max(min(STAGING_BYTES / bytes, PAIRS), 1) : LANES;
+        for (char *&buffer : staging) buffer = scratch.take(staged * bytes);
+        end = scratch.next;
+    }
+};
+
+Size scratch_bytes(const fft::Plan *plan) { return uintptr_t(Room(*plan, {nullptr}).end); }
+
+INLINE View from_transform(View view, Size index) {
+    view.data += index * view.stride[1];
+    return view;
+}
+
+// Complex64 at `buffer`, with adjacent points or else adjacent lanes.
+INLINE View dense_view(char *buffer, const fft::Plan &plan) {
+    constexpr Size BYTES = Complex64::BYTES;
+    if (plan.second.n) return {buffer, {0, plan.n * BYTES, BYTES}, COMPLEX64};
+    return {buffer, {0, BYTES, LANES * BYTES}, COMPLEX64};
+}
+
+INLINE void copy_points(const View &to, const View &from, Size count, Size length) {
+    const Size size[3] = {1, count, length};
+    SIPBLAS_TIER::copy(&to, &from, size, false);
+}
+
+// The `count` transforms after those of `view`, if they make one stretch of memory.
+INLINE void follow(Stretches &ahead, int index, const fft::End &end, const View &view, Size count,
+                   Size work) {
+    const Size bytes = end.length * element_bytes(view.format), stride = view.stride[1];
+    if (work && is_plain(view, 2) && stride > 0 && (count == 1 || stride <= bytes))
+        ahead.follow(index, view.data, count * stride, (count - 1) * stride + bytes, work);
+}
+
+struct Runner {
+    const fft::Transform &t;
+    const fft::Plan &plan;
+    const Room &room;
+    Vec in_signs, out_signs;
+    Planar scale;
+
+    Runner(const fft::Transform &given, const Room &own)
+        : t(given),
+          plan(*t.plan),
+          room(own),
+          in_signs(splat(t.inverse && !t.spectrum ? -0.0f : 0.0f)),
+          out_signs(splat(t.inverse || t.spectrum ? -0.0f : 0.0f)),
+          scale(splat(t.scale), flip_signs(splat(t.scale), out_signs)) {}
+
+    void begin(const Block &block, Numbering at) const {
+        make_real(t.in, block, at);
+        apply_window(t.in, block, at, in_signs);
+    }
+    void finish(const Block &block, Numbering at) const {
+        apply_window(t.out, block, at, out_signs);
+        make_real(t.out, block, at);
+    }
+
+    // The last stage of a group's transform. A convolution then turns back through it.
+    void last_stage(const fft::Passes &passes, Planar *group, Numbering at,
+                    Stretches &ahead) const {
+        run_passes<AFTER>(passes, group, ahead);
+        if (!t.spectrum) return;
+        apply_spectrum(t.spectrum, plan.n, {group, 0, passes.n, LANES, passes.places}, at);
+        run_passes<BEFORE>(passes, group, ahead);
+    }
+
+    // Fetches what follows `count` transforms, during their passes over so many points.
+    INLINE Stretches ahead_of(const View &in, const View &out, Size count, Size points) const {
+        const Size work = t.spectrum ? 2 * points : points;
+        Stretches ahead;
+        follow(ahead, 0, t.in, in, count, work), follow(ahead, 1, t.out, out, count, work);
+        return ahead;
+    }
+
+    // One transform in each lane.
+    void in_lanes(const View &in, const View &out, Size lanes) const {
+        const fft::Passes &passes = plan.first;
+        auto columns = [=](const View &view, Size length) {
+            return Columns{view.data, view.stride[2], length * lanes, lanes, view.format};
+        };
+        Block block = {room.block, pitch_of(plan.n), plan.n, lanes, nullptr};
+        Stretches ahead = ahead_of(in, out, lanes, plan.n * passes.count);
+        if (is_plain(in, 1))
+            load_columns(columns(in, t.in.length), block, in_signs);
+        else
+            load_rows(in, t.in.length, block, in_signs);
+        begin(block, {});
+        for (Size lane = 0; lane < lanes; lane += LANES)
+            last_stage(passes, &block.at(0, lane), {}, ahead);
+        if (!t.spectrum) block.places = passes.places;
+        finish(block, {});
+        if (is_plain(out, 1))
+            store_columns(columns(out, t.out.length), block, scale);
+        else
+            store_rows(out, t.out.length, block, scale);
+    }
+
+    // Calls body(piece, places, twiddles, rows) for each square of a group of columns. In `middle`,
+    // a row has a lane, and the piece is its part of those columns.
+    template <class Body>
+    INLINE void for_each_square(Size column, Body body) const {
+        const Size rows = plan.first.n, pitch = pitch_of(plan.second.n);
+        const Planar *twiddles =
+            reinterpret_cast<const Planar *>(plan.twiddles) + column / LANES * rows;
+        Planar *piece = room.middle + column;
+        for_each_vector(rows, [&](Size row, Size count) __attribute__((always_inline)) {
+            body(piece, plan.first.places + row, twiddles + row, count);
+            piece += pitch;
+        });
+    }
+
+    void twiddle_and_transpose(const Planar *group, Size column) const {
+        for_each_square(column, [=](Planar *to, const int32_t *places, const Planar *twiddles,
+                                    Size count) __attribute__((always_inline)) {
+            Vec re[LANES], im[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
+                const Size k = min(i, count - 1);
+                const Planar z = group[places[k]] * twiddles[k];
+                re[i] = z.re, to[i].im = z.im;
+            }
+            interleave<LANES>(re);
+            UNROLL
+            for (int i = 0; i < LANES; i++) to[i].re = re[i], im[i] = to[i].im;
+            interleave<LANES>(im);
+            UNROLL
+            for (int i = 0; i < LANES; i++) to[i].im = im[i];
+        });
+    }
+
+    void transpose_and_twiddle(Planar *group, Size column) const {
+        for_each_square(column, [=](Planar *from, const int32_t *places, const Planar *twiddles,
+                                    Size count) __attribute__((always_inline)) {
+            Vec re[LANES], im[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++) im[i] = from[i].im;
+            interleave<LANES>(im);
+            UNROLL
+            for (int i = 0; i < LANES; i++) from[i].im = im[i], re[i] = from[i].re;
+            interleave<LANES>(re);
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
+                if (i < count) group[places[i]] = Planar{re[i], from[i].im} * twiddles[i];
+            }
+        });
+    }
+
+    // Point row * columns + column goes in, and frequency row + rows * column comes out, so both
+    // ends have adjacent lanes.
+    void split(const View &in, const View &out) const {
+        const Size rows = plan.first.n, columns = plan.second.n;
+        auto part_of = [](const View &view, Size length, Size first, Size pitch) {
+            const Size bytes = view.stride[2];
+            return Columns{view.data + min(first, length) * bytes, pitch * bytes, length - first,
+                           pitch, view.format};
+        };
+        const Size work = ceil_div(columns, LANES) * rows * plan.first.count +
+                          ceil_div(rows, LANES) * columns * plan.second.count;
+        Stretches ahead = ahead_of(in, out, 1, work);
+        auto store = [&](const Block &block, Numbering at) {
+            finish(block, at);
+            store_columns(part_of(out, t.out.length, at.first, at.step), block, scale);
+        };
+        for_each_vector(columns, [&](Size first, Size lanes) {
+            const Block block = {room.block, 0, rows, lanes, nullptr};
+            load_columns(part_of(in, t.in.length, first, columns), block, in_signs);
+            begin(block, {first, columns});
+            run_passes<AFTER>(plan.first, block.data, ahead);
+            twiddle_and_transpose(block.data, first);
+        });
+        for_each_vector(rows, [&](Size first, Size lanes) {
+            Planar *group = room.middle + first / LANES * pitch_of(columns);
+            last_stage(plan.second, group, {first, rows}, ahead);
+            if (!t.spectrum) store({group, 0, columns, lanes, plan.second.places}, {first, rows});
+        });
+        if (!t.spectrum) return;
+        for_each_vector(columns, [&](Size first, Size lanes) {
+            transpose_and_twiddle(room.block, first);
+            run_passes<BEFORE>(plan.first, room.block, ahead);
+            store({room.block, 0, rows, lanes, nullptr}, {first, columns});
+        });
+    }
+
+    bool is_direct(const View &view) const {
+        return is_plain(view, 2) || (!plan.second.n && is_plain(view, 1));
+    }
+
+    void run(Size count) const {
+        const bool reads = is_direct(t.in.view), writes = is_direct(t.out.view);
+        const bool wide = !plan.second.n && is_plain(t.in.view, 1) && is_plain(t.out.view, 1);
+        const Size step = wide ? groups_of(plan.n) * LANES : room.staged;
+        for (Size first = 0; first < count; first += step) {
+            const Size some = min(count - first, step);
+            const View from = from_transform(t.in.view, first),
+                       to = from_transform(t.out.view, first);
+            const View in = reads ? from : dense_view(room.staging[0], plan);
+            const View out = writes ? to : dense_view(room.staging[1], plan);
+            if (!reads) copy_points(in, from, some, t.in.length);
+            if (plan.second.n)
+                for (Size i = 0; i < some; i++)
+                    split(from_transform(in, i), from_transform(out, i));
+            else
+                in_lanes(in, out, some);
+            if (!writes) copy_points(to, out, some, t.out.length);
+        }
+    }
+};
+
+void transform(const fft::Transform *t, Size count, char *scratch) {
+    const Room room(*t->plan, {scratch});
+    Runner(*t, room).run(count);
+}
+
+}  // namespace
+}  // namespace sipblas

@@ -1,0 +1,47 @@
+// Filters along one axis, computed term by term.
+#pragma once
+
+#include "../common/types.h"
+
+namespace sipblas::filter {
+
+// Rows of a signal, one for each lane. In the view, stride[1] leads to the next lane's signal and
+// stride[2] to the next sample. Each lane starts `hop` samples after the one before.
+struct Signal {
+    View view;
+    Size length, hop;
+};
+
+// With t = o * down + offset, out[o] is the sum over q of taps[t % up][q] * x[t / up - depth + 1 +
+// q].
+struct Polyphase {
+    Signal x, out;
+    const float *taps;
+    Size phases, depth;  // of the taps. The last phase also stands for any later one
+    bool complex_taps;
+    Size up, down, offset;
+    // The outputs of the first lane. Those past the end are dropped.
+    Size first, count, lanes;
+};
+
+// out[i] is the sum over j of weights[j] * x[floor(positions[i]) - taps / 2 + 1 + j].
+struct Interpolation {
+    Run x, positions, out;  // with any step; the positions are finite doubles
+    Size length, count;
+    // For each of phases + 1 fractions, each weight twice, and then zeros up to `pitch` floats.
+    const float *table;
+    Size phases, taps, pitch;
+    bool blends;  // between the two nearest rows; else the nearest is taken
+};
+
+struct Table {
+    Size lanes;  // at most, in one call of `polyphase`
+    // The outputs of a lane that are best computed at once.
+    Size (*chunk)(const Polyphase *filter);
+    Size (*scratch)(const Polyphase *filter);
+    void (*polyphase)(const Polyphase *filter, char *scratch);
+    // The scratch holds `pitch` floats.
+    void (*interpolate)(const Interpolation *interpolation, char *scratch);
+};
+
+}  // namespace sipblas::filter

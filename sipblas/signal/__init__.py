@@ -1,0 +1,11 @@
+"""Filters, resamplers and a mixer, along one axis of a batch of complex signals."""
+
+from sipblas.signal._filters import convolve, correlate, resample_poly, upfirdn
+from sipblas.signal._interpolate import interpolate
+from sipblas.signal._mix import mix
+from sipblas.signal._stream import Filter
+
+__all__ = ["Filter", "convolve", "correlate", "interpolate", "mix", "resample_poly", "upfirdn"]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,125 @@
+"""The public interpolator."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sipblas._call._arguments import as_array, as_real_array, unbroadcast
+from sipblas._call._axes import NativeOrder, as_axis, needs_double, with_length
+from sipblas._call._convert import converted, kernels_read, store
+from sipblas._call._dtypes import COMPLEX128, FLOAT32, FLOAT64, Array
+from sipblas._call._overflow import noting_overflow
+from sipblas._call._signature import Signature
+from sipblas._call._slices import block_of, blocks
+from sipblas.signal import _design, _loops
+from sipblas.signal._arguments import along_last, length_beside
+
+_SIGNATURE = Signature("interpolate", "x(), weak positions() -> ()")
+_MOST_TAPS = 1024
+# Of positions in double precision, and of the terms that NumPy sums.
+_POSITIONS, _TERMS = 1 << 18, 1 << 16
+
+
+def interpolate(
+    x: Any,
+    positions: Any,
+    *,
+    taps: Any = 16,
+    axis: int = -1,
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Compute each signal between its samples. Beyond its ends, the end samples are repeated.
+
+    Parameters
+    ----------
+    x : array_like
+    positions : array_like
+        Real and finite, in samples: one vector, or an array of the rank of `x` that broadcasts over
+        its other axes.
+    taps : int or array_like, optional
+        The even length, up to 1024, of a sinc under a Kaiser window. Or a real table of shape
+        ``(phases + 1, taps)``: a position `p` takes row ``round((p - floor(p)) * phases)``, for the
+        samples from ``floor(p) - taps // 2 + 1`` on.
+    axis : int, optional
+    out, dtype, workers : optional
+        As in `sipblas.mul`.
+
+    Returns
+    -------
+    ndarray or Tensor
+        With a sample for each position along `axis`.
+
+    Examples
+    --------
+    >>> x = np.array([0, 2j, 4], np.complex64)
+    >>> sipblas.signal.interpolate(x, [0.5, 1, 7], taps=[[1, 0], [0.5, 0.5], [0, 1]])
+    array([0.+1.j, 0.+2.j, 4.+0.j], dtype=complex64)
+    """
+    array, positions = as_array("x", x), as_real_array("positions", positions)
+    axis = as_axis(axis, array.ndim)
+    shape = with_length(array.shape, axis, length_beside("positions", positions, array, axis))
+    blends, table = isinstance(taps, Integral), _weights(taps)
+    if shape[axis] and not array.shape[axis]:
+        raise ValueError(f"x must have a sample along axis {axis}, got shape {array.shape}")
+    call = _SIGNATURE.bind_to(shape, (array, positions), out, dtype, workers, x)
+    _require_finite(unbroadcast(positions))
+    array, positions, result = along_last(axis, *call.inputs, *call.results)
+    if call.wide or needs_double(table) or not kernels_read(array):
+        _in_numpy(array, positions, table, blends, result)
+    elif result.size:
+        with NativeOrder(result) as native:
+            _in_kernels(array, positions, table, blends, native, call.workers)
+    return call.finish()
+
+
+def _weights(taps: Any) -> Array:
+    if isinstance(taps, Integral):
+        if int(taps) not in range(2, _MOST_TAPS + 1, 2):
+            raise ValueError(f"taps must be even, from 2 to {_MOST_TAPS}, got {taps}")
+        return _design.sinc_table(int(taps))
+    table = as_real_array("taps", taps)
+    if table.ndim != 2 or not table.size:
+        raise ValueError(
+            f"taps must be an integer or have shape (phases + 1, taps), got {table.shape}"
+        )
+    return converted(table, FLOAT64)
+
+
+def _require_finite(positions: Array) -> None:
+    for index in blocks(positions.shape, _TERMS):
+        with np.errstate(all="ignore"):
+            if not np.isfinite(positions[index].astype(float, copy=False)).all():
+                raise ValueError("positions must be finite, got NaN or an infinity")
+
+
+def _in_kernels(
+    x: Array, positions: Array, table: Array, blends: bool, out: Array, workers: int
+) -> None:
+    rows, taps = table.shape
+    pairs = np.zeros((rows, -(-2 * taps // _loops.LANES) * _loops.LANES), FLOAT32)
+    store(pairs[:, : 2 * taps], table.repeat(2, 1))
+    for index in blocks(positions.shape, _POSITIONS):
+        cuts = [slice(None) if n == 1 else i for n, i in zip(positions.shape, index, strict=True)]
+        places = positions[index].astype(float, copy=False)
+        _loops.interpolate(
+            x[tuple(cuts[:-1])], places, pairs, taps, blends, out[tuple(cuts)], workers
+        )
+
+
+def _in_numpy(x: Array, positions: Array, table: Array, blends: bool, out: Array) -> None:
+    phases, taps = len(table) - 1, table.shape[1]
+    for index in blocks(out.shape, _TERMS // taps):
+        places = block_of(positions, index).astype(float).clip(-(2.0**52), 2.0**52)
+        whole = np.floor(places)
+        fraction = (places - whole) * phases
+        row = (np.minimum(fraction, phases - 1) if blends else np.rint(fraction)).astype(int)
+        weights = table[row]
+        if blends:
+            weights += (table[row + 1] - weights) * (fraction - row)[..., None]
+        picks = whole.astype(int)[..., None] + np.arange(1 - taps // 2, 1 - taps // 2 + taps)
+        samples = np.take_along_axis(x[index[:-1]][..., None], picks.clip(0, x.shape[-1] - 1), -2)
+        with noting_overflow():
+            store(out[index], np.vecdot(weights, converted(samples, COMPLEX128)))

@@ -1,0 +1,10 @@
+from sipblas._call._dtypes import Array
+
+LANES: int
+
+def polyphase(
+    x: Array, taps: Array, out: Array, up: int, down: int, offset: int, workers: int
+) -> None: ...
+def interpolate(
+    x: Array, positions: Array, table: Array, taps: int, blends: bool, out: Array, workers: int
+) -> None: ...

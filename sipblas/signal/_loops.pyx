@@ -1,0 +1,137 @@
+"""The loops of filters that are computed term by term. Each runs along the last axis."""
+
+from math import gcd
+
+cimport numpy as cnp
+from libc.stdlib cimport labs
+
+from sipblas._call._arrays cimport line_up, rows_of
+from sipblas._call._operands cimport Operands, batch_size
+from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
+                                  share_out, start_walk)
+from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
+from sipblas._machine._tiers cimport common, family_table
+from sipblas.kernels.common.types cimport Run, Size, ceil_div, round_up
+from sipblas.kernels.filter.table cimport Interpolation, Polyphase, Table
+
+cnp.import_array()
+
+cdef const Table *kernels = <const Table *>family_table("filter")
+
+LANES = common.lanes
+
+cdef enum:
+    OUT, X, TAPS
+    POSITIONS = TAPS
+    # Of all lanes at once, in the time of one tap.
+    MOVE_COST = 8
+    # Ctrl-C waits for a lane's outputs times their taps.
+    MOST_TERMS = 1 << 23
+
+# Lanes that lie far apart are too many runs of memory to fetch ahead.
+cdef double SCATTER_COST = 1.3
+
+cdef struct FilterJob:
+    Walk walk
+    Polyphase filter
+    # The outputs that one call of the kernel covers, and how many such spans a signal has.
+    Size span, spans, spans_in_task
+
+cdef struct InterpolationJob:
+    Walk walk
+    Interpolation interpolation
+
+
+def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size down, Size offset,
+              int workers):
+    """`taps` is contiguous float32 or complex64, with x's batch axes, then phases and depth."""
+    cdef Operands o
+    cdef FilterJob job
+    cdef Polyphase *f = &job.filter
+    line_up(&o, (out, x, taps), out.ndim - 1)
+    start_walk(&job.walk, &o, 0)
+    cdef Axis *signals = batch_axis(&job.walk, job.walk.ndim)
+    f.x.view, f.x.length, f.x.hop = rows_of(x, signals.stride[X]), x.shape[o.ndim], 0
+    f.out.view, f.out.length, f.out.hop = rows_of(out, signals.stride[OUT]), out.shape[o.ndim], 0
+    f.phases, f.depth = taps.shape[o.ndim], taps.shape[o.ndim + 1]
+    f.complex_taps, f.up, f.down, f.offset = cnp.PyArray_ISCOMPLEX(taps), up, down, offset
+
+    # The lanes take either several signals, or stretches of one that start in the same phase.
+    cdef Size length = f.out.length, common_factor = gcd(up, down), period = up // common_factor
+    cdef Size chunk = min(kernels.chunk(f), max(MOST_TERMS // f.depth, 1))
+    cdef Size spans = ceil_div(length, kernels.lanes * max(chunk // period, 1) * period)
+    cdef Size stretch = round_up(ceil_div(length, kernels.lanes * spans), period)
+    cdef Size together = 1 if signals.stride[TAPS] else min(signals.size, kernels.lanes)
+    cdef double across = ceil_div(signals.size, together) * cost(f, length)
+    cdef double along = signals.size * cost(f, stretch) * ceil_div(length, kernels.lanes * stretch)
+    if labs(f.x.view.stride[2]) < labs(f.x.view.stride[1]):
+        across *= SCATTER_COST
+    if along < across and stretch < length:
+        f.out.hop, f.x.hop = stretch, stretch // period * (down // common_factor)
+        f.x.view.stride[1] = f.out.view.stride[1] = 0
+        f.count, job.span, together = stretch, kernels.lanes * stretch, 1
+    else:
+        f.count = job.span = chunk
+    cut(signals, 0, together, together)
+
+    cdef double cycles = 2 * min(across, along) * (batch_size(&o) // signals.size)
+    cdef int threads = thread_count(workers, cycles)
+    cdef Size tiles = count_tiles(&job.walk)
+    job.spans = ceil_div(length, job.span)
+    job.spans_in_task = ceil_div(job.spans, ceil_div(tasks_wanted(threads, cycles), tiles))
+    run_tasks(filter_spans, &job, tiles * ceil_div(job.spans, job.spans_in_task), threads,
+              kernels.scratch(f), cycles)
+
+
+cdef double cost(const Polyphase *f, double outputs) noexcept:
+    cdef double inputs = outputs * f.down / f.up + f.depth
+    return outputs * f.depth * (1 + f.complex_taps) + MOVE_COST * (inputs + outputs)
+
+
+cdef void filter_spans(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const FilterJob *job = <const FilterJob *>shared
+    cdef Size span, tasks = ceil_div(job.spans, job.spans_in_task)
+    cdef Size first = index % tasks * job.spans_in_task
+    cdef Tile tile
+    locate(&job.walk, index // tasks, &tile)
+    cdef Polyphase f = job.filter
+    f.x.view.data, f.out.view.data, f.taps = tile.data[X], tile.data[OUT], <float *>tile.data[TAPS]
+    f.lanes = tile.size[0]
+    for span in range(first, min(first + job.spans_in_task, job.spans)):
+        f.first = span * job.span
+        if f.out.hop:
+            f.lanes = min(ceil_div(f.out.length - f.first, f.out.hop), kernels.lanes)
+        kernels.polyphase(&f, scratch)
+
+
+def interpolate(cnp.ndarray x, cnp.ndarray positions, cnp.ndarray table, Size taps, bint blends,
+                cnp.ndarray out, int workers):
+    """`table` is as the kernel's, and `positions` are finite float64."""
+    cdef Operands o
+    cdef InterpolationJob job
+    cdef Interpolation *f = &job.interpolation
+    cdef int last = out.ndim - 1
+    line_up(&o, (out, x, positions), out.ndim)
+    f.x = Run(NULL, o.operand[X].format, x.strides[last])
+    f.out = Run(NULL, o.operand[OUT].format, out.strides[last])
+    f.positions.step, o.operand[X].stride[last] = positions.strides[last], 0
+    f.length, f.table, f.taps, f.blends = x.shape[last], <float *>table.data, taps, blends
+    f.phases, f.pitch = table.shape[0] - 1, table.shape[1]
+    start_walk(&job.walk, &o, 0, last)
+    cdef Axis *outputs = add_axis(&job.walk, &o, last)
+    cdef double cycles = batch_size(&o) * (16.0 + 4 * taps / common.lanes)
+    cdef int threads = thread_count(workers, cycles)
+    cut(outputs, 0, outputs.size)
+    share_out(&job.walk, outputs, tasks_wanted(threads, cycles), 16)
+    run_tasks(interpolate_tile, &job, count_tiles(&job.walk), threads, f.pitch * sizeof(float),
+              cycles)
+
+
+cdef void interpolate_tile(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const InterpolationJob *job = <const InterpolationJob *>shared
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
+    cdef Interpolation f = job.interpolation
+    f.x.data, f.out.data, f.positions.data = tile.data[X], tile.data[OUT], tile.data[POSITIONS]
+    f.count = tile.size[0]
+    kernels.interpolate(&f, scratch)
