@@ -34,6 +34,11 @@ def with_length(shape: Shape, axis: int, length: int) -> Shape:
     return *shape[:axis], length, *shape[axis + 1 :]
 
 
+def collapsed(shape: Shape, axes: list[int]) -> Shape:
+    """With length 1 along those axes."""
+    return tuple([1 if i in axes else n for i, n in enumerate(shape)])
+
+
 def with_rank(array: Array, ndim: int) -> Array:
     return array.reshape((1,) * (ndim - array.ndim) + array.shape)
 

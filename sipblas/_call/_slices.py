@@ -15,10 +15,14 @@ def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
     return _cut(shape, steps)
 
 
+def broadcast_index(shape: Shape, index: tuple[slice, ...]) -> tuple[slice, ...]:
+    """The same index, but whole along the axes where `shape` has length 1."""
+    return tuple([slice(None) if n == 1 else cut for n, cut in zip(shape, index, strict=False)])
+
+
 def block_of(array: Array, index: tuple[slice, ...]) -> Array:
     """Of an array that may be broadcast along the axes that are cut."""
-    cuts = (slice(None) if n == 1 else cut for n, cut in zip(array.shape, index, strict=False))
-    return part_of(array, cuts)
+    return part_of(array, broadcast_index(array.shape, index))
 
 
 def part_of(array: Array, cuts: Iterable[slice]) -> Array:

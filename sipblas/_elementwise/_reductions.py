@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from sipblas._call._arguments import as_array, as_flag
-from sipblas._call._axes import NativeOrder, as_axes
+from sipblas._call._axes import NativeOrder, as_axes, collapsed
 from sipblas._call._convert import converted, kernels_read, store
 from sipblas._call._dtypes import COMPLEX128, Array
 from sipblas._call._overflow import caller_level, noting_overflow
 from sipblas._call._signature import Signature
-from sipblas._call._slices import block_of, blocks, part_of
+from sipblas._call._slices import block_of, blocks, broadcast_index, part_of
 from sipblas._elementwise._sums import sum_over
 
 _SUM, _MEAN = Signature("sum", "x() -> ()"), Signature("mean", "x() -> ()")
@@ -117,7 +117,7 @@ def _reduce(
 ) -> Any:
     x = as_array("x", given)
     axes = list(range(x.ndim)) if axis is None else as_axes(axis, x.ndim)
-    kept = tuple([1 if i in axes else n for i, n in enumerate(x.shape)])
+    kept = collapsed(x.shape, axes)
     dropped = tuple([n for i, n in enumerate(x.shape) if i not in axes])
     shape = kept if as_flag("keepdims", keepdims) else dropped
     call = signature.bind_to(shape, (x,), out, dtype, workers, given)
@@ -139,7 +139,7 @@ def _reduce_in_numpy(
     with noting_overflow():
         for index in blocks(result.shape, _PIECE):
             sums = part_of(result, index)
-            terms = part_of(x, [slice(None) if i in axes else cut for i, cut in enumerate(index)])
+            terms = part_of(x, broadcast_index(result.shape, index))
             total = np.zeros(sums.shape, float if squares else complex)
             for part in blocks(terms.shape, _PIECE):
                 piece = converted(part_of(terms, part), COMPLEX128)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sipblas._call._arrays import empty
-from sipblas._call._axes import with_rank
+from sipblas._call._axes import collapsed, with_rank
 from sipblas._call._dtypes import COMPLEX64, Array
 from sipblas._call._slices import blocks
 from sipblas._machine._threads import default_threads
@@ -80,11 +80,10 @@ def _along_last_axis(
 def _several_axes(request: Request, x: Array, out: Array, workers: int) -> None:
     """A piece of the batch passes from axis to axis in complex64, so the result is rounded once."""
     steps = sorted(zip(request.axes, request.lengths, strict=True), reverse=True)
-    batch_shape = tuple([1 if i in request.axes else n for i, n in enumerate(out.shape)])
     size = math.prod(request.lengths)
     count = min(max(_PIECE * (workers or default_threads()) // size, 1), out.size // size)
     room = empty((count * size,), COMPLEX64)
-    for index in blocks(batch_shape, count):
+    for index in blocks(collapsed(out.shape, request.axes), count):
         cuts = list(index)
         for axis, n in steps:
             cuts[axis] = slice(n)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 
 from sipblas._call import _dtypes
-from sipblas._call._axes import with_length
+from sipblas._call._axes import collapsed, with_length
 from sipblas._call._convert import converted, store
 from sipblas._call._dtypes import Array, DType
 from sipblas._call._overflow import noting_overflow
@@ -27,9 +27,8 @@ def call(name: str, *arguments: Any, **keywords: Any) -> Any:
 def transform(request: Request, x: Array, out: Array, dtype: DType, workers: int) -> None:
     name = "i" * request.inverse + "r" * request.real + "fftn"
     unscaled = "forward" if request.inverse else "backward"
-    batch_shape = tuple([1 if i in request.axes else n for i, n in enumerate(out.shape)])
     rotated = request.shift and request.inverse
-    for index in blocks(batch_shape, _PIECE // math.prod(request.lengths)):
+    for index in blocks(collapsed(out.shape, request.axes), _PIECE // math.prod(request.lengths)):
         cuts = list(index)
         for axis, n in zip(request.axes, request.lengths, strict=True):
             cuts[axis] = slice(None if rotated else n)

@@ -4,7 +4,8 @@ from typing import Any
 
 from sipblas._call._arguments import as_array, as_index
 from sipblas._call._axes import with_length, with_rank
-from sipblas._call._dtypes import Array
+from sipblas._call._convert import converted
+from sipblas._call._dtypes import COMPLEX128, FLOAT64, Array, is_real
 
 # So that no index into the upsampled signal passes 64 bits.
 _LARGEST_FACTOR, _LONGEST = 1 << 31, 1 << 61
@@ -32,6 +33,12 @@ def as_taps(name: str, value: Any) -> Array:
     if taps.ndim != 1 or not taps.size:
         raise ValueError(f"{name} must be a vector of at least one tap, got shape {taps.shape}")
     return taps
+
+
+def as_double_taps(name: str, value: Any) -> Array:
+    """A copy in double precision. Real taps stay real, as they cost half as much."""
+    taps = as_taps(name, value)
+    return converted(taps, FLOAT64 if is_real(taps.dtype) else COMPLEX128)
 
 
 def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:

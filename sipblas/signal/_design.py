@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call._convert import converted
-from sipblas._call._dtypes import COMPLEX128, FLOAT64, Array, is_real
-from sipblas.signal._arguments import as_taps
+from sipblas._call._dtypes import Array
+from sipblas.signal._arguments import as_double_taps
 
 # Weights are blended between these, which leaves an error below that of the window.
 PHASES = 256
@@ -34,8 +33,7 @@ def resampling_taps(up: int, down: int, window: Any) -> Array:
             taps *= _window(window, len(taps))
             taps *= up / taps.sum()
             return taps
-        given = as_taps("window", window)
-        return up * converted(given, FLOAT64 if is_real(given.dtype) else COMPLEX128)
+        return up * as_double_taps("window", window)
 
 
 def _window(window: Any, length: int) -> Array:

@@ -18,7 +18,7 @@ from sipblas._call._axes import NativeOrder, needs_double
 from sipblas._call._convert import converted, kernels_read, store
 from sipblas._call._dtypes import COMPLEX64, COMPLEX128, FLOAT32, Array
 from sipblas._call._overflow import noting_overflow
-from sipblas._call._slices import block_of, blocks
+from sipblas._call._slices import block_of, blocks, broadcast_index
 from sipblas.fft import _plans, _scipy
 from sipblas.signal._loops import LANES, polyphase
 
@@ -48,9 +48,7 @@ def fir(
         for index in blocks(
             h.shape[:-1], _PIECE // (math.prod(choice.lengths) if choice else taps)
         ):
-            cuts = tuple(
-                [slice(None) if n == 1 else i for n, i in zip(h.shape, index, strict=False)]
-            )
+            cuts = broadcast_index(h.shape, index)
             if choice:
                 _overlap_save(x[cuts], h[cuts], native[cuts], offset, choice, workers)
             else:

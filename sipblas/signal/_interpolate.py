@@ -11,7 +11,7 @@ from sipblas._call._convert import converted, kernels_read, store
 from sipblas._call._dtypes import COMPLEX128, FLOAT32, FLOAT64, Array
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._signature import Signature
-from sipblas._call._slices import block_of, blocks
+from sipblas._call._slices import block_of, blocks, broadcast_index
 from sipblas.signal import _design, _loops
 from sipblas.signal._arguments import along_last, length_beside
 
@@ -102,11 +102,9 @@ def _in_kernels(
     pairs = np.zeros((rows, -(-2 * taps // _loops.LANES) * _loops.LANES), FLOAT32)
     store(pairs[:, : 2 * taps], table.repeat(2, 1))
     for index in blocks(positions.shape, _POSITIONS):
-        cuts = [slice(None) if n == 1 else i for n, i in zip(positions.shape, index, strict=True)]
+        cuts = broadcast_index(positions.shape, index)
         places = positions[index].astype(float, copy=False)
-        _loops.interpolate(
-            x[tuple(cuts[:-1])], places, pairs, taps, blends, out[tuple(cuts)], workers
-        )
+        _loops.interpolate(x[cuts[:-1]], places, pairs, taps, blends, out[cuts], workers)
 
 
 def _in_numpy(x: Array, positions: Array, table: Array, blends: bool, out: Array) -> None:

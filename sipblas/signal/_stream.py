@@ -8,9 +8,9 @@ from sipblas._call import _dtypes, _tensors
 from sipblas._call._arguments import as_array, as_index
 from sipblas._call._axes import as_axis, with_length
 from sipblas._call._convert import converted
-from sipblas._call._dtypes import COMPLEX64, COMPLEX128, FLOAT64, Array
+from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array
 from sipblas._call._signature import Signature
-from sipblas.signal._arguments import along_last, as_factor, as_taps, upsampled_length
+from sipblas.signal._arguments import along_last, as_double_taps, as_factor, upsampled_length
 from sipblas.signal._fir import fir
 
 _SIGNATURE = Signature("Filter", "x() -> ()")
@@ -36,8 +36,7 @@ class Filter:
     """
 
     def __init__(self, h: Any, up: int = 1, down: int = 1, *, axis: int = -1) -> None:
-        taps = as_taps("h", h)
-        self._h = converted(taps, FLOAT64 if _dtypes.is_real(taps.dtype) else COMPLEX128)
+        self._h = as_double_taps("h", h)
         self._up, self._down = as_factor("up", up), as_factor("down", down)
         self._axis = as_index("axis", axis)
         self._restart()
