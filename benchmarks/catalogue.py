@@ -1,4 +1,7 @@
-"""Every row, in the order of the report."""
+"""Every row, in the order of the report.
+
+`--against` imports this beside an older sipblas, so a row looks up a new name only as it runs.
+"""
 
 import re
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+import sipblas
 from benchmarks.checks import TOLERANCE, WrongResultError, relative_error
 from benchmarks.data import BFLOAT16, FLOAT32, random, sample
 from benchmarks.harness import Case, Contest, Peers
 from benchmarks.timing import Call
-from sipblas.trunk import accelerate_haiku
 
 N_SEQ, C_M, C_Z = 128, 256, 128
 KEY = np.zeros(2, np.uint32)
@@ -81,7 +81,7 @@ def contest(part: str, n_res: int) -> Contest:
         pairs = zip(results, right, strict=True)
         return float(np.max([relative_error(sample(ours), own) for ours, own in pairs]))
 
-    ours = contender(accelerate_haiku(model.apply))
+    ours = contender(sipblas.trunk.accelerate_haiku(model.apply))
     # The contest's tolerance has to admit the peers in bfloat16, and ours must do better.
     if not (off := error(*map(np.asarray, ours()))) <= TOLERANCE["float32"]:
         raise WrongResultError(f"sipblas is off by {off:.2g}, above {TOLERANCE['float32']}")

@@ -10,11 +10,11 @@ import scipy.ndimage
 import scipy.signal
 import torch
 
+import sipblas
 from benchmarks import pieces
 from benchmarks.checks import TOLERANCE, error_from
 from benchmarks.data import COMPLEX32, COMPLEX64, FLOAT32, random, sample
 from benchmarks.harness import THREADS, Case, Contest, Peers
-from sipblas import signal
 
 BATCH, LONG = (160, 26208), (1, 2**22)
 # Direct sums over more taps are far behind the transforms.
@@ -54,7 +54,7 @@ def operations(h: np.ndarray) -> pieces.Operations:
 def convolve(shape: tuple[int, int], taps: int) -> Contest:
     x, h, out = random(shape, COMPLEX32), random((taps,), FLOAT32), random(shape, COMPLEX32)
     return Contest(
-        lambda: signal.convolve(x, h, "same", out=out),
+        lambda: sipblas.signal.convolve(x, h, "same", out=out),
         lambda: pieces.forms(
             operations(h), [x.astype(COMPLEX64)], out.astype(COMPLEX64), temporaries=True
         ),
@@ -83,7 +83,7 @@ def resample(up: int, down: int) -> Contest:
         }
 
     return Contest(
-        lambda: signal.resample_poly(x, up, down, 1),
+        lambda: sipblas.signal.resample_poly(x, up, down, 1),
         peers,
         error_from(exact),
         TOLERANCE["complex32"],

@@ -12,7 +12,6 @@ import numpy as np
 import scipy.signal
 
 import sipblas
-from sipblas import signal
 
 RATE, CHANNEL_RATE, AUDIO_RATE = 2_400_000, 240_000, 48_000
 STATION, DEVIATION = 300_000, 75_000
@@ -25,13 +24,13 @@ BLOCK = 1_200_000
 
 
 def receive(recording: np.ndarray) -> Iterator[np.ndarray]:
-    channel = signal.Filter(CHANNEL_TAPS, down=RATE // CHANNEL_RATE)
-    audio = signal.Filter(AUDIO_TAPS, down=CHANNEL_RATE // AUDIO_RATE)
+    channel = sipblas.signal.Filter(CHANNEL_TAPS, down=RATE // CHANNEL_RATE)
+    audio = sipblas.signal.Filter(AUDIO_TAPS, down=CHANNEL_RATE // AUDIO_RATE)
     last, room = np.ones(1, np.complex64), np.empty(BLOCK, sipblas.complex32)
     for start in range(0, len(recording) // 2, BLOCK):
         samples = recording[2 * start : 2 * (start + BLOCK)]
         x = sipblas.from_iq(samples, offset=127.5, out=room[: len(samples) // 2])
-        signal.mix(x, Fraction(-STATION, RATE), start=start, out=x)
+        sipblas.signal.mix(x, Fraction(-STATION, RATE), start=start, out=x)
         y = np.concatenate([last, channel(x, dtype=np.complex64)])
         last = y[-1:]
         yield audio(np.angle(sipblas.mul(y[1:], y[:-1], conj=True))).real
