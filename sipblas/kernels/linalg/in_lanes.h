@@ -69,13 +69,14 @@ template <int N>
 INLINE void equilibrate(Lanes a, Size n, Vec *row_scales, Vec *column_sizes) {
     for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
         Words size = {};
+        Vec parts[N ? N : MAX_LANES_SQUARE];
         for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
-            size = larger(size, Words(magnitude(a(i, j))));
+            size = larger(size, Words(parts[j] = magnitude(a(i, j))));
         });
         const Vec scale = row_scales[i] = scale_for(size);
         for_each_index<N>(n, [&](Size j) __attribute__((always_inline)) {
-            const Vec part = magnitude(a(i, j) = times(a(i, j), scale));
-            column_sizes[j] = i ? column_sizes[j] + part : part;
+            a(i, j) = times(a(i, j), scale);
+            column_sizes[j] = fma(parts[j], scale, i ? column_sizes[j] : Vec{});
         });
     });
 }

@@ -15,7 +15,7 @@ constexpr int tile_rows(int vectors) {
 struct TileColumn {
     View a, b, out;
     Size count, tiles, k, last_pairs;
-    Size burst;  // steps of the lookahead before each tile
+    Size burst;  // steps of the lookahead before each tile; with 0, one in each step of k
 };
 
 // Walks along Rows rows. x86 has too few registers for an offset to each, so three share a pointer.
@@ -78,8 +78,10 @@ INLINE void store_tile(const Sum (&sums)[Rows][Vectors], char *out, Size pitch, 
     }
 }
 
-// Prefetches would slow the short steps of narrow vectors, whose tiles need only a few lines each.
+// Prefetches would slow the short steps of narrow vectors, so those fetch before each tile. But
+// a product one vector wide has too little arithmetic to hide a long burst behind.
 constexpr bool FETCHES_IN_BURSTS = LANES < 16;
+constexpr Size LONGEST_THIN_BURST = 12;
 
 template <int Rows, int Vectors>
 __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &c, Lookahead &shared) {
@@ -89,14 +91,19 @@ __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &c, Looka
                               c.a.stride[1]);
             const char *b = c.b.data + matrix * c.b.stride[0];
             Lookahead ahead = shared;
-            if (FETCHES_IN_BURSTS) ahead.burst(c.burst);
             Sum sums[Rows][Vectors];
-            Size left = c.k;
-            do {
-                add_step(sums, a, b);
-                a.advance(c.a.stride[2]), b += c.b.stride[1];
-                if (!FETCHES_IN_BURSTS) ahead.step();
-            } while (--left);
+            auto add_steps = [&](bool fetches) __attribute__((always_inline)) {
+                Size left = c.k;
+                do {
+                    add_step(sums, a, b);
+                    a.advance(c.a.stride[2]), b += c.b.stride[1];
+                    if (fetches) ahead.step();
+                } while (--left);
+            };
+            if (FETCHES_IN_BURSTS && (Vectors > 1 || c.burst))
+                ahead.burst(c.burst), add_steps(false);
+            else
+                add_steps(true);
             shared.offset = ahead.offset;
 
             char *out = c.out.data + matrix * c.out.stride[0] + row * c.out.stride[1];
@@ -166,8 +173,10 @@ struct TileMultiplier {
                   Lookahead &ahead) {
         const Matrices left = prepare_left(a, p.conj_a), right = prepare_right(b, p.conj_b);
         const Size tiles = out.count * across.pieces * down.pieces;
-        const Size burst = FETCHES_IN_BURSTS ? ahead.spread_over_bursts(tiles) : 0;
-        if (!FETCHES_IN_BURSTS) ahead.spread_over(tiles * p.k);
+        const bool in_bursts =
+            FETCHES_IN_BURSTS && (p.n > PAIRS || ahead.lines() < LONGEST_THIN_BURST * tiles);
+        const Size burst = in_bursts ? ahead.spread_over_bursts(tiles) : 0;
+        if (!in_bursts) ahead.spread_over(tiles * p.k);
         for (Size piece = 0, col = 0; piece < across.pieces; piece++) {
             const int vectors = across.size + (piece < across.longer);
             const Size last_pairs = min(p.n - col - (vectors - 1) * PAIRS, PAIRS);
