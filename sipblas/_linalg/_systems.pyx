@@ -138,6 +138,7 @@ cdef int run_method(const Operands *o, int method, Size count, Size gram_depth) 
     cdef Job job
     cdef Systems *s = &job.systems
     s.method, s.gram_depth, s.l1_bytes = method, gram_depth, caches.l1
+    s.is_retry = method == BLOCKED_DOUBLE and not o.wide
     s.m, s.n, s.k = o.size[M], o.size[N], o.size[K]
     s.out, s.a = matrix_view(&o.operand[OUT], N, K), matrix_view(&o.operand[A], M, N)
     s.b, s.reg = matrix_view(&o.operand[B], M, K), matrix_view(&o.operand[REG], M, N)

@@ -150,8 +150,15 @@ class BlockedSolver {
         int smallest = 0;
         for (Size j = 0; j < a.cols && multiplier.allows(a.rows); j++) {
             int own = 2 * ZERO_EXPONENT;
-            for (Size i = 0; i < a.rows; i++)
-                own = max(own, exponent_of(a(i, j)) - (shifts ? shifts[i] : 0));
+            T size = 0;
+            for (Size i = 0; i < a.rows && !shifts; i++) {
+                const T re = absolute(a(i, j).re), im = absolute(a(i, j).im),
+                        part = re > im ? re : im;
+                size = part > size ? part : size;
+            }
+            if (!shifts) own = exponent_of(Number<T>{size, 0});
+            for (Size i = 0; i < a.rows && shifts; i++)
+                own = max(own, exponent_of(a(i, j)) - shifts[i]);
             const bool is_zero = own < ZERO_EXPONENT / 2, is_finite = own < INFINITE_EXPONENT / 2;
             const int exponent = max(own, least);
             exponents[j] = is_finite && exponent > ZERO_EXPONENT / 2 ? exponent : 0;
@@ -289,7 +296,12 @@ class BlockedSolver {
         const Range columns = range_of(column_exponents);
         const Number<T> least_rcond = times_two_to(Number<T>{trusted_rcond(min(depth, 1024)), 0},
                                                    is_damped ? min(columns.spread(), 64) : 0);
-        if (least_rcond.re < 1 && factor_gram(depth) && gram_lu.rcond(vectors) > least_rcond.re)
+        // If single precision had the range, it has already put the same Gram matrix to this test.
+        const bool has_failed = s.is_retry &&
+                                is_in_range_for_products(__builtin_ldexp(1, columns.least)) &&
+                                is_in_range_for_products(__builtin_ldexp(1, columns.most));
+        if (!has_failed && least_rcond.re < 1 && factor_gram(depth) &&
+            gram_lu.rcond(vectors) > least_rcond.re)
             return SOLVED;
         lu.a.rows = is_damped ? height : depth;
         if (IS_SINGLE) return DOUBTFUL;

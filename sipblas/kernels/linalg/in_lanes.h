@@ -9,7 +9,7 @@ namespace {
 // The operands of one group. `out` starts as b wherever it has b's shape.
 struct Group {
     Lanes a, b, gram, out;
-    Vec reg;
+    Matrices reg;
     Size m, n, k, work, l1_bytes;
     float least_rcond;
     const Scalar *probe;
@@ -20,8 +20,7 @@ struct Group {
 INLINE Mask has_columns_in_range(Lanes a, Size rows, Size cols) {
     Mask in_range = ~Mask{};
     for (Size j = 0; j < cols; j++) {
-        Words size = {};
-        for (Size i = 0; i < rows; i++) size = larger(size, size_bits(a(i, j)));
+        const Words size = largest_size(a.from(0, j), rows, 1);
         in_range &= (size == 0) | is_in_range_for_products(Vec(size));
     }
     return in_range;
@@ -143,6 +142,24 @@ INLINE Mask solve_square(const Group &g, bool inverse, Ahead &ahead) {
 // Within 6% of the square root, by halving the exponent.
 INLINE Vec rough_root(Vec v) { return Vec((Words(v) >> 1) + 0x1fc00000); }
 
+// For matrices scaled by so much. What is out of range for float32 is negligible, or is doubted.
+__attribute__((noinline)) Vec load_reg(const Matrices &reg, Vec scale) {
+    Vec v;
+    for (int lane = 0; lane < LANES; lane++)
+        v[lane] = read<double>(reg.data + min(lane, reg.count - 1) * reg.stride[0]) * scale[lane] *
+                  scale[lane];
+    return v;
+}
+
+// Brings the matrices that are out of range for products to about 1, and returns the factors.
+__attribute__((noinline)) Vec bring_into_range(Lanes a, Size rows, Size cols, Mask leave) {
+    const Words size = largest_size(a, rows, cols);
+    const Vec scale =
+        leave | (size == 0) | is_in_range_for_products(Vec(size)) ? splat(1) : scale_for(size);
+    multiply_all(a, rows, cols, scale);
+    return scale;
+}
+
 // Scaling a Gram matrix to a unit diagonal would change no digit, so only rcond takes that scaling.
 template <int N, class Ahead>
 INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
@@ -152,17 +169,24 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
     const Lanes gram = {g.gram.data, 0, N ? N : g.gram.row, 1};
     // A tall a was loaded conjugated, so either way the Gram matrix is p @ p^H.
     const Lanes p = wide ? a : a.transposed();
-    for (Size i = 0; i < side; i += 2) {
-        update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
-                                  min(i + 2, side), depth, ahead);
-        ahead.catch_up_with(min(side - i, 2) * (i + 1) * depth);
+    Vec scale = splat(1);
+    Mask is_plain;
+    bool scaled = false;
+    for (;; scaled = true) {
+        set_gram(gram, p, side, depth, ahead);
+        is_plain = ~Mask{};
+        for (Size i = 0; i < side; i++) is_plain &= is_square_in_range(gram(i, i).re);
+        if (scaled || all_of(is_plain) ||
+            all_of((scale = bring_into_range(a, g.m, g.n, is_plain)) == 1))
+            break;
     }
 
+    const Vec reg =
+        scaled || g.reg.stride[0] ? load_reg(g.reg, scale) : splat(read<double>(g.reg.data));
     Vec diagonal[N ? N : MAX_LANES_RIDGE], largest = {};
-    Mask trusted = has_b ? has_columns_in_range(b, g.m, g.k) : ~Mask{}, is_plain = ~Mask{};
+    Mask trusted = has_b ? has_columns_in_range(b, g.m, g.k) : ~Mask{};
     for_each_index<N>(side, [&](Size i) __attribute__((always_inline)) {
-        is_plain &= is_square_in_range(gram(i, i).re);
-        diagonal[i] = gram(i, i).re += g.reg;
+        diagonal[i] = gram(i, i).re += reg;
         trusted &= is_square_in_range(diagonal[i]);
         largest = diagonal[i] > largest ? diagonal[i] : largest;
     });
@@ -171,7 +195,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
     factor<true, N>(gram, side, nullptr, ahead);
 
     // No eigenvalue is below reg, which often settles the matter.
-    const Mask damped = largest * (g.least_rcond * side) <= g.reg;
+    const Mask damped = largest * (g.least_rcond * side) <= reg;
     if (!all_of(damped)) {
         const Vec inverse_pivot = largest_inverse_pivot<N>(gram, side, diagonal);
         Vec smallest = rough_root(largest);
@@ -179,7 +203,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
             diagonal[i] = rough_root(diagonal[i]);
             smallest = diagonal[i] < smallest ? diagonal[i] : smallest;
         }
-        const Vec imbalance = g.reg > 0 ? rough_root(largest) / smallest : splat(1);
+        const Vec imbalance = reg > 0 ? rough_root(largest) / smallest : splat(1);
         const Lanes probe = {g.gram.from(side, 0).data, 0, 1, 0};
         put_probe<N>(g, probe, side, diagonal);
         NoLookahead none;
@@ -199,6 +223,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
     trusted &= is_finite(wide ? b : out, g.k);
     if (wide)
         set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m, ahead);
+    if (scaled) multiply_all(out, g.n, g.k, scale);
     return trusted;
 }
 
@@ -247,15 +272,6 @@ INLINE Size lane_scratch(const Systems &s) {
     return max(group_elements(s) * Size(sizeof(Planar)), s.l1_bytes) + 8 * 2048;
 }
 
-// Spare lanes repeat the last. What is out of range for float32 is negligible, or is doubted.
-INLINE Vec load_reg(const View &reg, Size first, Size count) {
-    auto at = [&](Size i) { return float(read<double>(reg.data + i * reg.stride[0])); };
-    if (reg.stride[0] == 0) return splat(at(0));
-    Vec v = {};
-    for (int lane = 0; lane < LANES; lane++) v[lane] = at(min(first + lane, count - 1));
-    return v;
-}
-
 void solve_in_lanes(const Systems &s, char *memory) {
     const bool ridge = s.method == LANES_RIDGE, has_b = s.b.data;
     const Size side = min(s.m, s.n);
@@ -285,10 +301,10 @@ void solve_in_lanes(const Systems &s, char *memory) {
                              ceil_div(result.count, LANES) * work, 2 * TILE_COLS);
         load_lanes(left, a, staging, ridge && s.m >= s.n);
         if (has_b) load_lanes(right, b, staging);
-        Group group = {a,   b,    gram,       out,         Vec{}, s.m,       s.n,
+        Group group = {a,   b,    gram,       out,         {},    s.m,       s.n,
                        s.k, work, s.l1_bytes, least_rcond, probe, probe_size};
         for (Size done = 0; done < result.count; done += LANES) {
-            if (ridge) group.reg = load_reg(s.reg, first + done, s.count);
+            if (ridge) group.reg = Matrices{s.reg, s.count, 1, 1}.slice(first + done, LANES);
             const Mask trusted = solver(group, s.method, has_b, ahead);
             group.a = group.a[1], group.b = group.b[1], group.out = group.out[1];
             if (all_of(trusted)) continue;

@@ -100,5 +100,27 @@ void set_product(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth, 
     }
 }
 
+// The lower triangle of p @ p^H.
+template <class Ahead>
+INLINE void set_gram(Lanes gram, Lanes p, Size side, Size depth, Ahead &ahead) {
+    for (Size i = 0; i < side; i += 2) {
+        update<SET_CONJUGATING_B>(gram.from(i, 0), p.from(i, 0), p.transposed(), min(side - i, 2),
+                                  min(i + 2, side), depth, ahead);
+        ahead.catch_up_with(min(side - i, 2) * (i + 1) * depth);
+    }
+}
+
+INLINE Words largest_size(Lanes a, Size rows, Size cols) {
+    Words size = {};
+    for (Size i = 0; i < rows; i++)
+        for (Size j = 0; j < cols; j++) size = larger(size, size_bits(a(i, j)));
+    return size;
+}
+
+INLINE void multiply_all(Lanes a, Size rows, Size cols, Vec by) {
+    for (Size i = 0; i < rows; i++)
+        for (Size j = 0; j < cols; j++) a(i, j) = times(a(i, j), by);
+}
+
 }  // namespace
 }  // namespace sipblas

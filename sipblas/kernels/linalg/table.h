@@ -41,6 +41,7 @@ struct Systems {
     Size status_stride;
     Size count, m, n, k;
     int method;
+    bool is_retry;    // of systems that single precision doubts
     Size gram_depth;  // if a is a Gram matrix, the terms that were added in turn to make it; else 0
     Size l1_bytes;
     Subtract subtract;   // for large blocks; may be null

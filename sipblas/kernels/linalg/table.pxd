@@ -25,6 +25,7 @@ cdef extern from "kernels/linalg/table.h" namespace "sipblas" nogil:
         char *status
         Size status_stride, count, m, n, k
         int method
+        bint is_retry
         Size gram_depth, l1_bytes
         void (*subtract)(const Subtraction *) noexcept nogil
         cpp_bool (*carry_on)() noexcept nogil

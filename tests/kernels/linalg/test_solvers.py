@@ -211,3 +211,13 @@ def test_the_scratch_of_a_long_matrix_grows_with_its_elements(rng, shape):
     tracemalloc.stop()
     assert peak < 6 * a.nbytes
     assert relative_error(result, exact_ridge(a, None, 1)) < 1e-5
+
+
+@pytest.mark.parametrize("shape", [(8, 4), (3, 7), (20, 9)])
+@pytest.mark.parametrize("has_b", [False, True])
+def test_ridge_keeps_to_single_precision_at_any_scale(rng, single_precision_only, shape, has_b):
+    scales = np.resize([1e-25, 1, 1e25], 24)
+    a = (conditioned(rng, 24, *shape, 3) * scales[:, None, None]).astype(np.complex64)
+    b = random(rng, (24, shape[0], 2), np.complex64) if has_b else None
+    result, exact = ridge_batched(a, b, reg=0.1 * scales**2), exact_ridge(a, b, 0.1 * scales**2)
+    assert max(map(relative_error, result, exact)) < 1e-5
