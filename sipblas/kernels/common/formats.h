@@ -20,6 +20,8 @@ struct Float32 {
 template <Vec (*Widen)(Shorts), Shorts (*Narrow)(Vec)>
 struct SixteenBits {
     static constexpr Size BYTES = 2;
+    static INLINE Vec widen(Shorts v) { return Widen(v); }
+    static INLINE Shorts narrow(Vec v) { return Narrow(v); }
     static INLINE Vec load(const void *from) { return Widen(load_shorts(from)); }
     static INLINE Vec load(const void *from, Size n) { return Widen(load_shorts(from, n)); }
     static INLINE void store(void *to, Vec v) { store_shorts(to, Narrow(v)); }

@@ -63,9 +63,9 @@ INLINE Planar scaled(const Planar &z, const Planar &scale) {
     return {z.re * scale.re, fma(z.im, scale.im, Vec{})};
 }
 
-// Points that lie pages apart are beyond the hardware's prefetcher.
+// The hardware's prefetcher does not keep up with points that lie lines apart.
 INLINE Size reach_of(const Columns &columns) {
-    return __builtin_labs(columns.stride) < 2048 ? 0 : 12 * columns.stride;
+    return __builtin_labs(columns.stride) < 128 ? 0 : 12 * columns.stride;
 }
 
 void load_columns(const Columns from, const Block to, Vec signs) {
@@ -108,11 +108,66 @@ void store_columns(const Columns to, const Block from, const Planar scale) {
     });
 }
 
+// Half types need fewer shuffles if they are transposed while narrow. These return the points done.
+template <class Part, int Parts>
+INLINE Size load_narrow_rows(const View from, Size length, const Block to, Vec signs) {
+    Size p = 0;
+#ifdef SIPBLAS_TRANSPOSE_SHORTS
+    if constexpr (Part::BYTES == 2 && Parts == 2)
+        for (; p + LANES <= length; p += LANES) {
+            const char *row = from.data + p * Complex<Part>::BYTES;
+            Words v[LANES];
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
+                v[i] = read<Words>(row);
+                row += i + 1 < to.lanes ? from.stride[1] : 0;
+            }
+            transpose_shorts(v);
+            UNROLL
+            for (int i = 0; i < PAIRS; i++)
+                repeat<2>([&](auto half) __attribute__((always_inline)) {
+                    to.data[p + half.VALUE * PAIRS + i] = {
+                        Part::widen(half_of<half.VALUE>(v[2 * i])),
+                        flip_signs(Part::widen(half_of<half.VALUE>(v[2 * i + 1])), signs)};
+                });
+        }
+#endif
+    return p;
+}
+
+template <class Part, int Parts>
+INLINE Size store_narrow_rows(const View to, Size length, const Block from, const Planar scale) {
+    Size p = 0;
+#ifdef SIPBLAS_TRANSPOSE_SHORTS
+    if constexpr (Part::BYTES == 2 && Parts == 2)
+        for (; p + LANES <= length; p += LANES) {
+            Words v[LANES];
+            UNROLL
+            for (int i = 0; i < PAIRS; i++) {
+                const Planar low = scaled(from.at(p + i), scale),
+                             high = scaled(from.at(p + PAIRS + i), scale);
+                v[2 * i] = join(Part::narrow(low.re), Part::narrow(high.re));
+                v[2 * i + 1] = join(Part::narrow(low.im), Part::narrow(high.im));
+            }
+            transpose_shorts(v);
+            UNROLL
+            for (int i = 0; i < LANES; i++) {
+                if (i < from.lanes)
+                    write(to.data + p * Complex<Part>::BYTES + i * to.stride[1], v[i]);
+            }
+        }
+#endif
+    return p;
+}
+
 // One group, from memory in which the points of a lane are adjacent. Spare lanes repeat the last.
 void load_rows(const View from, Size length, const Block to, Vec signs) {
     with_element(from.format, [=](auto part, auto parts) {
         constexpr int PARTS = parts.VALUE, STEP = LANES / PARTS;
-        for_each_vector<STEP>(length, [&](Size p, Size count) __attribute__((always_inline)) {
+        const Size done = load_narrow_rows<decltype(part), PARTS>(from, length, to, signs);
+        for_each_vector<STEP>(length - done, [&](Size p,
+                                                 Size count) __attribute__((always_inline)) {
+            p += done;
             const char *row = from.data + p * PARTS * part.BYTES;
             Vec v[LANES];
             UNROLL
@@ -133,20 +188,23 @@ void load_rows(const View from, Size length, const Block to, Vec signs) {
 void store_rows(const View to, Size length, const Block from, const Planar scale) {
     with_element(to.format, [=](auto part, auto parts) {
         constexpr int PARTS = parts.VALUE, STEP = LANES / PARTS;
-        for_each_vector<STEP>(length, [&](Size p, Size count) __attribute__((always_inline)) {
-            Vec v[LANES];
-            UNROLL
-            for (int i = 0; i < STEP; i++) {
-                const Planar z = scaled(from.at(p + min(i, count - 1)), scale);
-                v[i * PARTS + PARTS - 1] = z.im, v[i * PARTS] = z.re;
-            }
-            interleave<LANES>(v);
-            char *row = to.data + p * PARTS * part.BYTES;
-            UNROLL
-            for (int i = 0; i < LANES; i++) {
-                if (i < from.lanes) part.store(row + i * to.stride[1], v[i], count * PARTS);
-            }
-        });
+        const Size done = store_narrow_rows<decltype(part), PARTS>(to, length, from, scale);
+        for_each_vector<STEP>(
+            length - done, [&](Size p, Size count) __attribute__((always_inline)) {
+                p += done;
+                Vec v[LANES];
+                UNROLL
+                for (int i = 0; i < STEP; i++) {
+                    const Planar z = scaled(from.at(p + min(i, count - 1)), scale);
+                    v[i * PARTS + PARTS - 1] = z.im, v[i * PARTS] = z.re;
+                }
+                interleave<LANES>(v);
+                char *row = to.data + p * PARTS * part.BYTES;
+                UNROLL
+                for (int i = 0; i < LANES; i++) {
+                    if (i < from.lanes) part.store(row + i * to.stride[1], v[i], count * PARTS);
+                }
+            });
     });
 }
 

@@ -81,7 +81,30 @@ struct Phase {
     }
 };
 
+// Without resampling, adjacent outputs meet the same samples one tap apart, so each is loaded once.
 template <class Total, int Outputs>
+INLINE void slide_taps(Total (&sums)[Outputs][SAMPLE_VECTORS], const float *taps, Size depth,
+                       const Vec *x) {
+    auto meet = [&](Size sample, int first, int end) __attribute__((always_inline)) {
+        decltype(Total::tap(taps)) own[Outputs];
+        UNROLL
+        for (int i = first; i < end; i++) own[i] = Total::tap(taps + (sample - i) * Total::FLOATS);
+        UNROLL
+        for (int j = 0; j < SAMPLE_VECTORS; j++) {
+            const Vec v = held(x[sample * SAMPLE_VECTORS + j]);
+            UNROLL
+            for (int i = first; i < end; i++) sums[i][j].add(own[i], v);
+        }
+    };
+    UNROLL
+    for (int i = 0; i < Outputs - 1; i++) meet(i, 0, i + 1);
+    KEEP_ROLLED
+    for (Size sample = Outputs - 1; sample < depth; sample++) meet(sample, 0, Outputs);
+    UNROLL
+    for (int i = 1; i < Outputs; i++) meet(depth + i - 1, i, Outputs);
+}
+
+template <class Total, int Outputs, bool Slides = false>
 INLINE void sum_taps(const filter::Polyphase &f, const float *taps, Size depth, Phase &at, Vec *out,
                      bool add) {
     const Vec *x[Outputs];
@@ -90,6 +113,7 @@ INLINE void sum_taps(const filter::Polyphase &f, const float *taps, Size depth, 
     for (int i = 0; i < Outputs; i++, at.advance())
         x[i] = at.x, own[i] = taps + min(at.phase, f.phases - 1) * f.depth * Total::FLOATS;
     Total sums[Outputs][SAMPLE_VECTORS];
+    if (Slides) slide_taps(sums, taps, depth, x[0]), depth = 0;
     KEEP_ROLLED
     for (Size q = 0; q < depth; q++) {
         UNROLL
@@ -107,16 +131,18 @@ INLINE void sum_taps(const filter::Polyphase &f, const float *taps, Size depth, 
     }
 }
 
-template <class Total>
+template <class Total, bool Slides = false>
 __attribute__((noinline)) void filter_chunk(const filter::Polyphase &f, Size first_tap, Size depth,
                                             Phase at, Size count, Vec *out, bool add,
                                             Stretches &shared) {
     constexpr int OUTPUTS =
         max(min(COMPLEX_ACCUMULATORS * sizeof(Vec) / sizeof(Total) / SAMPLE_VECTORS, 3), 1);
+    if (!Slides && OUTPUTS > 1 && f.up == 1 && f.down == 1 && depth >= OUTPUTS)
+        return filter_chunk<Total, true>(f, first_tap, depth, at, count, out, add, shared);
     const float *taps = f.taps + first_tap * Total::FLOATS;
     Stretches ahead = shared;
     for (; count >= OUTPUTS; count -= OUTPUTS, out += OUTPUTS * SAMPLE_VECTORS) {
-        sum_taps<Total, OUTPUTS>(f, taps, depth, at, out, add);
+        sum_taps<Total, OUTPUTS, Slides>(f, taps, depth, at, out, add);
         ahead.catch_up_with(OUTPUTS);
     }
     for (; count; count--, out += SAMPLE_VECTORS) sum_taps<Total, 1>(f, taps, depth, at, out, add);

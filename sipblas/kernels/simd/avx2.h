@@ -5,6 +5,7 @@
 
 #define SIPBLAS_SEPARATE_HALVES
 #define SIPBLAS_EXTEND_BYTES
+#define SIPBLAS_TRANSPOSE_SHORTS
 #define SIPBLAS_NEGATED_FMA
 #define SIPBLAS_SUBTRACT_ADD
 
@@ -71,6 +72,26 @@ INLINE Shorts truncate(Words v) {
     return _mm_packus_epi32(_mm256_castsi256_si128(__m256i(v)),
                             _mm256_extracti128_si256(__m256i(v), 1));
 }
+// Transposes the 8 x 8 shorts in the low halves of the vectors, and those in the high halves.
+INLINE void transpose_shorts(Words (&v)[LANES]) {
+    UNROLL
+    for (int stage = 0; stage < 3; stage++) {
+        Words next[LANES];
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            next[2 * i] = Words(_mm256_unpacklo_epi16(__m256i(v[i]), __m256i(v[i + 4])));
+            next[2 * i + 1] = Words(_mm256_unpackhi_epi16(__m256i(v[i]), __m256i(v[i + 4])));
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++) v[i] = next[i];
+    }
+}
+template <int Half>
+INLINE Shorts half_of(Words v) {
+    return _mm256_extracti128_si256(__m256i(v), Half);
+}
+INLINE Words join(Shorts low, Shorts high) { return Words(_mm256_set_m128i(high, low)); }
+
 INLINE Vec from_half(Shorts v) { return _mm256_cvtph_ps(v); }
 INLINE Shorts to_half(Vec v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
 

@@ -11,8 +11,8 @@
 //   COMPLEX_*, REAL_*           tile sizes that fit its registers
 //
 // It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, bfloat16_pairs,
-// extend_bytes, load_duplicating, negated_fma or subtract_add, and say so with a macro. With
-// SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
+// extend_bytes, load_duplicating, negated_fma, subtract_add or transpose_shorts, and say so with a
+// macro. With SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
 // SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
