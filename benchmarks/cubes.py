@@ -45,6 +45,14 @@ def abs2() -> Contest:
     return contest(sipblas.abs2, SQUARES, lambda x: abs(x) ** 2, out=random(SHAPE, FLOAT32))
 
 
+def angle() -> Contest:
+    operations: pieces.Operations = {
+        "numpy": lambda x, out: np.arctan2(x.imag, x.real, out=out),
+        "torch": torch.angle,
+    }
+    return contest(sipblas.angle, operations, np.angle, out=random(SHAPE, FLOAT32))
+
+
 def to_iq() -> Contest:
     operations: pieces.Operations = {
         "numpy": lambda x, out: np.rint(x.view(FLOAT32) * 4096).clip(-32768, 32767),
@@ -114,3 +122,4 @@ def cases() -> Iterator[Case]:
         }
     for name, build in builds.items():
         yield Case(f"cube {name}", None, build, 0.7)
+    yield Case("cube angle", None, angle)

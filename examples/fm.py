@@ -33,7 +33,7 @@ def receive(recording: np.ndarray) -> Iterator[np.ndarray]:
         sipblas.signal.mix(x, Fraction(-STATION, RATE), start=start, out=x)
         y = np.concatenate([last, channel(x, dtype=np.complex64)])
         last = y[-1:]
-        yield audio(np.angle(sipblas.mul(y[1:], y[:-1], conj=True))).real
+        yield audio(sipblas.angle(sipblas.mul(y[1:], y[:-1], conj=True))).real
 
 
 def receive_in_scipy(recording: np.ndarray) -> np.ndarray:

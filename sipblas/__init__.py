@@ -10,6 +10,7 @@ from sipblas import signal as signal
 from sipblas._elementwise import (
     abs2,
     add,
+    angle,
     cast,
     colwise_mul,
     from_iq,
@@ -33,6 +34,7 @@ __all__ = [
     "abs2",
     "acl",
     "add",
+    "angle",
     "bcomplex32",
     "bfloat16",
     "blas",

@@ -7,6 +7,7 @@ cdef enum Kind:
     MULTIPLY  # x * y
     MULTIPLY_THREE  # x * (y * z)
     SQUARE  # |x|^2
+    ANGLE  # of x
     SCALE  # alpha * x
     SCALE_AND_ADD  # alpha * x + y
     CENTRE  # alpha * (x - offset)

@@ -179,6 +179,8 @@ cdef int in_double(Operands *o, const Position *position, void *options) except 
             np.multiply(x, y[0] * y[1], out=out)
         elif operation.kind == SQUARE:
             np.add(np.square(x.real), np.square(x.imag), out=out)
+        elif operation.kind == ANGLE:
+            np.arctan2(x.imag, x.real, out=out)
         elif operation.kind == SCALE:
             scale_into(out, operation.alpha, x)
         else:
@@ -200,6 +202,8 @@ cdef inline void operate(const Job *job, const Run *runs, Size n, bint stream) n
         kernels.mul(&runs[X], &runs[Y], &runs[OUT], n, job.conj, stream)
     elif job.kind == SQUARE:
         kernels.abs2(&runs[X], &runs[OUT], n)
+    elif job.kind == ANGLE:
+        kernels.angle(&runs[X], &runs[OUT], n)
     elif job.kind in (SCALE, SCALE_AND_ADD):
         kernels.axpy(job.alpha, &runs[X], &runs[Y] if job.kind != SCALE else NULL, &runs[OUT], n,
                      stream)

@@ -6,7 +6,8 @@ They are compiled because a function in Python would add half to the time of a s
 from sipblas._call._arguments cimport as_flag, as_scalar
 from sipblas._call._operands cimport Operands
 from sipblas._call._signature cimport Call, Signature
-from sipblas._core cimport MULTIPLY, MULTIPLY_THREE, SCALE_AND_ADD, SQUARE, Operation, Y, apply
+from sipblas._core cimport (ANGLE, MULTIPLY, MULTIPLY_THREE, SCALE_AND_ADD, SQUARE, Operation, Y,
+                            apply)
 
 MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
 COLWISE_MUL = Signature(
@@ -14,6 +15,7 @@ COLWISE_MUL = Signature(
     m="vec must have one element for each of the {m} rows of mat, got shape {vec}",
 )
 cdef Signature ABS2 = Signature("abs2", "x() -> real ()")
+cdef Signature ARGUMENT = Signature("angle", "x() -> real ()")
 cdef Signature AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
 # The loop scales its first input.
 cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()", narrows=True)
@@ -136,6 +138,30 @@ def abs2(x, *, out=None, dtype=None, workers=None):
     cdef Operands o
     cdef Call call = ABS2.start(&o, (x,), out, dtype, workers)
     apply(&o, Operation(SQUARE, 1, 0))
+    return call.finish()
+
+
+def angle(x, *, out=None, dtype=None, workers=None):
+    """Compute the phase of each element in radians, as `numpy.angle` does, within 3 ulp.
+
+    Parameters
+    ----------
+    x : array_like
+    out, dtype, workers : optional
+        As in `abs2`.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> sipblas.angle(np.array([1, -1j], sipblas.complex32))
+    array([ 0.       , -1.5707964], dtype=float32)
+    """
+    cdef Operands o
+    cdef Call call = ARGUMENT.start(&o, (x,), out, dtype, workers)
+    apply(&o, Operation(ANGLE, 1, 0))
     return call.finish()
 
 

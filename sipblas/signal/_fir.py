@@ -71,7 +71,7 @@ def _block_choice(
     taps: int, reach: int, outputs: int, signals: int, real: bool
 ) -> _plans.Choice | None:
     """The transform for overlap-save, or None if direct sums over `reach` taps are quicker."""
-    best, least = None, signals * outputs * (reach * (1 if real else 2) + 16) / LANES
+    best, least = None, signals * outputs * (reach * (0.75 if real else 1.75) + 16) / LANES
     for n in _plans.quick_lengths(taps + 1, min(2 * (taps + outputs), 2 * _plans.LONGEST)):
         frames = -(-outputs // (n - taps + 1))
         choice = _plans.choose(n, max(signals, frames), last_axis=True, convolves=True)

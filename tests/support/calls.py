@@ -41,6 +41,7 @@ def valid_calls(batch, seed=0):
         sipblas.mul: {"x": matrices(), "y": matrices(), "conj": False, **to_matrices},
         sipblas.colwise_mul: {"mat": matrices(), "vec": half(batch, 5), **to_matrices},
         sipblas.abs2: {"x": matrices(), **common, "out": real(batch, 5, 5)},
+        sipblas.angle: {"x": matrices(), **common, "out": real(batch, 5, 5)},
         sipblas.vecdot: {"x": matrices(), "y": matrices(), "axis": -2, **common}
         | {"out": half(batch, 5)},
         sipblas.gemm_batched: {**gemm, **scalars, **to_matrices},

@@ -22,6 +22,7 @@ struct Table {
     void (*axpy)(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream);
     // out is FLOAT32, or COMPLEX64 with the result in both parts.
     void (*abs2)(const Run *x, const Run *out, Size n);
+    void (*angle)(const Run *x, const Run *out, Size n);
     // Complex64 out = x - offset[0] - offset[1], where x holds any pairs. It is read as adjacent.
     void (*centre)(const Scalar *offset, const Run *x, char *out, Size n);
     // out is COMPLEX64, COMPLEX32, or a format of signed integers, also for unsigned samples.

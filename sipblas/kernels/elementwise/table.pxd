@@ -13,6 +13,7 @@ cdef extern from "kernels/elementwise/table.h" namespace "sipblas::elementwise" 
         void mul_rows(const Run *x, const Run *y, const Run *out, Size, Size n, bint conj) const
         void axpy(Scalar, const Run *x, const Run *y, const Run *out, Size n, bint stream) const
         void abs2(const Run *x, const Run *out, Size n) const
+        void angle(const Run *x, const Run *out, Size n) const
         void centre(const Scalar *offset, const Run *x, char *out, Size n) const
         void quantize(const Converter *, const Run *x, const Run *out, Size n) const
         void add_terms(const View *x, Size sums, Size terms, bint squares, double *to) const

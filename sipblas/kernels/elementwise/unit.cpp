@@ -1,4 +1,5 @@
 #include "abs2.h"
+#include "angle.h"
 #include "axpy.h"
 #include "mul.h"
 #include "samples.h"
@@ -11,6 +12,7 @@ constexpr elementwise::Table TABLE = {.mul = mul,
                                       .mul_rows = mul_rows,
                                       .axpy = axpy,
                                       .abs2 = abs2,
+                                      .angle = angle,
                                       .centre = centre,
                                       .quantize = quantize,
                                       .add_terms = add_terms,
