@@ -24,7 +24,7 @@ SAMPLE ?= 1
 EMULATED_SAMPLE ?= $(SAMPLE)
 SEED ?= $(shell git rev-parse --short=10 HEAD)
 ONE_IN = $(if $(filter-out 1,$1),--sample=$1 --sample-seed=$(SEED)-$2)
-PLOTS := $(patsubst %,build/%.png,uplink radar fm)
+PLOTS := $(patsubst %,build/%.png,uplink beams radar fm)
 CPU_neon := cortex-a72
 CPU_neon_fcma := max,pauth=off,sve=off
 CPU_sve256 := max,pauth=off,sve256=on,sme=off

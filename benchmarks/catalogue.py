@@ -11,6 +11,7 @@ from benchmarks import (
     cubes,
     elementwise,
     evoformer,
+    factorisations,
     filters,
     front_ends,
     interrupts,
@@ -29,7 +30,7 @@ from benchmarks import (
 )
 
 FAMILIES = (
-    *(elementwise, streams, reductions, products, solvers, receiver),
+    *(elementwise, streams, reductions, products, solvers, factorisations, receiver),
     *(transforms, filters, cubes, front_ends),
     *(overhead, as_found, cliffs, opm, layer, pairformer, evoformer),
 )

@@ -20,6 +20,16 @@ from sipblas._elementwise import (
     vector_norm,
 )
 from sipblas._elementwise import sum as sum
+from sipblas._factor import (
+    LmmseResult,
+    cholesky_batched,
+    eigh_batched,
+    lmmse_batched,
+    pinv_batched,
+    qr_batched,
+    solve_triangular_batched,
+    svd_batched,
+)
 from sipblas._linalg import inv_batched, ridge_batched, solve_batched
 from sipblas._machine._config import VERSION as _VERSION
 from sipblas._machine._config import show_config
@@ -31,6 +41,7 @@ complex16 = complex32
 
 # Not `signal` and `sum`: a star import would replace Python's own.
 __all__ = [
+    "LmmseResult",
     "abs2",
     "acl",
     "add",
@@ -39,21 +50,28 @@ __all__ = [
     "bfloat16",
     "blas",
     "cast",
+    "cholesky_batched",
     "colwise_mul",
     "complex16",
     "complex32",
     "complex64",
+    "eigh_batched",
     "fft",
     "from_iq",
     "gemm_batched",
     "gemv_batched",
     "inv_batched",
+    "lmmse_batched",
     "mean",
     "mul",
     "opm",
+    "pinv_batched",
+    "qr_batched",
     "ridge_batched",
     "show_config",
     "solve_batched",
+    "solve_triangular_batched",
+    "svd_batched",
     "to_iq",
     "trunk",
     "vecdot",

@@ -23,6 +23,9 @@ def valid_calls(batch, seed=0):
     def matrices():
         return half(batch, 5, 5)
 
+    def positive():
+        return (matrices().astype(complex) + 30 * np.eye(5)).astype(complex32)
+
     common = {"dtype": None, "workers": None}
     to_matrices = {**common, "out": matrices()}
     solving = {"a": matrices(), "errors": "raise", **to_matrices}
@@ -49,6 +52,16 @@ def valid_calls(batch, seed=0):
         sipblas.inv_batched: solving,
         sipblas.solve_batched: {"b": matrices(), **solving},
         sipblas.ridge_batched: {"b": matrices(), "reg": 0.1, **solving},
+        sipblas.cholesky_batched: {**solving, "a": positive(), "upper": False},
+        sipblas.solve_triangular_batched: {**solving, "a": positive(), "b": matrices()}
+        | {"lower": True, "trans": "C"},
+        sipblas.eigh_batched: {**solving, "lower": True, "eigvals_only": False}
+        | {"out": (real(batch, 5), matrices())},
+        sipblas.qr_batched: {"a": matrices(), **common, "out": (matrices(), matrices())},
+        sipblas.svd_batched: {**solving, "compute_uv": False, "out": real(batch, 5)},
+        sipblas.pinv_batched: {**solving, "rtol": 0.01},
+        sipblas.lmmse_batched: {"h": matrices(), "y": matrices(), "noise_cov": positive()}
+        | {"errors": "raise", **common, "out": (matrices(), real(batch, 5))},
         sipblas.cast: {"x": matrices(), "scale": 2, **to_matrices},
         sipblas.from_iq: {"samples": random(rng, (batch, 5, 10), "i2"), "scale": 1, **to_matrices},
         sipblas.to_iq: {"x": matrices(), "scale": 0.1, "offset": 3, **common}

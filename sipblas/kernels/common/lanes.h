@@ -12,6 +12,12 @@ struct Lanes {
     Planar *data;
     Size group, row, col;
 
+    INLINE Lanes(Planar *data, Size group, Size row, Size col)
+        : data(data), group(group), row(row), col(col) {}
+    // Spelt out, or gcc copies two fields at a time, and waits for the stores that made them.
+    INLINE Lanes(const Lanes &a) : Lanes(a.data, a.group, a.row, a.col) {}
+    Lanes &operator=(const Lanes &) = default;
+
     INLINE Lanes operator[](Size index) const { return {data + index * group, group, row, col}; }
     INLINE Planar &operator()(Size i, Size j) const { return data[i * row + j * col]; }
     INLINE Lanes from(Size i, Size j) const { return {data + i * row + j * col, group, row, col}; }
@@ -25,6 +31,9 @@ struct Records {
     char *data;
     Size stride, count, fields;
     Size group;  // vectors from one group's lanes to the next
+
+    // As that of Lanes.
+    INLINE Records copy() const { return {data, stride, count, fields, group}; }
 };
 
 // Adjacent records of a few fields share vectors, and need fewer shuffles than a transposition.
@@ -43,7 +52,8 @@ INLINE Size with_short_records(const Records &records, Body body) {
 
 // Spare lanes repeat the last record. Writes up to LANES vectors past the last group.
 template <class Part>
-void load_records(const Records from, Vec *to, Vec signs) {
+void load_records(const Records &given, Vec *to, Vec signs) {
+    const Records from = given.copy();
     auto conjugated = [=](Vec v, int field) { return field % 2 ? flip_signs(v, signs) : v; };
     Size first = with_short_records<Part>(from, [&](auto fields) {
         constexpr int N = fields.VALUE;
@@ -77,7 +87,8 @@ void load_records(const Records from, Vec *to, Vec signs) {
 
 // Reads up to LANES vectors past the last group.
 template <class Part>
-void store_records(const Records to, const Vec *from) {
+void store_records(const Records &given, const Vec *from) {
+    const Records to = given.copy();
     Size first = with_short_records<Part>(to, [&](auto fields) {
         constexpr int N = fields.VALUE;
         char *next = to.data;
@@ -112,6 +123,14 @@ INLINE Planar *take_lanes(Scratch &scratch, Size count, Size elements) {
     return reinterpret_cast<Planar *>(scratch.take(bytes));
 }
 
+// Rows a power of two apart would share the sets of the L1 cache.
+constexpr Size lane_pitch(Size cols) { return cols + (cols % 16 == 0); }
+
+INLINE Lanes take_matrices(Scratch &scratch, Size count, Size rows, Size cols) {
+    const Size pitch = lane_pitch(cols);
+    return {take_lanes(scratch, count, rows * pitch), rows * pitch, pitch, 1};
+}
+
 INLINE bool are_records(const Matrices &matrices) {
     return is_complex(matrices.format) && matrices.is_row_major();
 }
@@ -128,10 +147,10 @@ INLINE void for_each_record(const Matrices &matrices, const Lanes &lanes, Body b
 }
 
 // Lanes are row-major. `staging` has room for the matrices as complex64.
-void load_lanes(Matrices from, Lanes to, char *staging, bool conj = false) {
-    if (!are_records(from)) from = stage(from, staging);
+void load_lanes(const Matrices &from, Lanes to, char *staging, bool conj = false) {
+    if (!are_records(from)) return load_lanes(stage(from, staging), to, nullptr, conj);
     with_part(from.format, [&](auto part) {
-        for_each_record(from, to, [&](Records records, Vec *fields) {
+        for_each_record(from, to, [&](const Records &records, Vec *fields) {
             load_records<decltype(part)>(records, fields, splat(conj ? -0.0f : 0.0f));
         });
     });
@@ -152,10 +171,12 @@ INLINE void clear_past_the_end(Planar *end) {
 }
 
 void store_lanes(const Matrices &to, Lanes from, char *staging) {
-    const Matrices target = are_records(to) ? to : to.dense_at(staging);
-    with_part(target.format,
-              [&](auto part) { for_each_record(target, from, store_records<decltype(part)>); });
-    if (!are_records(to)) copy(to, target);
+    if (!are_records(to)) {
+        store_lanes(to.dense_at(staging), from, nullptr);
+        return copy(to, to.dense_at(staging));
+    }
+    with_part(to.format,
+              [&](auto part) { for_each_record(to, from, store_records<decltype(part)>); });
 }
 
 }  // namespace

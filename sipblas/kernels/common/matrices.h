@@ -29,10 +29,10 @@ struct Matrices : View {
     }
     // At most n matrices from `first` on.
     INLINE Matrices slice(Size first, Size n) const {
-        Matrices part = *this;
-        part.data += first * stride[0];
-        part.count = min(n, count - first);
-        return part;
+        return {{data + first * stride[0], {stride[0], stride[1], stride[2]}, format},
+                min(n, count - first),
+                rows,
+                cols};
     }
     // The same shape as row-major complex64 at `buffer`.
     INLINE Matrices dense_at(char *buffer) const {

@@ -253,14 +253,6 @@ __attribute__((noinline)) Mask solve_group(const Group &g, int method, bool has_
     }
 }
 
-// Rows a power of two apart would share the sets of the L1 cache.
-constexpr Size lane_pitch(Size cols) { return cols + (cols % 16 == 0); }
-
-INLINE Lanes take_matrices(Scratch &scratch, Size count, Size rows, Size cols) {
-    const Size pitch = lane_pitch(cols);
-    return {take_lanes(scratch, count, rows * pitch), rows * pitch, pitch, 1};
-}
-
 // The lanes of all operands of one group, and room to stage the largest.
 INLINE Size group_elements(const Systems &s) {
     const Size side = min(s.m, s.n), b_rows = s.b.data ? s.m : 0;

@@ -1,4 +1,4 @@
-// Products of one group of matrices in lanes: what the solvers are made of.
+// Products of one group of matrices in lanes: what solvers and factorisations are made of.
 #pragma once
 
 #include "../common/lanes.h"
@@ -22,19 +22,28 @@ INLINE Vec magnitude(Planar z) { return absolute(z.re) + absolute(z.im); }
 INLINE Words size_bits(Planar z) { return larger(Words(absolute(z.re)), Words(absolute(z.im))); }
 INLINE Planar times(Planar z, Vec by) { return {z.re * by, z.im * by}; }
 INLINE Planar conjugate(Planar z) { return {z.re, -z.im}; }
+INLINE Vec square_of(Planar z) { return fma(z.re, z.re, z.im * z.im); }
 INLINE Planar times(Planar a, Planar b) {
     return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
 }
 
+INLINE Planar select(Mask mask, Planar a, Planar b) {
+    return {mask ? a.re : b.re, mask ? a.im : b.im};
+}
+
 INLINE Planar held(Planar z) { return {held(z.re), held(z.im)}; }
 
-enum Update { SUBTRACT, SET, SET_CONJUGATING_B };
+enum Update { SUBTRACT, SUBTRACT_CONJUGATING_A, SET, SET_CONJUGATING_B };
+constexpr bool subtracts(Update how) { return how < SET; }
 
 template <Update How>
 INLINE Planar accumulate(Planar sum, Planar a, Planar b) {
     if (How == SUBTRACT)
         return {fma(a.im, b.im, negated_fma(a.re, b.re, sum.re)),
                 negated_fma(a.re, b.im, negated_fma(a.im, b.re, sum.im))};
+    if (How == SUBTRACT_CONJUGATING_A)
+        return {negated_fma(a.im, b.im, negated_fma(a.re, b.re, sum.re)),
+                negated_fma(a.re, b.im, fma(a.im, b.re, sum.im))};
     const Vec re = fma(a.re, b.re, sum.re), im = fma(a.im, b.re, sum.im);
     if (How == SET) return {negated_fma(a.im, b.im, re), fma(a.re, b.im, im)};
     return {fma(a.im, b.im, re), negated_fma(a.re, b.im, im)};
@@ -46,7 +55,7 @@ INLINE void update_tile(Lanes out, Lanes a, Lanes b, Size depth, Ahead &ahead) {
     Planar sums[Rows][Cols];
     UNROLL
     for (int n = 0; n < Rows * Cols; n++)
-        sums[n / Cols][n % Cols] = How == SUBTRACT ? out(n / Cols, n % Cols) : Planar{};
+        sums[n / Cols][n % Cols] = subtracts(How) ? out(n / Cols, n % Cols) : Planar{};
     for (Size p = 0; p < depth; p++, a.data += a.col, b.data += b.row) {
         cursor.step();
         Planar left[Rows];
@@ -85,7 +94,7 @@ INLINE void subtract_multiple(Lanes out, Lanes a, Lanes b, Size cols) {
 // out -= a @ b, or out = a @ b, for one or two rows.
 template <Update How, class Ahead>
 INLINE void update(Lanes out, Lanes a, Lanes b, Size rows, Size cols, Size depth, Ahead &ahead) {
-    if (How == SUBTRACT && depth == 0) return;
+    if (subtracts(How) && depth == 0) return;
     if (rows == 2)
         update_rows<How, 2>(out, a, b, cols, depth, ahead);
     else

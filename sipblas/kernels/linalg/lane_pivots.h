@@ -6,10 +6,6 @@
 namespace sipblas {
 namespace {
 
-INLINE Planar select(Mask mask, Planar a, Planar b) {
-    return {mask ? a.re : b.re, mask ? a.im : b.im};
-}
-
 // The index that each lane chooses, and a set of bits that holds them all.
 struct Choice {
     Words index;

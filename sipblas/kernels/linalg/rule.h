@@ -55,6 +55,13 @@ INLINE Words larger(Words a, Words b) { return a > b ? a : b; }
 // The power of two that brings a size into [1, 2), or 0 or infinity if there is none.
 INLINE Vec scale_for(Words size) { return Vec(0x7f000000 - (size & 0x7f800000)); }
 
+// The same for any size: a subnormal one stays below 1, and the largest come to less than 4.
+INLINE Vec finite_scale_for(Words size) {
+    size = larger(size, Words{} + 0x00800000);
+    return scale_for(size > 0x7e800000 ? Words{} + 0x7e800000 : size);
+}
+INLINE Mask is_finite(Words size) { return size < 0x7f800000; }
+
 // Estimates of rcond solve for one more right-hand side, in no relation to any matrix. Its parts
 // are hashed, between -1 and 1: in a regular sequence, sums of some elements equal others, as the
 // rows of a singular matrix do.

@@ -96,6 +96,7 @@ INLINE Vec from_half(Shorts v) { return _mm256_cvtph_ps(v); }
 INLINE Shorts to_half(Vec v) { return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT); }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Vec square_root(Vec v) { return _mm256_sqrt_ps(v); }
 INLINE Vec negated_fma(Vec a, Vec b, Vec c) { return _mm256_fnmadd_ps(a, b, c); }
 INLINE Vec subtract_add(Vec a, Vec b) { return _mm256_addsub_ps(a, b); }
 INLINE Vec splat_pair(const void *from) { return Vec(_mm256_set1_pd(read<double>(from))); }

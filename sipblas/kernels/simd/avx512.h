@@ -54,6 +54,7 @@ INLINE Vec from_half(Shorts v) { return _mm512_maskz_cvtph_ps(ALL, v); }
 INLINE Shorts to_half(Vec v) { return _mm512_maskz_cvtps_ph(ALL, v, _MM_FROUND_TO_NEAREST_INT); }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Vec square_root(Vec v) { return _mm512_maskz_sqrt_ps(ALL, v); }
 INLINE Vec negated_fma(Vec a, Vec b, Vec c) { return _mm512_fnmadd_ps(a, b, c); }
 INLINE Vec subtract_add(Vec a, Vec b) { return _mm512_fmaddsub_ps(a, _mm512_set1_ps(1), b); }
 INLINE Vec splat_pair(const void *from) { return Vec(_mm512_set1_pd(read<double>(from))); }

@@ -36,6 +36,10 @@ INLINE Shorts to_half(Vec v) {
 }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+INLINE Vec square_root(Vec v) {
+    for (int i = 0; i < LANES; i++) v[i] = __builtin_sqrtf(v[i]);
+    return v;
+}
 
 }  // namespace
 }  // namespace sipblas

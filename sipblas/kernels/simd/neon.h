@@ -17,6 +17,7 @@ INLINE Vec from_half(Shorts v) { return vcvt_f32_f16(vreinterpret_f16_u16(v)); }
 INLINE Shorts to_half(Vec v) { return vreinterpret_u16_f16(vcvt_f16_f32(v)); }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
+INLINE Vec square_root(Vec v) { return vsqrtq_f32(v); }
 
 using Quad = float32x4_t;
 

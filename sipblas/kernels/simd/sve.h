@@ -42,6 +42,7 @@ INLINE Vec from_half(Shorts v) { return svcvt_f32_f16_x(all_lanes(), svreinterpr
 INLINE Shorts to_half(Vec v) { return svreinterpret_u32_f16(svcvt_f16_f32_x(all_lanes(), v)); }
 
 INLINE Vec fma(Vec a, Vec b, Vec c) { return svmla_f32_x(all_lanes(), c, a, b); }
+INLINE Vec square_root(Vec v) { return svsqrt_f32_x(all_lanes(), v); }
 INLINE Vec splat_pair(const void *from) {
     return svreinterpret_f32_f64(svdup_n_f64(read<double>(from)));
 }

@@ -6,7 +6,8 @@
 //   stream, stream_fence        aligned stores that bypass the caches
 //   extend, truncate            between Shorts and Words
 //   from_half, to_half          between float16 bits and floats, rounding to nearest even
-//   fma, splat_pair             a * b + c; one complex number in every pair of lanes
+//   fma, square_root            a * b + c; rounded correctly
+//   splat_pair                  one complex number in every pair of lanes
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*           tile sizes that fit its registers
 //

@@ -17,6 +17,8 @@ ENDLESS = [
     "blas.hcnrm2(ones(2**45, dtype=complex32))",
     "ridge_batched(ones(2**20, 2**16, 1), ones(2**16, 1), reg=np.arange(2**20))",
     "ridge_batched(ones(2**20, 2**16, 1), ones(2**16, 1), reg=np.arange(2**20), dtype=complex)",
+    "svd_batched(windows(2**20, 64), compute_uv=False)",
+    "eigh_batched(windows(2**18, 100), eigvals_only=True)",
     "solve_batched(windows(2**14, 900), ones(900), errors='nan')",
     "solve_batched(windows(2**20, 200), ones(200), errors='nan', dtype=complex)",
 ]

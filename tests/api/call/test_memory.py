@@ -23,7 +23,7 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
         interpolate(**keywords | {"workers": 1})
         for name, (function, keywords) in calls.items():
             keywords = {k: 8 if k == "workers" else v for k, v in keywords.items() if k != "out"}
-            if "errors" in keywords:
+            if "errors" in keywords and "a" in keywords:
                 keywords["a"][:, range(5), range(5)] = 30
             for room in range(0, 2**26, 2**15):
                 cap(room)

@@ -17,21 +17,25 @@ def in_sionna(name, *arrays):
     return getattr(mimo, name)(*map(torch.from_numpy, arrays), precision="double")
 
 
-def test_lmmse_equaliser_in_coloured_noise(rng, dtype, limit, antennas, layers):
-    h, y = random(rng, (3, 50, antennas, layers), dtype), random(rng, (3, 50, antennas), dtype)
-    interference = random(rng, (50, antennas, 2), complex)
-    noise = (interference @ interference.conj().mT + antennas * np.eye(antennas)).astype(dtype)
+@pytest.mark.parametrize("counts", [3, 300, 8000])
+def test_lmmse_equaliser_in_coloured_noise(rng, dtype, limit, antennas, layers, counts):
+    """At the levels of int16 samples, from a few counts to clipping."""
 
-    # G = (H^H S^-1 H + I)^-1 H^H S^-1
-    weighted = sipblas.solve_batched(noise, h, dtype=np.complex64)
-    gram = sipblas.gemm_batched(weighted, h, trans_a="C", beta=1, c=np.eye(layers, dtype=dtype))
-    g = sipblas.gemm_batched(sipblas.inv_batched(gram), weighted, trans_b="C")
-    gain = sipblas.gemm_batched(g, h).diagonal(0, -2, -1)
-    symbols = sipblas.mul(sipblas.gemv_batched(g, y), 1 / gain, dtype=dtype)
+    def converted(values):
+        return sipblas.from_iq(sipblas.to_iq(values * (counts / 32768)), dtype)
 
-    expected, variance = in_sionna("lmmse_equalizer", wide(y), wide(h), wide(noise))
-    assert relative_error(symbols, expected.numpy()) < limit
-    assert relative_error((1 / gain - 1).real, variance.numpy()) < 1e-5
+    h = converted(random(rng, (5, 12, antennas, layers), complex))
+    y = converted(random(rng, (5, 12, antennas, 3), complex))
+    interference = random(rng, (5, 1, antennas, 2), complex) @ random(rng, (2, 200), complex)
+    noise = converted(interference / 2 + random(rng, interference.shape, complex) / 2)
+    covariance = sipblas.gemm_batched(noise, noise, trans_b="C", alpha=1 / 200, dtype=np.complex64)
+    symbols, variance = sipblas.lmmse_batched(h, y, noise_cov=covariance)
+
+    expected = in_sionna(
+        "lmmse_equalizer", wide(y).transpose(3, 0, 1, 2), wide(h), wide(covariance)
+    )
+    assert relative_error(symbols.transpose(3, 0, 1, 2), expected[0].numpy()) < limit
+    assert relative_error(variance, expected[1].numpy()) < 1e-5
 
 
 def test_lmmse_equaliser_in_white_noise(rng, dtype, limit, antennas, layers):
@@ -42,7 +46,10 @@ def test_lmmse_equaliser_in_white_noise(rng, dtype, limit, antennas, layers):
     symbols = sipblas.mul(sipblas.gemv_batched(g, y), 1 / gain)
 
     covariance = wide(noise[:, None, None] * np.eye(antennas))
-    expected, _ = in_sionna("lmmse_equalizer", wide(y), wide(h), covariance)
+    expected, variance = in_sionna("lmmse_equalizer", wide(y), wide(h), covariance)
+    direct = sipblas.lmmse_batched(h, y[..., None], noise_var=noise)
+    assert relative_error(direct.symbols[..., 0], expected.numpy()) < limit
+    assert relative_error(direct.variance, variance.numpy()) < 1e-5
     assert relative_error(symbols, expected.numpy()) < limit
 
 

@@ -1,0 +1,360 @@
+"""Factorisations of batches of matrices, and the receiver that is built on them.
+
+`_loop` runs the kernels, `_double` is each one's twin in double precision, and `_operator` passes
+to the second what the first cannot take or does not trust.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sipblas._call._arguments import as_array, as_flag, as_transposition, unbroadcast
+from sipblas._call._dtypes import Array, promote
+from sipblas._factor import _double
+from sipblas._factor._operator import Operator
+from sipblas._linalg import Errors
+
+__all__ = [
+    "LmmseResult",
+    "cholesky_batched",
+    "eigh_batched",
+    "lmmse_batched",
+    "pinv_batched",
+    "qr_batched",
+    "solve_triangular_batched",
+    "svd_batched",
+]
+
+# NumPy's own named tuples, which it does not export.
+_EighResult, _QRResult, _SVDResult = (
+    type(function(np.empty((0, 1, 1))))
+    for function in (np.linalg.eigh, np.linalg.qr, np.linalg.svd)
+)
+
+
+class LmmseResult(NamedTuple):
+    """What `lmmse_batched` returns: the symbols, and the variance of their errors."""
+
+    symbols: Any
+    variance: Any
+
+
+_UNCONVERGED = "the matrix{} is not finite, or its iteration did not converge"
+_CHOLESKY = Operator(
+    "cholesky_batched", "a(n, n) -> (n, n)", "the matrix{} is not positive definite, or not finite"
+)
+_TRIANGULAR = Operator(
+    "solve_triangular_batched",
+    "a(m, m), b(m, k?) -> (m', k?)",
+    "the matrix{} is singular or not finite",
+    m="b must have shape (..., {m}, k) or ({m},), got {b}; "
+    "for a batch of vectors, pass b[..., None]",
+)
+_EIGH = Operator("eigh_batched", "a(n, n) -> real eigenvalues(n), eigenvectors(n, n)", _UNCONVERGED)
+_EIGENVALUES = Operator("eigh_batched", "a(n, n) -> real (n)", _UNCONVERGED)
+_QR = Operator("qr_batched", "a(m, n) -> Q(m, r), R(r, n)", "")
+_SVD = Operator("svd_batched", "a(m, n) -> U(m, r), real S(r), Vh(r, n)", _UNCONVERGED)
+_SINGULAR_VALUES = Operator("svd_batched", "a(m, n) -> real (r)", _UNCONVERGED)
+_PINV = Operator("pinv_batched", "a(m, n), real weak rtol() -> (n, m)", _UNCONVERGED)
+_LMMSE = Operator(
+    "lmmse_batched",
+    "h(m, n), y(m, k?), optional real weak noise_var(), optional weak noise_cov(m, m)"
+    " -> symbols(n, k?), real variance(n)",
+    "the system{} is singular or not finite, or its noise_cov is not positive definite",
+)
+
+
+def _with_side(a: Any) -> tuple[Array, dict[str, int]]:
+    array = as_array("a", a)
+    return array, {"r": min(array.shape[-2:], default=0)}
+
+
+def _lowest(values: Array, reduce: np.ufunc) -> Any:
+    return (
+        values.item() if values.ndim == 0 else reduce.reduce(unbroadcast(values), None, initial=0)
+    )
+
+
+def cholesky_batched(
+    a: Any,
+    *,
+    upper: bool = False,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Factor Hermitian positive definite matrices as ``L @ L^H``, or as ``U^H @ U``.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+        Only the factor's own triangle is read, and of the diagonal only the real parts.
+    upper : bool, optional
+    errors : {"raise", "nan"}, optional
+        As in `inv_batched`, for a matrix that is not positive definite.
+    out, dtype, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., n, n)
+        With a positive diagonal, and zeros in the other triangle.
+
+    Examples
+    --------
+    >>> abs(sipblas.cholesky_batched(np.array([[4, 2j], [-2j, 5]], np.complex64)))
+    array([[2., 0.],
+           [1., 2.]], dtype=float32)
+    """
+    lower, run = not as_flag("upper", upper), _CHOLESKY.start((a,), out, dtype, workers, a)
+    return _CHOLESKY.finish(run, errors, partial(_double.cholesky, lower=lower), lower)
+
+
+def solve_triangular_batched(
+    a: Any,
+    b: Any,
+    *,
+    lower: bool = False,
+    trans: str | int = "N",
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Solve ``op(a) @ x = b`` for a batch of triangular matrices.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+    b : array_like, shape (..., n, k) or (n,)
+        As in `solve_batched`.
+    lower : bool, optional
+        The triangle of `a` that is read.
+    trans : {"N", "T", "C", 0, 1, 2}, optional
+        As in `gemm_batched`.
+    errors : {"raise", "nan"}, optional
+        As in `inv_batched`. A triangle is singular only if it has a zero on its diagonal.
+    out, dtype, workers : optional
+        As in `mul`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., n, k) or (..., n)
+
+    Examples
+    --------
+    >>> a = np.array([[2, 1], [0, 1]], np.complex64)
+    >>> sipblas.solve_triangular_batched(a, np.array([4, 2], np.complex64)).real
+    array([1., 2.], dtype=float32)
+    """
+    op = as_transposition("trans", trans)
+    lower = as_flag("lower", lower) != (op > 0)
+    run = _TRIANGULAR.start((a, b), out, dtype, workers, a, None, op)
+    in_double = partial(_double.solve_triangular, lower=lower, trans=op)
+    return _TRIANGULAR.finish(run, errors, in_double, lower)
+
+
+def eigh_batched(
+    a: Any,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Find the eigenvalues and eigenvectors of a batch of Hermitian matrices.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., n, n)
+    lower : bool, optional
+        The triangle that is read. Of the diagonal, only the real parts are.
+    eigvals_only : bool, optional
+        Return the eigenvalues alone, and not in a tuple. `dtype` is then a real type.
+    errors : {"raise", "nan"}, optional
+        As in `inv_batched`, for a matrix that is not finite or does not converge.
+    out, dtype, workers : optional
+        As in `mul`. `out` is a tuple, and `dtype` is that of the vectors.
+
+    Returns
+    -------
+    eigenvalues : ndarray or Tensor, shape (..., n)
+        Real and ascending.
+    eigenvectors : ndarray or Tensor, shape (..., n, n)
+        Orthonormal columns. In each, the first element above ``2**-10`` is real and positive.
+
+    Examples
+    --------
+    >>> w, v = sipblas.eigh_batched(np.array([[2, 1j], [-1j, 2]], np.complex64))
+    >>> w.round(5), v[0].real.round(3)
+    (array([1., 3.], dtype=float32), array([0.707, 0.707], dtype=float32))
+    """
+    lower, vectors = as_flag("lower", lower), not as_flag("eigvals_only", eigvals_only)
+    operator = _EIGH if vectors else _EIGENVALUES
+    run = operator.start((a,), out, dtype, workers, a)
+    found = operator.finish(run, errors, partial(_double.eigh, lower=lower, vectors=vectors), lower)
+    return _EighResult(*found) if vectors else found
+
+
+def qr_batched(a: Any, *, out: Any = None, dtype: Any = None, workers: int | None = None) -> Any:
+    """Factor a batch of matrices as ``Q @ R``, in the reduced form.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., m, n)
+        A matrix that is not finite gives NaN.
+    out, dtype, workers : optional
+        As in `mul`. `out` is a tuple.
+
+    Returns
+    -------
+    Q : ndarray or Tensor, shape (..., m, min(m, n))
+        Orthonormal columns, at any rank.
+    R : ndarray or Tensor, shape (..., min(m, n), n)
+        Upper triangular. Its diagonal is real and not negative.
+
+    Examples
+    --------
+    >>> sipblas.qr_batched(np.array([[3], [4j]], np.complex64)).R.real
+    array([[5.]], dtype=float32)
+    """
+    array, sizes = _with_side(a)
+    run = _QR.start((array,), out, dtype, workers, a, sizes)
+    return _QRResult(*_QR.finish(run, "nan", _double.qr))
+
+
+def svd_batched(
+    a: Any,
+    *,
+    compute_uv: bool = True,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Factor a batch of matrices as ``U * S[..., None, :] @ Vh``, in the reduced form.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., m, n)
+    compute_uv : bool, optional
+        If false, return the singular values alone. `dtype` is then a real type.
+    errors, out, dtype, workers : optional
+        As in `eigh_batched`.
+
+    Returns
+    -------
+    U : ndarray or Tensor, shape (..., m, min(m, n))
+        Orthonormal columns, at any rank.
+    S : ndarray or Tensor, shape (..., min(m, n))
+        Real and descending.
+    Vh : ndarray or Tensor, shape (..., min(m, n), n)
+        Orthonormal rows. In each, the first element above ``2**-10`` is real and positive.
+
+    Examples
+    --------
+    >>> sipblas.svd_batched(np.array([[0, 2j, 0], [-3, 0, 0]], np.complex64)).S
+    array([3., 2.], dtype=float32)
+    """
+    vectors, (array, sizes) = as_flag("compute_uv", compute_uv), _with_side(a)
+    operator = _SVD if vectors else _SINGULAR_VALUES
+    run = operator.start((array,), out, dtype, workers, a, sizes)
+    found = operator.finish(run, errors, partial(_double.svd, vectors=vectors))
+    return _SVDResult(*found) if vectors else found
+
+
+def pinv_batched(
+    a: Any,
+    *,
+    rtol: Any = None,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> Any:
+    """Compute the pseudo-inverse of each matrix, by its SVD.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., m, n)
+    rtol : float or array_like, shape (...), optional
+        Singular values up to this share of the largest count as zero. The default is
+        ``max(m, n)`` times the epsilon of float32, or of float64 if `a` is that wide. A matrix that
+        was rounded to a half type needs more to show its rank: about 1e-3 for complex32.
+    errors, out, dtype, workers : optional
+        As in `eigh_batched`, with one array for `out`.
+
+    Returns
+    -------
+    ndarray or Tensor, shape (..., n, m)
+
+    Examples
+    --------
+    >>> sipblas.pinv_batched(np.ones((2, 2), np.complex64)).real.round(5)
+    array([[0.25, 0.25],
+           [0.25, 0.25]], dtype=float32)
+    """
+    array = as_array("a", a)
+    if rtol is None:
+        epsilon = 2.0**-52 if promote(array.dtype).itemsize > 8 else 2.0**-23
+        rtol = max(array.shape[-2:], default=0) * epsilon
+    run = _PINV.start((array, rtol), out, dtype, workers, a)
+    if not (lowest := _lowest(run.call.inputs[1], np.minimum)) >= 0:
+        raise ValueError(f"rtol must be a number that is not negative, got {lowest}")
+    return _PINV.finish(run, errors, _double.pinv)
+
+
+def lmmse_batched(
+    h: Any,
+    y: Any,
+    *,
+    noise_var: Any = None,
+    noise_cov: Any = None,
+    errors: Errors = "raise",
+    out: Any = None,
+    dtype: Any = None,
+    workers: int | None = None,
+) -> LmmseResult:
+    """Estimate symbols of unit power from ``y = h @ symbols + noise``, without bias.
+
+    With a covariance this is interference rejection combining. Only the results are rounded to a
+    half type.
+
+    Parameters
+    ----------
+    h : array_like, shape (..., M, K)
+    y : array_like, shape (..., M, n) or (M,)
+    noise_var : float or array_like, shape (...), optional
+        Of white noise. 0 gives zero forcing.
+    noise_cov : array_like, shape (..., M, M), optional
+        Give it or `noise_var`; neither affects the results' type. Only its lower triangle is read.
+        One that is broadcast, as over the subcarriers of a resource block, is factored once.
+    errors : {"raise", "nan"}, optional
+        As in `inv_batched`, and for a covariance that is not positive definite.
+    out, dtype, workers : optional
+        As in `mul`. `out` is a tuple, and `dtype` is that of the symbols.
+
+    Returns
+    -------
+    symbols : ndarray or Tensor, shape (..., K, n) or (..., K)
+    variance : ndarray or Tensor, shape (..., K)
+        Of the noise and the other streams on each stream, as in Sionna's ``lmmse_equalizer``. A
+        stream whose channel is zero has symbols of 0 and an infinite variance.
+
+    Examples
+    --------
+    >>> h = np.array([[1], [1j]], np.complex64)
+    >>> symbols, variance = sipblas.lmmse_batched(h, 3 * h, noise_var=0.5)
+    >>> symbols.real.round(5), variance.round(5)
+    (array([[3.]], dtype=float32), array([0.25], dtype=float32))
+    """
+    if (noise_var is None) == (noise_cov is None):
+        raise ValueError("exactly one of noise_var and noise_cov must be given")
+    run = _LMMSE.start((h, y, noise_var, noise_cov), out, dtype, workers, h)
+    if noise_cov is None and (lowest := _lowest(run.call.inputs[2], np.fmin)) < 0:
+        raise ValueError(f"noise_var must not be negative, got {lowest}")
+    return LmmseResult(*_LMMSE.finish(run, errors, _double.lmmse))

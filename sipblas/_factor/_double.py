@@ -1,0 +1,111 @@
+"""Each factorisation in double precision, with the conventions of the kernels.
+
+A function takes complex128 stacks whose batch axes broadcast. It returns which matrices are sound,
+and then the results, which for the others are nonsense.
+"""
+
+import numpy as np
+
+from sipblas._call._dtypes import Array
+from sipblas._factor import _lapack
+from sipblas._linalg import ridge_batched
+from sipblas._products import gemm_batched
+
+Outcome = tuple[Array, ...]
+
+
+def _finite(a: Array) -> tuple[Array, Array]:
+    """LAPACK may never return from a NaN, so such a matrix becomes zero."""
+    finite = np.asarray(np.isfinite(a).all((-2, -1)))
+    return finite, a if finite.all() else np.where(finite[..., None, None], a, 0)
+
+
+def _diagonal(a: Array) -> Array:
+    return a.diagonal(0, -2, -1)
+
+
+def _hermitian_part(a: Array, lower: bool) -> Array:
+    """As a lower triangle with a real diagonal."""
+    triangle = np.tril(a if lower else a.conj().mT)
+    np.einsum("...ii->...i", triangle.imag)[...] = 0
+    return triangle
+
+
+def _fix_phases(vectors: Array) -> Array:
+    """Turn columns as `fix_phase` in kernels/factor/spectral.h does, and return the factors."""
+    rows = (abs(vectors) > 2**-10).argmax(-2, keepdims=True)
+    pivots = np.take_along_axis(vectors, rows, -2)
+    phases: Array = pivots.conj() / abs(pivots)
+    vectors *= phases
+    np.put_along_axis(vectors, rows, abs(pivots), -2)
+    return phases
+
+
+def cholesky(a: Array, *, lower: bool) -> Outcome:
+    finite, a = _finite(_hermitian_part(a, lower))
+    factor, positive = _lapack.cholesky(a)
+    # As `is_singular` in kernels/linalg/rule.h.
+    ratios = _diagonal(factor).real / np.sqrt(_diagonal(a).real)
+    regular = (ratios**2 > 2**-50 * a.shape[-1] ** 0.5).all(-1)
+    return finite & positive & regular, factor if lower else factor.conj().mT
+
+
+def solve_triangular(a: Array, b: Array, *, lower: bool, trans: int) -> Outcome:
+    a = (a, a.mT, a.conj().mT)[trans]
+    order = slice(None, None, 1 if lower else -1)
+    finite, a = _finite(np.tril(a[..., order, order]))
+    # As in the kernels, rows are scaled so that each sum is as large as its unknown.
+    exponents = np.frexp(np.maximum(abs(_diagonal(a).real), abs(_diagonal(a).imag)))[1]
+    scales = np.ldexp(1.0, -exponents.clip(-1000, 1000))[..., None]
+    x = _lapack.solve_lower(a * scales, b[..., order, :] * scales)
+    return finite & _diagonal(a).all(-1), x[..., order, :]
+
+
+def eigh(a: Array, *, lower: bool, vectors: bool) -> Outcome:
+    finite, a = _finite(_hermitian_part(a, lower))
+    values, columns, converged = _lapack.eigh(a, vectors)
+    if not vectors:
+        return finite & converged, values
+    _fix_phases(columns)
+    return finite & converged, values, columns
+
+
+def qr(a: Array) -> Outcome:
+    finite, a = _finite(a)
+    q, r = _lapack.qr(a)
+    signs = np.where(_diagonal(r).real < 0, -1, 1)
+    return finite, q * signs[..., None, :], r * signs[..., None] + 0
+
+
+def svd(a: Array, *, vectors: bool) -> Outcome:
+    finite, a = _finite(a)
+    u, values, vh, converged = _lapack.svd(a, vectors)
+    if not vectors:
+        return finite & converged, values
+    u *= _fix_phases(vh.mT).conj()
+    return finite & converged, u, values, vh
+
+
+def pinv(a: Array, rtol: Array) -> Outcome:
+    finite, a = _finite(a)
+    u, values, vh, converged = _lapack.svd(a, True)
+    values = np.where(values > rtol[..., None] * values[..., :1], values, np.inf)
+    return finite & converged, gemm_batched(vh / values[..., None], u, trans_a="C", trans_b="C")
+
+
+def lmmse(h: Array, y: Array, noise_var: Array | None, noise_cov: Array | None) -> Outcome:
+    """The variance is summed from the noise and the other streams, so that nothing cancels."""
+    sound, noise = np.ones((), bool), np.ones(()) if noise_var is None else noise_var
+    if noise_cov is not None and noise_cov.size:
+        sound, factor = cholesky(noise_cov, lower=True)
+        h, y = _lapack.solve_lower(factor, h), _lapack.solve_lower(factor, y)
+    weights = ridge_batched(h, reg=noise, errors="nan")
+    sound = sound & np.isfinite(weights).all((-2, -1))
+    present = h.any(-2)
+    gains = np.where(present, (weights * h.mT).sum(-1).real, np.inf)
+    weights /= gains[..., None]
+    leaks = gemm_batched(weights, h)
+    np.einsum("...ii->...i", leaks)[...] = 0
+    errors = np.concatenate([leaks, weights * np.sqrt(noise)[..., None, None]], -1)
+    variance = np.where(present, (errors.real**2 + errors.imag**2).sum(-1), np.inf)
+    return sound, gemm_batched(weights, y), variance
