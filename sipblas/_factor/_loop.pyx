@@ -136,7 +136,9 @@ cdef bint suits_kernels(const Operands *o, const Options *options) noexcept:
         p = &options.parameters[i]
         if o.operand[i].data and p.ndim == 2 and not p.last_is_optional:
             rows, cols = o.size[p.axes[0]], o.size[p.axes[1]]
-            if <double>rows * cols > MOST_ELEMENTS or (options.columns >= 0 and cols > LONGEST_SIDE):
+            if <double>rows * cols > MOST_ELEMENTS or (
+                options.columns >= 0 and cols > LONGEST_SIDE
+            ):
                 return False
     return True
 
@@ -228,7 +230,7 @@ cdef int run_piece(Operands *o, const Position *position, void *given) except -1
         options.cycles * (min(m, n) + 8) + 3 * columns.size + 3 * batch.inputs[3].rows
     ) / common.lanes)
     cdef int threads = thread_count(o.workers, cycles)
-    cdef Size tasks = tasks_wanted(threads, cycles), run = 1
+    cdef Size tasks = tasks_wanted(threads, cycles), sharing = 1
     if columns != lanes:
         cut(columns, COLS, <Size>(MOST_SOLVED / max(m, n)))
     cut(lanes, BATCH, lanes.size)
@@ -244,11 +246,11 @@ cdef int run_piece(Operands *o, const Position *position, void *given) except -1
 
     job.options, job.tiles = options, count_tiles(&job.walk)
     for i in range(lanes - job.walk.axes + 1, job.walk.ndim):
-        run *= ceil_div(job.walk.axes[i].size, job.walk.axes[i].tile)
+        sharing *= ceil_div(job.walk.axes[i].size, job.walk.axes[i].tile)
     job.each = ceil_div(job.tiles, tasks)
     # A task starts with nothing in hand, so it is best begun where the factors change.
-    if 2 * job.each >= run:
-        job.each = max(job.each // run, 1) * run
+    if 2 * job.each >= sharing:
+        job.each = max(job.each // sharing, 1) * sharing
     return run_tasks(run_tiles, &job, ceil_div(job.tiles, job.each), threads,
                      kernels.scratch(batch), cycles)
 
