@@ -81,7 +81,8 @@ test-arm: build $(VENV)/test.group arm-kernels
 # On a machine with an Ascend NPU, after both set_env.sh. `make test` runs these on a test double.
 test-npu: build $(VENV)/test.group
 	$(BIN)/python examples/ascend.py
-	$(BIN)/python -m pytest tests/api/acl/operators.py $(ARGS)
+	$(BIN)/python -m pytest tests/api/acl/operators.py tests/api/acl/signals.py $(ARGS)
+	$(BIN)/python -m benchmarks.npu
 
 # Natively if this CPU has the tier, else on an emulated one, where the references are quickest
 # without OpenBLAS's SVE kernels. A path in ARGS replaces tests/kernels.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -142,6 +143,7 @@ def extension(source: Path) -> Extension:
 
 # Cython's workers may import this file.
 if __name__ == "__main__":
+    runpy.run_path("sipblas/_machine/_scipy.py")
     setup(
         cmdclass={"build_ext": BuildExtensions},
         ext_modules=cythonize(

@@ -16,6 +16,7 @@ from sipblas.acl cimport _vendor as v
 from sipblas.acl._errors import AclError, failure
 
 RUNTIME, TENSORS, SIP = v.RUNTIME, v.TENSORS, v.SIP
+C2C, C2R, R2C = v.C2C, v.C2R, v.R2C
 cdef str SIP_LOG = "SiP gives its reasons in a log; ASCEND_SLOG_PRINT_TO_STDOUT=1 shows it"
 
 
@@ -124,6 +125,13 @@ def current_context():
 
 def set_context(Handle context):
     check(v.aclrtSetCurrentContext(<void *>context))
+
+
+def vector_cores(uint32_t otherwise):
+    """That this thread may use. Where the runtime cannot say, SiP too takes the whole chip."""
+    cdef uint32_t count = 0
+    cdef v.Outcome outcome = v.aclrtGetResInCurrentThread(v.VECTOR_CORES, &count)
+    return count if outcome.ending == v.RETURNED and outcome.value == 0 else otherwise
 
 
 def create_stream():
@@ -277,21 +285,68 @@ def destroy_plan(Handle plan):
         checked(v.asdBlasDestroy(<void *>plan))
 
 
+def plan_transform(int kind, bint inverse, int batch, int64_t n, int64_t second=0):
+    cdef void *plan = NULL
+    cdef int direction = v.INVERSE if inverse else v.FORWARD
+    with nogil:
+        checked(v.asdFftCreate(&plan))
+        outcome = (v.asdFftMakePlan2D(plan, n, second, kind, direction, batch) if second
+                   else v.asdFftMakePlan1D(plan, n, kind, direction, batch, v.HORIZONTAL))
+        # Unlike those of the BLAS, this handle outlives an exception.
+        if outcome.ending != v.RETURNED or outcome.value:
+            v.asdFftDestroy(plan)
+        checked(outcome)
+    return <Handle>plan
+
+
+def transform_workspace_size(Handle plan):
+    cdef size_t size = 0
+    with nogil:
+        checked(v.asdFftGetWorkspaceSize(<void *>plan, &size))
+    return size
+
+
+def attach_transform(Handle plan, Handle stream, Handle workspace):
+    with nogil:
+        checked(v.asdFftSetStream(<void *>plan, <void *>stream))
+        checked(v.asdFftSetWorkspace(<void *>plan, <void *>workspace))
+
+
+def destroy_transform(Handle plan):
+    with nogil:
+        checked(v.asdFftDestroy(<void *>plan))
+
+
+def convolve_workspace_size(int64_t n, int64_t taps):
+    cdef size_t size = 0
+    check(v.asdConvolveGetWorkspaceSize(n, taps, &size))
+    return size
+
+
+def transpose_workspace_size():
+    cdef size_t size = 0
+    check(v.swapLast2AxesGetWorkspaceSize(&size))
+    return size
+
+
 @cython.internal
 cdef class Tensor:
     """Describes contiguous numbers on the device. SiP reads it during the call, and not after."""
 
     cdef void *handle
 
-    def __cinit__(self, Handle address, bint half, *shape):
+    def __cinit__(self, Handle address, bint half, *shape, bint real=False):
         cdef vector[int64_t] sizes = shape, strides = shape
         cdef int64_t step = 1
         cdef int axis, ndim = len(shape)
         for axis in reversed(range(ndim)):
             strides[axis], step = step, step * sizes[axis]
+        cdef int dtype = (v.FLOAT16 if half else v.FLOAT32) if real else (
+            v.COMPLEX32 if half else v.COMPLEX64
+        )
         self.handle = returned(v.aclCreateTensor(
-            sizes.data(), ndim, v.COMPLEX32 if half else v.COMPLEX64, strides.data(), 0,
-            v.FORMAT_ND, sizes.data(), ndim, <void *>address
+            sizes.data(), ndim, dtype, strides.data(), 0, v.FORMAT_ND, sizes.data(), ndim,
+            <void *>address
         ))
         if not self.handle:
             raise AclError(f"it refused the shape {shape}", "aclCreateTensor")
@@ -340,3 +395,28 @@ def gemv(Handle plan, bint half, int trans, int64_t m, int64_t n, int64_t batch,
         else:
             checked(v.asdBlasCgemvBatched(<void *>plan, trans, m, n, v.SINGLE_ONE, ta.handle, m,
                                           tx.handle, 1, v.ZERO, tout.handle, 1, batch))
+
+
+def transform(Handle plan, int kind, rows, n, batch, x, out):
+    """`rows` is 0 for one axis."""
+    outer, halved = (batch, rows) if rows else (batch,), n // 2 + 1
+    cdef Tensor tx = Tensor(x, False, *outer, halved if kind == v.C2R else n, real=kind == v.R2C)
+    cdef Tensor to = Tensor(out, False, *outer, halved if kind == v.R2C else n, real=kind == v.C2R)
+    with nogil:
+        checked(v.asdFftExecC2C(<void *>plan, tx.handle, to.handle) if kind == v.C2C
+                else v.asdFftExecC2R(<void *>plan, tx.handle, to.handle) if kind == v.C2R
+                else v.asdFftExecR2C(<void *>plan, tx.handle, to.handle))
+
+
+def convolve(Handle stream, Handle workspace, bint half, n, taps, batch, x, h, out):
+    cdef Tensor tx = Tensor(x, half, batch, n), th = Tensor(h, half, taps, real=True)
+    cdef Tensor tout = Tensor(out, half, batch, n)
+    with nogil:
+        checked(v.asdConvolve(tx.handle, th.handle, tout.handle, v.CONVOLVE_SAME, <void *>stream,
+                              <void *>workspace))
+
+
+def transpose(Handle stream, Handle workspace, rows, cols, batch, x, out):
+    cdef Tensor tx = Tensor(x, False, batch, rows, cols), to = Tensor(out, False, batch, cols, rows)
+    with nogil:
+        checked(v.swapLast2Axes(tx.handle, to.handle, <void *>stream, <void *>workspace))

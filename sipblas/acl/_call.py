@@ -6,15 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sipblas._call import _dtypes, _tensors
 from sipblas._call._arguments import as_array
+from sipblas._call._axes import needs_double
 from sipblas._call._checks import require_fit
-from sipblas._call._dtypes import COMPLEX_TYPES, Array, DType
+from sipblas._call._convert import store
+from sipblas._call._dtypes import COMPLEX64, COMPLEX_TYPES, Array, DType, Shape
 from sipblas._call._signature import Signature
+from sipblas.acl import _moves
 from sipblas.acl._array import DeviceArray, asarray, asnumpy
 from sipblas.acl._errors import AclError
 from sipblas.acl._handles import current
 from sipblas.acl._launches import Launch
+
+# Atlas A2 and A3 have all of SiP. The Ascend 950 has only its transforms and `mul`.
+ATLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
+ALL_CHIPS = rf"{ATLAS_CHIPS}|Ascend950"
 
 
 @dataclass(frozen=True)
@@ -28,23 +37,17 @@ class Operator:
     reads: int  # how many inputs those are; the rest only count for the shape and the type
 
 
-class Call:
-    def __init__(
-        self, operator: Operator, out: Any, transposed: Sequence[str] = (), **values: Any
-    ) -> None:
-        self._operator, self._out, self._transposed = operator, out, transposed
-        self._values = values
+class _Checks:
+    """`name` is that of the CPU's function. The operands are all on the device, or none is."""
+
+    def __init__(self, name: str, chips: str, given: dict[str, Any]) -> None:
+        self._name = name
         context = current()[0]
         context.require_running()
-        if not re.match(operator.chips, context.chip):
-            name = operator.signature.name
-            raise AclError(self._beyond(f"SiP has no {name} for the {context.chip}"))
-        self._read = list(values)[: operator.reads]
-        given = {
-            name: value
-            for name, value in {**values, "out": out}.items()
-            if value is not None or name in self._read
-        }
+        if not re.match(chips, context.chip):
+            raise AclError(
+                self._beyond(f"SiP has no {name.rpartition('.')[2]} for the {context.chip}")
+            )
         there = [name for name, value in given.items() if isinstance(value, DeviceArray)]
         if there and len(there) < len(given):
             here = next(name for name in given if name not in there)
@@ -59,19 +62,39 @@ class Call:
                     f"got an array on {given[name].device}"
                 )
         self._on_device = bool(there)
+
+    def require(self, holds: object, limit: str, error: type[Exception] = ValueError) -> None:
+        if not holds:
+            raise error(self._beyond(f"on an NPU, {limit}"))
+
+    def _beyond(self, limit: str) -> str:
+        return f"{limit}; sipblas.{self._name} can do this on the CPU"
+
+
+class Call(_Checks):
+    """Of a product, whose shapes its signature describes."""
+
+    def __init__(
+        self, operator: Operator, out: Any, transposed: Sequence[str] = (), **values: Any
+    ) -> None:
+        self._operator, self._out, self._transposed = operator, out, transposed
+        self._values = values
+        self._read = list(values)[: operator.reads]
+        given = {
+            name: value
+            for name, value in {**values, "out": out}.items()
+            if value is not None or name in self._read
+        }
+        super().__init__(operator.signature.name, operator.chips, given)
         # The inputs, or stand-ins of their shapes and types.
         self.arrays: dict[str, Array] = {
-            name: given[name]._layout if there else as_array(name, given[name])
+            name: given[name]._layout if self._on_device else as_array(name, given[name])
             for name in values
             if name in given
         }
         self._batch, self._batches, [self._shape] = operator.signature.measure(
             *map(self.arrays.get, values), transposed=transposed
         )
-
-    def require(self, holds: object, limit: str) -> None:
-        if not holds:
-            raise ValueError(self._beyond(f"on an NPU, {limit}"))
 
     def run(self, dtype: Any, *options: int) -> Any:
         for name in self._read:
@@ -111,18 +134,96 @@ class Call:
 
     def _checked_types(self, dtype: DType, promoted: DType) -> DType:
         supported = self._operator.types
-        if dtype not in supported:
-            limit = f"the result's type must be one of {_dtypes.names(supported)}, got {dtype}"
-            raise TypeError(self._beyond(f"on an NPU, {limit}"))
+        limit = f"the result's type must be one of {_dtypes.names(supported)}, got {dtype}"
+        self.require(dtype in supported, limit, TypeError)
         # Host arrays are widened on their way over, which changes no value.
         widens = not self._on_device and _dtypes.promote(promoted, dtype) == dtype
         for name in self._read:
-            if self.arrays[name].dtype != dtype and not widens:
-                limit = (
-                    f"{name} must have the result's type, {dtype}, got {self.arrays[name].dtype}"
-                )
-                raise TypeError(self._beyond(f"on an NPU, {limit}"))
+            found = self.arrays[name].dtype
+            limit = f"{name} must have the result's type, {dtype}, got {found}"
+            self.require(found == dtype or widens, limit, TypeError)
         return dtype
 
-    def _beyond(self, limit: str) -> str:
-        return f"{limit}; sipblas.{self._operator.signature.name} can do this on the CPU"
+
+class SignalCall(_Checks):
+    """Of a transform or a filter, which works along some axes of one array."""
+
+    def __init__(self, name: str, signature: Signature, chips: str, x: Any, out: Any) -> None:
+        super().__init__(name, chips, {"x": x} if out is None else {"x": x, "out": out})
+        self._signature, self._given, self._out = signature, x, out
+        self.x: Array = x._layout if self._on_device else as_array("x", x)
+
+    def require_single(self, name: str, factors: Array) -> None:
+        self.require(not needs_double(factors), f"{name} must be within the range of float32")
+
+    def run(
+        self,
+        work: Callable[[DeviceArray], DeviceArray],
+        lengths: dict[int, int],
+        shape: Shape,
+        types: dict[DType, DType],
+        dtype: Any,
+        *others: Array,
+    ) -> Any:
+        """`work` gets x with those axes last and of those lengths, and returns a new array.
+
+        `types` has the result's for each that x may have on the device. Host arrays take the first.
+        """
+        axes, last = list(lengths), list(range(-len(lengths), 0))
+        if self._on_device:
+            result = self._on_the_device(work, lengths, shape, types, dtype)
+            return result if self._out is None else _moves.copied(result, self._out)
+        call = self._signature.bind_to(
+            shape, (self.x, *others), self._out, dtype, None, self._given
+        )
+        self.require(not call.wide, "x and the result must be no wider than complex64", TypeError)
+        [target] = call.results
+        if self.x.size and target.size:
+            x = np.moveaxis(self.x, axes, last)
+            fitted = np.zeros((*x.shape[: last[0]], *lengths.values()), next(iter(types)))
+            common: Any = (..., *(slice(min(n, self.x.shape[axis])) for axis, n in lengths.items()))
+            store(fitted[common], x[common])
+            store(np.moveaxis(target, axes, last), asnumpy(work(asarray(fitted))))
+        else:
+            target[...] = 0
+        return call.finish()
+
+    def _on_the_device(
+        self,
+        work: Callable[[DeviceArray], DeviceArray],
+        lengths: dict[int, int],
+        shape: Shape,
+        types: dict[DType, DType],
+        dtype: Any,
+    ) -> DeviceArray:
+        x: DeviceArray = self._given
+        limit = f"x must be one of {_dtypes.names(frozenset(types))}, got {x.dtype}"
+        self.require(x.dtype in types, limit, TypeError)
+        result = types[x.dtype]
+        asked = None if dtype is None else np.dtype(_tensors.numpy_dtype(dtype))
+        for found in (asked, getattr(self._out, "dtype", None)):
+            limit = f"the result's type must be {result}, got {found}"
+            self.require(found is None or found == result, limit, TypeError)
+        if self._out is not None:
+            require_fit(self._out.shape, result, shape, None, frozenset([result]))
+        if not (x.size and math.prod(shape)):
+            return _moves.copy_runs(DeviceArray(shape, result), x, [], True)
+
+        # Each axis in turn goes to the end, which moves the later ones down.
+        axes = list(lengths)
+        places = [axis - sum(a < axis for a in axes[:i]) for i, axis in enumerate(axes)]
+        if axes == list(range(x.ndim))[-len(axes) :]:
+            places = []
+        self.require(
+            not places
+            or (x.dtype == result == COMPLEX64 and re.match(ATLAS_CHIPS, current()[0].chip)),
+            f"only the last axes can be used, except for complex64 on an Atlas chip, got {axes}",
+        )
+        for axis, n in lengths.items():
+            x = _moves.resized(x, axis, n)
+        for place in places:
+            x = _moves.moved(x, place, x.ndim - 1)
+        x = work(x)
+        for place in reversed(places):
+            x = _moves.moved(x, x.ndim - 1, place)
+        return x

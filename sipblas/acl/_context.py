@@ -7,17 +7,16 @@ what they held on a list, and the next call picks it up.
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sipblas.acl import _binding
 from sipblas.acl._errors import AclError, DeviceMemoryError
+from sipblas.acl._plans import FFT, MOST_TRANSFORMS, Recipe
 from sipblas.acl._pool import Lease, Pool
-from sipblas.acl._queue import Block, Marker, PlanKey, Queue, pending
+from sipblas.acl._queue import Block, Marker, Queue, pending
 
 # A device has 65536 events, and a queue lets go of its own only when it is synchronised.
 _MOST_MARKERS = 4096
-# More than the tables of any plan.
-_ROOM_FOR_A_PLAN = 2**21
 
 T = TypeVar("T")
 
@@ -32,7 +31,8 @@ class Context:
         self.queues: list[Queue] = []
         # Queues outlive their Stream objects, and so do the plans on them, which SiP would leak.
         self.spare_queues: list[Queue] = []
-        self._workspaces: list[Lease] = []
+        # Device arrays of factors and taps, by their values.
+        self.constants: dict[Any, Any] = {}
         self._events: set[int] = set()
         self._retired_events: list[int] = []
         # Guards all of the above. Threads in the vendor's blocking calls do not hold it.
@@ -58,7 +58,10 @@ class Context:
 
     @contextmanager
     def _restoring_context(self) -> Iterator[None]:
-        """Leaves the thread the context that it had, which may be torch_npu's, and never ours."""
+        """Leaves the thread the context that it had, which may be torch_npu's, and never ours.
+
+        The runtime cannot unset a context, so a thread that had none keeps the device's default.
+        """
         before = self._callers_context()
         try:
             yield
@@ -111,6 +114,7 @@ class Context:
 
     def trim(self) -> None:
         self.synchronize(self.queues)
+        self.constants.clear()
         self.pool.trim()
 
     def synchronize(self, queues: Iterable[Queue]) -> None:
@@ -150,25 +154,46 @@ class Context:
             self.synchronize(queue for queue in self.queues if queue.markers)
             self._destroy_retired_events()
 
-    def plan(self, queue: Queue, key: PlanKey) -> int:
-        if key not in queue.plans:
+    def prepare(
+        self, queue: Queue, recipes: dict[int, Recipe], workspace: Callable[[], int] | None
+    ) -> tuple[dict[int, int], Lease | None]:
+        """The plans, by the same keys, and one workspace that is attached to them all.
+
+        Its size is asked for at each call, as that of GEMM follows the cores that may be used now.
+        """
+        while True:
+            plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
+            if not plans.items() <= queue.plans.items():
+                continue
+            sizes = [r.family.workspace_size(plan) + r.family.slack for r, plan in plans.items()]
+            sizes += [workspace()] if workspace else []
+            scratch = self.allocate(max(sizes), queue) if sizes else None
+            # Another thread may have retired one while this one waited.
+            if plans.items() <= queue.plans.items():
+                break
+        for recipe, plan in plans.items():
+            recipe.family.attach(plan, queue.handle, scratch.block.address if scratch else 0)
+        return {key: plans[recipe] for key, recipe in recipes.items()}, scratch
+
+    def _plan(self, queue: Queue, recipe: Recipe) -> int:
+        if recipe not in queue.plans:
+            if recipe.family is FFT:
+                self._retire_transforms(queue)
             # When its own allocation fails, SiP may still give a plan, which never works.
-            self._making_room(self.pool.require_room, _ROOM_FOR_A_PLAN)
-            make, arguments = key
-            plan = make(*arguments)
-            try:
-                # A pooled block would be missed by the next pass of the caller's loop.
-                workspace = self._making_room(self.pool.take_new, _binding.workspace_size(plan))
-                _binding.attach_plan(plan, queue.handle, workspace.block.address)
-            except BaseException:
-                _binding.destroy_plan(plan)
-                raise
-            # Another thread may have made one while this one waited for memory.
-            if queue.plans.setdefault(key, plan) == plan:
-                self._workspaces.append(workspace)
-            else:
-                _binding.destroy_plan(plan)
-        return queue.plans[key]
+            self._making_room(self.pool.require_room, recipe.room)
+        # Another thread may have made one meanwhile.
+        plan = queue.plans[recipe] = queue.plans.pop(recipe, 0) or recipe.make(*recipe.arguments)
+        return plan
+
+    def _retire_transforms(self, queue: Queue) -> None:
+        """Make room for one more. SiP would free twiddles that queued work still reads."""
+        kept = [recipe for recipe in queue.plans if recipe.family is FFT]
+        queue.retired += [(queue.issued, queue.plans.pop(r)) for r in kept[: 1 - MOST_TRANSFORMS]]
+        if queue.retired:
+            self.synchronize([queue])
+        while queue.retired and queue.retired[0][0] <= queue.finished:
+            FFT.destroy(queue.retired[0][1])
+            del queue.retired[0]
 
     def _order(self, queue: Queue, reads: Sequence[Block], written: Block) -> None:
         """Make `queue` wait for the other queues' work that the next piece conflicts with."""
@@ -206,10 +231,12 @@ class Context:
         with self._state:
             self._state.wait_for(lambda: self._blocked == 0)
             streams = [queue.handle for queue in self.queues]
+            plans = [each for queue in self.queues for each in queue.plans.items()]
             for release, handles in [
                 (_binding.set_context, [self._handle]),
                 (_binding.synchronize_stream, streams),
-                (_binding.destroy_plan, [p for queue in self.queues for p in queue.plans.values()]),
+                *((recipe.family.destroy, [plan]) for recipe, plan in plans),
+                (FFT.destroy, [plan for queue in self.queues for _, plan in queue.retired]),
                 (_binding.destroy_event, list(self._events)),
                 (_binding.free, [block.address for block in self.pool.blocks]),
                 (_binding.destroy_stream, streams),

@@ -1,87 +1,168 @@
-"""Queues a checked product, in as many of SiP's calls as its size needs."""
+"""Queues a checked operation, in as many of SiP's calls as its size needs."""
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from sipblas._call._dtypes import COMPLEX32
 from sipblas.acl import _binding
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._handles import current
-from sipblas.acl._queue import PlanKey
+from sipblas.acl._plans import BLAS, FFT, Recipe
 
 # SiP's kernels count real numbers in 32 bits.
 MOST_ELEMENTS = 2**30
 MOST_GEMMS = 26208
 MOST_GEMVS = 314496
+MOST_SIGNALS = 768
+# The workspace of a transform grows with its batch.
+MOST_TRANSFORMED = 2**24
+# GEMV always deals its batch into this many shares, and computes one for each vector core.
+GEMV_SHARES = 40
 # Tensors start on 32-byte boundaries, and the smallest item takes 4 bytes.
 ITEMS_TO_ALIGN = 8
-# A plan's rows only set how many matrices a core takes at once. Where that count is 4k + 1, the
-# complex32 GEMV overruns a buffer on the chip (PrepareRealImagForHalf), so we plan for more rows.
-_SAFE_ROWS = {1: 2, 11: 12, 16: 18, 17: 18, **dict.fromkeys(range(27, 32), 32)}
+# A plan's rows only set how many matrices a core takes at once. For some counts the complex32 GEMV
+# overruns a buffer on the chip, so we plan for more rows. The second table is for "T" and "C".
+_SAFE_ROWS = (
+    {1: 2, 11: 12, 16: 18, 17: 18, **dict.fromkeys(range(27, 32), 32)},
+    {5: 6, 19: 21, 25: 32, 29: 32},
+)
 
 
 @dataclass
 class Launch:
-    """A product over independent items, which lie one after another in every operand."""
+    """Work on independent items, which lie one after another in every operand."""
 
     items: int
     most_items: int
-    # Takes the plan, or without one the stream; then `arguments`, a count of items, and their
-    # addresses.
+    # Takes the plan, or else the stream and any workspace; then `arguments`, a count of items, and
+    # their addresses.
     call: Callable[..., None]
     arguments: tuple[int, ...]
-    plan: PlanKey | None = None
+    # For a count of items.
+    plan: Callable[[int], Recipe] | None = None
+    workspace: Callable[[], int] | None = None
+    # Whether SiP's documented batches start at 2.
+    needs_two: bool = False
+    # Whether each call reads the last input from its start, and so takes `most_items` if it can.
+    shares_last: bool = False
 
     def queue(self, inputs: list[DeviceArray], out: DeviceArray) -> None:
         if out.size == 0:
             return
         context, queue = current()
         reads, target = [array._lease.block for array in inputs], out._lease.block
-        with context.entered():
+        steps = [array.nbytes // self.items for array in (*inputs, out)]
+        steps[-2] *= not self.shares_last
+        pieces = self._pieces()
+        with context.entered(), ExitStack() as queued:
             context.limit_markers()
             if inputs[0].size == 0:
                 with context.queueing(queue, [], target):
                     return _binding.queue_zeros(queue.handle, target.address, out.nbytes)
-            handle = queue.handle if self.plan is None else context.plan(queue, self.plan)
-            # SiP promises nothing in place.
-            spare = context.allocate(out.nbytes, queue) if target in reads else None
+            # A lone item is computed twice. SiP also promises nothing in place.
+            doubles = self.needs_two and self.items == 1
+            pairs = [context.allocate(2 * step, queue) for step in steps[:-1] if doubles]
+            spare = (
+                context.allocate(out.nbytes << doubles, queue)
+                if doubles or target in reads
+                else None
+            )
+            recipes = {count: self.plan(count) for _, count in pieces} if self.plan else {}
+            plans, scratch = context.prepare(queue, recipes, self.workspace)
+            for i, pair in enumerate(pairs):
+                with context.queueing(queue, [reads[i]], pair.block):
+                    for to in (pair.block.address, pair.block.address + steps[i]):
+                        _binding.queue_copy(queue.handle, to, reads[i].address, steps[i])
+                reads[i] = pair.block
             written = spare.block if spare else target
-            operands = list(zip([*inputs, out], [*reads, written], strict=True))
+            unplanned = (queue.handle, scratch.block.address) if scratch else (queue.handle,)
+            if scratch:
+                queued.enter_context(context.queueing(queue, [], scratch.block))
             with context.queueing(queue, reads, written):
-                for first, count in self._pieces():
-                    starts = (b.address + a.nbytes // self.items * first for a, b in operands)
-                    self.call(handle, *self.arguments, count, *starts)
+                for first, count in pieces:
+                    blocks = zip([*reads, written], steps, strict=True)
+                    starts = (block.address + step * first for block, step in blocks)
+                    handles = (plans[count],) if plans else unplanned
+                    self.call(*handles, *self.arguments, count, *starts)
             if spare:
                 with context.queueing(queue, [written], target):
                     _binding.queue_copy(queue.handle, target.address, written.address, out.nbytes)
 
     def _pieces(self) -> list[tuple[int, int]]:
-        """Even pieces, since SiP's smallest batches are its least tested."""
+        """Even pieces where they may be, since SiP's smallest batches are its least tested."""
         if self.items <= self.most_items:
-            return [(0, self.items)]
+            return [(0, max(self.items, 2 * self.needs_two))]
         groups = -(-self.items // ITEMS_TO_ALIGN)
-        pieces = -(-groups // (self.most_items // ITEMS_TO_ALIGN))
-        step = -(-groups // pieces) * ITEMS_TO_ALIGN
-        return [(first, min(step, self.items - first)) for first in range(0, self.items, step)]
+        number = -(-groups // (self.most_items // ITEMS_TO_ALIGN))
+        step = self.most_items if self.shares_last else -(-groups // number) * ITEMS_TO_ALIGN
+        pieces = [(first, min(step, self.items - first)) for first in range(0, self.items, step)]
+        if self.needs_two and pieces[-1][1] == 1:
+            pieces[-1] = self.items - 1 - ITEMS_TO_ALIGN, 1 + ITEMS_TO_ALIGN
+        return pieces
+
+
+def _blas(make: Callable[..., int], *arguments: int) -> Callable[[int], Recipe]:
+    return lambda count: Recipe(BLAS, make, arguments)
 
 
 def mul(x: DeviceArray, y: DeviceArray) -> Launch:
     return Launch(x.size, MOST_ELEMENTS, _binding.mul, (x.dtype == COMPLEX32,))
 
 
+def mul_cyclic(x: DeviceArray, table: DeviceArray) -> Launch:
+    return Launch(x.size, table.size, _binding.mul, (False,), shares_last=True)
+
+
 def colwise_mul(mat: DeviceArray, vec: DeviceArray) -> Launch:
-    n, plan = mat.shape[-1], (_binding.plan_colwise_mul, ())
+    n, plan = mat.shape[-1], _blas(_binding.plan_colwise_mul)
     return Launch(vec.size, MOST_ELEMENTS // max(n, 1), _binding.colwise_mul, (n,), plan)
 
 
 def gemm(a: DeviceArray, b: DeviceArray) -> Launch:
     half, (m, k), n = a.dtype == COMPLEX32, a.shape[-2:], b.shape[-1]
-    plan = _binding.plan_gemm, (half,)
-    return Launch(math.prod(a.shape[:-2]), MOST_GEMMS, _binding.gemm, (half, m, n, k), plan)
+    count, plan = math.prod(a.shape[:-2]), _blas(_binding.plan_gemm, half)
+    return Launch(count, MOST_GEMMS, _binding.gemm, (half, m, n, k), plan, needs_two=True)
 
 
-def gemv(a: DeviceArray, x: DeviceArray, trans: int) -> Launch:
-    half, (m, n) = a.dtype == COMPLEX32, a.shape[-2:]
-    plan = _binding.plan_gemv, (half, trans, _SAFE_ROWS.get(m, m) if half and not trans else m)
-    return Launch(math.prod(a.shape[:-2]), MOST_GEMVS, _binding.gemv, (half, trans, m, n), plan)
+def gemv(a: DeviceArray, x: DeviceArray, trans: int, most: int) -> Launch:
+    half, (m, n), count = a.dtype == COMPLEX32, a.shape[-2:], math.prod(a.shape[:-2])
+    plan = _blas(_binding.plan_gemv, half, trans, _SAFE_ROWS[trans > 0].get(m, m) if half else m)
+    return Launch(count, most, _binding.gemv, (half, trans, m, n), plan, needs_two=True)
+
+
+def most_gemvs() -> int:
+    """In one call, with the vector cores that this thread may use now."""
+    with current()[0].entered():
+        cores = _binding.vector_cores(GEMV_SHARES)
+    return MOST_GEMVS if cores >= GEMV_SHARES else cores
+
+
+def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
+    def plan(count: int) -> Recipe:
+        # Its twiddles, or its dense matrix.
+        room = 2**25 + 32 * max(lengths)
+        return Recipe(FFT, _binding.plan_transform, (kind, inverse, count, *lengths), room)
+
+    most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
+    return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)
+
+
+def convolve(x: DeviceArray, h: DeviceArray) -> Launch:
+    n = x.shape[-1]
+    return Launch(
+        x.size // n,
+        MOST_SIGNALS,
+        _binding.convolve,
+        (x.dtype == COMPLEX32, n, h.size),
+        workspace=lambda: _binding.convolve_workspace_size(n, h.size),
+        shares_last=True,
+    )
+
+
+def transpose(x: DeviceArray) -> Launch:
+    batch, rows, cols = x.shape
+    most = max(MOST_ELEMENTS // (rows * cols), ITEMS_TO_ALIGN)
+    workspace = _binding.transpose_workspace_size
+    return Launch(batch, most, _binding.transpose, (rows, cols), workspace=workspace)

@@ -35,6 +35,8 @@ def load() -> None:
             with suppress(OSError):
                 _binding.open_library(path)
         _open(_binding.SIP, _within(_SIP, "libasdsip.so"), "libasdsip.so")
+    if not os.environ.get(_CANN[0]):
+        raise AclError(f"{_CANN[0]} is not set, and without it SiP loads no kernel.\n{_ADVICE}")
 
 
 def _within(place: tuple[str, str], *names: str) -> list[Path]:

@@ -1,5 +1,6 @@
 """The public products. SiP ignores some arguments in silence, so each limit is checked here."""
 
+import math
 from typing import Any
 
 from sipblas._call._arguments import as_flag, as_scalar, as_transposition
@@ -7,19 +8,17 @@ from sipblas._call._dtypes import COMPLEX32, COMPLEX64
 from sipblas._elementwise import _arithmetic
 from sipblas._products import _multiply
 from sipblas.acl import _launches
-from sipblas.acl._call import Call, Operator
+from sipblas.acl._call import ALL_CHIPS, ATLAS_CHIPS, Call, Operator
 
-# Atlas A2 and A3 have all of SiP. The Ascend 950 has none of its BLAS.
-_BLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
 _BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
 _LONGEST_SIDE = 32
 
-_MUL = Operator(_arithmetic.MUL, rf"{_BLAS_CHIPS}|Ascend950", _BOTH_TYPES, _launches.mul, 2)
+_MUL = Operator(_arithmetic.MUL, ALL_CHIPS, _BOTH_TYPES, _launches.mul, 2)
 _COLWISE_MUL = Operator(
-    _arithmetic.COLWISE_MUL, _BLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul, 2
+    _arithmetic.COLWISE_MUL, ATLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul, 2
 )
-_GEMM = Operator(_multiply.GEMM, _BLAS_CHIPS, _BOTH_TYPES, _launches.gemm, 2)
-_GEMV = Operator(_multiply.GEMV, _BLAS_CHIPS, _BOTH_TYPES, _launches.gemv, 2)
+_GEMM = Operator(_multiply.GEMM, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemm, 2)
+_GEMV = Operator(_multiply.GEMV, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemv, 2)
 
 
 def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = None) -> Any:
@@ -136,7 +135,13 @@ def gemv_batched(
     op = as_transposition("trans", trans)
     call = Call(_GEMV, out, ["a"] * bool(op), a=a, x=x, y=y)
     _require_plain(call, alpha, _multiply.as_beta(beta, "y", y), "a")
-    return call.run(dtype, op)
+    most, count = _launches.most_gemvs(), math.prod(call.arrays["a"].shape[:-2])
+    # A piece of one matrix is joined to the aligned group before it.
+    call.require(
+        most > _launches.ITEMS_TO_ALIGN or max(count, 2) <= most,
+        f"a batch of {count} needs more than the {most} vector cores that this thread may use",
+    )
+    return call.run(dtype, op, most)
 
 
 def _require_plain(call: Call, alpha: Any, beta: complex, *matrices: str) -> None:

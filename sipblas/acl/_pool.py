@@ -37,9 +37,6 @@ class Pool:
                 block = unused.pop(place)
                 block.forget_values()
                 return Lease(block, self._returned)
-        return self.take_new(size)
-
-    def take_new(self, size: int) -> Lease:
         block = Block(_binding.allocate(size), size)
         self.blocks.add(block)
         return Lease(block, self._returned)

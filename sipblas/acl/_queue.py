@@ -1,12 +1,8 @@
 """A stream of the vendor's, with a count of its work and the plans that run on it."""
 
-from collections.abc import Callable
-
 from sipblas.acl import _binding
 from sipblas.acl._errors import AclError
-
-# The function that makes a plan, and its arguments.
-PlanKey = tuple[Callable[..., int], tuple[int, ...]]
+from sipblas.acl._plans import Recipe
 
 
 class Marker:
@@ -26,7 +22,10 @@ class Queue:
         self.handle = _binding.create_stream()
         self.issued = self.finished = 0
         self.is_awaited = False
-        self.plans: dict[PlanKey, int] = {}
+        # The one that was used last is last.
+        self.plans: dict[Recipe, int] = {}
+        # Transforms that are no longer kept, each with the ticket after which nothing needs it.
+        self.retired: list[tuple[int, int]] = []
         # Kept alive until the work that records or awaits them is over.
         self.markers: list[tuple[int, Marker]] = []
 

@@ -21,6 +21,7 @@ class Runtime:
         self._lock = threading.Lock()
         self._started = self._first_user = False
         self._contexts: dict[int, Context] = {}
+        self._transforms_on: Context | None = None
         # Why nothing works any more.
         self._refusal: str | None = None
         os.register_at_fork(after_in_child=self._after_fork)
@@ -46,6 +47,12 @@ class Runtime:
                 if index not in self._contexts:
                     self._contexts[index] = Context(index)
         return self._contexts[index]
+
+    def claim_transforms(self, context: Context) -> bool:
+        """SiP shares twiddles between plans on any device, so the first device keeps all."""
+        with self._lock:
+            self._transforms_on = self._transforms_on or context
+            return self._transforms_on is context
 
     def _start(self) -> None:
         if self._refusal:

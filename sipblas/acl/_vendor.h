@@ -65,6 +65,7 @@ C_FUNCTION(RUNTIME, aclrtCreateContext, int(void **, int32_t device));
 C_FUNCTION(RUNTIME, aclrtDestroyContext, int(void *));
 C_FUNCTION(RUNTIME, aclrtGetCurrentContext, int(void **));
 C_FUNCTION(RUNTIME, aclrtSetCurrentContext, int(void *));
+C_FUNCTION(RUNTIME, aclrtGetResInCurrentThread, int(int resource, uint32_t *count));
 C_FUNCTION(RUNTIME, aclrtCreateStream, int(void **));
 C_FUNCTION(RUNTIME, aclrtDestroyStream, int(void *));
 C_FUNCTION(RUNTIME, aclrtSynchronizeStream, int(void *));
@@ -131,9 +132,34 @@ SIP_FUNCTION(asdBlasCgemvBatched,
              "RKSt7complexIfEP9aclTensorlS7_lS5_S7_ll",
              Gemv);
 
+SIP_FUNCTION(asdConvolveGetWorkspaceSize, "_ZN6AsdSip27asdConvolveGetWorkspaceSizeEllRm",
+             int(int64_t n, int64_t taps, size_t *));
+SIP_FUNCTION(asdConvolve, "_ZN6AsdSip11asdConvolveEPK9aclTensorS2_PS0_NS_17asdConvolveMode_tEPvS5_",
+             int(void *x, void *h, void *out, int mode, void *stream, void *workspace));
+SIP_FUNCTION(swapLast2AxesGetWorkspaceSize, "_ZN6AsdSip29swapLast2AxesGetWorkspaceSizeERm",
+             int(size_t *));
+SIP_FUNCTION(swapLast2Axes, "_ZN6AsdSip13swapLast2AxesEPK9aclTensorPS0_PvS4_",
+             int(void *x, void *out, void *stream, void *workspace));
+
+// The transforms have C linkage, and throw all the same.
+C_FUNCTION(SIP, asdFftCreate, int(void **));
+C_FUNCTION(SIP, asdFftDestroy, int(void *));
+C_FUNCTION(SIP, asdFftMakePlan1D,
+           int(void *, int64_t n, int kind, int direction, int64_t batch, int layout));
+C_FUNCTION(SIP, asdFftMakePlan2D,
+           int(void *, int64_t x, int64_t y, int kind, int direction, int32_t batch));
+C_FUNCTION(SIP, asdFftGetWorkspaceSize, int(void *, size_t *));
+C_FUNCTION(SIP, asdFftSetWorkspace, int(void *, void *));
+C_FUNCTION(SIP, asdFftSetStream, int(void *, void *));
+C_FUNCTION(SIP, asdFftExecC2C, int(void *, void *x, void *out));
+C_FUNCTION(SIP, asdFftExecC2R, int(void *, void *x, void *out));
+C_FUNCTION(SIP, asdFftExecR2C, int(void *, void *x, void *out));
+
+constexpr int C2C = 0x10, C2R = 0x11, R2C = 0x12, FORWARD = 0x10, INVERSE = 0x11, HORIZONTAL = 0x10;
+constexpr int CONVOLVE_SAME = 1, VECTOR_CORES = 1;
 constexpr int MEM_MALLOC_HUGE_FIRST = 0, HBM_MEM = 1, FORMAT_ND = 2, OP_N = 0;
 constexpr int HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3;
-constexpr int COMPLEX64 = 16, COMPLEX32 = 33;
+constexpr int FLOAT32 = 0, FLOAT16 = 1, COMPLEX64 = 16, COMPLEX32 = 33;
 
 alignas(8) constexpr float SINGLE_ONE[2] = {1, 0}, ZERO[2] = {0, 0};
 alignas(8) constexpr uint16_t HALF_ONE[2] = {0x3c00, 0};

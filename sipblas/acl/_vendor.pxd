@@ -15,7 +15,9 @@ cdef extern from "acl/_vendor.h" namespace "vendor" nogil:
         intptr_t value
         char thrown[256]
 
-    const int MEM_MALLOC_HUGE_FIRST, HBM_MEM, FORMAT_ND, OP_N, COMPLEX64, COMPLEX32
+    const int MEM_MALLOC_HUGE_FIRST, HBM_MEM, FORMAT_ND, OP_N, CONVOLVE_SAME, VECTOR_CORES
+    const int FLOAT32, FLOAT16, COMPLEX64, COMPLEX32
+    const int C2C, C2R, R2C, FORWARD, INVERSE, HORIZONTAL
     const int HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE
     const float *SINGLE_ONE
     const float *ZERO
@@ -33,6 +35,7 @@ cdef extern from "acl/_vendor.h" namespace "vendor" nogil:
     Outcome aclrtDestroyContext(void *)
     Outcome aclrtGetCurrentContext(void **)
     Outcome aclrtSetCurrentContext(void *)
+    Outcome aclrtGetResInCurrentThread(int, uint32_t *)
     Outcome aclrtCreateStream(void **)
     Outcome aclrtDestroyStream(void *)
     Outcome aclrtSynchronizeStream(void *)
@@ -73,3 +76,18 @@ cdef extern from "acl/_vendor.h" namespace "vendor" nogil:
                                  void *, int64_t, const void *, void *, int64_t, int64_t)
     Outcome asdBlasCgemvBatched(void *, int, int64_t, int64_t, const void *, void *, int64_t,
                                 void *, int64_t, const void *, void *, int64_t, int64_t)
+    Outcome asdConvolveGetWorkspaceSize(int64_t, int64_t, size_t *)
+    Outcome asdConvolve(void *, void *, void *, int, void *, void *)
+    Outcome swapLast2AxesGetWorkspaceSize(size_t *)
+    Outcome swapLast2Axes(void *, void *, void *, void *)
+
+    Outcome asdFftCreate(void **)
+    Outcome asdFftDestroy(void *)
+    Outcome asdFftMakePlan1D(void *, int64_t, int, int, int64_t, int)
+    Outcome asdFftMakePlan2D(void *, int64_t, int64_t, int, int, int32_t)
+    Outcome asdFftGetWorkspaceSize(void *, size_t *)
+    Outcome asdFftSetWorkspace(void *, void *)
+    Outcome asdFftSetStream(void *, void *)
+    Outcome asdFftExecC2C(void *, void *, void *)
+    Outcome asdFftExecC2R(void *, void *, void *)
+    Outcome asdFftExecR2C(void *, void *, void *)

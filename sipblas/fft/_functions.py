@@ -3,16 +3,16 @@
 from typing import Any
 
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array, as_flag
-from sipblas._call._axes import NativeOrder, as_axis, needs_double
-from sipblas._call._convert import converted, kernels_read
+from sipblas._call._arguments import as_array
+from sipblas._call._axes import NativeOrder, needs_double
+from sipblas._call._convert import kernels_read
 from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array
 from sipblas._call._signature import Signature
 from sipblas.fft import _kernels, _request, _scipy
 from sipblas.fft._plans import LONGEST
 from sipblas.fft._request import Request
 
-_SIGNATURES = {
+SIGNATURES = {
     name: Signature(name, "in_place x() -> ()")
     for name in ("fft", "ifft", "fft2", "ifft2", "fftn", "ifftn")
 } | {
@@ -315,23 +315,9 @@ def _one_axis(
     window: Any = None,
     shift: Any = False,
 ) -> Any:
-    x, inverse = as_array("x", given), name[0] == "i"
-    axis = as_axis(axis, x.ndim)
-    points = x.shape[axis]
-    lengths = [_request.length(n, 2 * (points - 1) if name == "irfft" else points)]
-    if window is not None:
-        window = as_array("window", window)
-        if window.shape != (points,):
-            raise ValueError(
-                f"window must have shape ({points},), as x has along axis {axis}, "
-                f"got {window.shape}"
-            )
-        # A copy, as `out` may overlap it.
-        exact = _dtypes.promote(COMPLEX64, window.dtype) == COMPLEX64
-        window = converted(window, COMPLEX64 if exact else COMPLEX128)
-    scale = _request.scale(norm, lengths, inverse)
-    request = Request([axis], lengths, inverse, scale, "r" in name, window, as_flag("shift", shift))
-    return _run(name, request, x, given, plan, out, dtype, workers)
+    x = as_array("x", given)
+    request = _request.one_axis(name, x.shape, plan, n, axis, norm, window, shift)
+    return _run(name, request, x, given, out, dtype, workers)
 
 
 def _several_axes(
@@ -345,10 +331,9 @@ def _several_axes(
     dtype: Any,
     workers: Any,
 ) -> Any:
-    x, inverse = as_array("x", given), name[0] == "i"
-    axes, lengths = _request.axes_and_lengths(s, axes, x.shape)
-    request = Request(axes, lengths, inverse, _request.scale(norm, lengths, inverse))
-    return _run(name, request, x, given, plan, out, dtype, workers)
+    x = as_array("x", given)
+    request = _request.several_axes(name, x.shape, plan, s, axes, norm)
+    return _run(name, request, x, given, out, dtype, workers)
 
 
 def _run(
@@ -356,16 +341,11 @@ def _run(
     request: Request,
     x: Array,
     given: Any,
-    plan: None,
     out: Any,
     dtype: Any,
     workers: Any,
 ) -> Any:
-    if plan is not None:
-        raise NotImplementedError("plan is not supported: plans are made and kept as needed")
-    call = _SIGNATURES[name].bind_to(
-        request.result_shape(x.shape), (x,), out, dtype, workers, given
-    )
+    call = SIGNATURES[name].bind_to(request.result_shape(x.shape), (x,), out, dtype, workers, given)
     [x], [result] = call.inputs, call.results
     wide = call.wide or (request.window is not None and needs_double(request.window))
     if not (x.size and result.size):

@@ -3,9 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-from sipblas._call._arguments import as_index
-from sipblas._call._axes import as_axes, as_integers
-from sipblas._call._dtypes import Array, Shape
+from sipblas._call._arguments import as_array, as_flag, as_index
+from sipblas._call._axes import as_axes, as_axis, as_integers
+from sipblas._call._convert import converted
+from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, promote
 
 
 class Request(NamedTuple):
@@ -54,3 +55,43 @@ def scale(norm: Any, lengths: list[int], inverse: bool) -> float:
     if norm == "ortho":
         return 1 / math.sqrt(points)
     return 1 / points if inverse == (norm == "backward") else 1
+
+
+def one_axis(
+    name: str,
+    shape: Shape,
+    plan: None,
+    n: Any,
+    axis: Any,
+    norm: Any,
+    window: Any = None,
+    shift: Any = False,
+) -> Request:
+    _refuse_plan(plan)
+    inverse = name[0] == "i"
+    axis = as_axis(axis, len(shape))
+    points = shape[axis]
+    lengths = [length(n, 2 * (points - 1) if name == "irfft" else points)]
+    if window is not None:
+        window = as_array("window", window)
+        if window.shape != (points,):
+            raise ValueError(
+                f"window must have shape ({points},), as x has along axis {axis}, "
+                f"got {window.shape}"
+            )
+        # A copy, as `out` may overlap it.
+        exact = promote(COMPLEX64, window.dtype) == COMPLEX64
+        window = converted(window, COMPLEX64 if exact else COMPLEX128)
+    factor = scale(norm, lengths, inverse)
+    return Request([axis], lengths, inverse, factor, "r" in name, window, as_flag("shift", shift))
+
+
+def several_axes(name: str, shape: Shape, plan: None, s: Any, axes: Any, norm: Any) -> Request:
+    _refuse_plan(plan)
+    inverse, (axes, lengths) = name[0] == "i", axes_and_lengths(s, axes, shape)
+    return Request(axes, lengths, inverse, scale(norm, lengths, inverse))
+
+
+def _refuse_plan(plan: None) -> None:
+    if plan is not None:
+        raise NotImplementedError("plan is not supported: plans are made and kept as needed")

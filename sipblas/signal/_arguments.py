@@ -54,6 +54,21 @@ def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:
     return int(vectors.shape[axis])
 
 
+def outputs_of_convolution(x: Array, h: Array, mode: Any, axis: int) -> tuple[int, int]:
+    """The first of the full convolution's outputs that the mode keeps, and their count."""
+    n, taps = x.shape[axis], length_beside("h", h, x, axis)
+    if not taps:
+        raise ValueError(f"h must have at least one tap, got shape {h.shape}")
+    ranges = {
+        "full": (0, n + taps - 1),
+        "same": ((taps - 1) // 2, n),
+        "valid": (min(n, taps) - 1, abs(n - taps) + 1),
+    }
+    if not isinstance(mode, str) or mode not in ranges:
+        raise ValueError(f'mode must be "full", "same" or "valid", got {mode!r}')
+    return ranges[mode] if n else (0, 0)
+
+
 def along_last(axis: int, x: Array, *others: Array) -> list[Array]:
     """Views of one rank with that axis last. Batch axes of length 1 go, to leave room for more."""
     units = tuple([i for i, n in enumerate(x.swapaxes(axis, -1).shape[:-1]) if n == 1])

@@ -14,12 +14,12 @@ from sipblas.signal._arguments import (
     along_last,
     as_factor,
     as_taps,
-    length_beside,
+    outputs_of_convolution,
     upsampled_length,
 )
 from sipblas.signal._fir import fir
 
-_SIGNATURES = {
+SIGNATURES = {
     name: Signature(name, "x(), weak h() -> ()")
     for name in ("convolve", "correlate", "upfirdn", "resample_poly")
 }
@@ -184,17 +184,7 @@ def _convolve(
 ) -> Any:
     x = as_array("x", given)
     axis = as_axis(axis, x.ndim)
-    n, taps = x.shape[axis], length_beside("h", h, x, axis)
-    if not taps:
-        raise ValueError(f"h must have at least one tap, got shape {h.shape}")
-    ranges = {
-        "full": (0, n + taps - 1),
-        "same": ((taps - 1) // 2, n),
-        "valid": (min(n, taps) - 1, abs(n - taps) + 1),
-    }
-    if not isinstance(mode, str) or mode not in ranges:
-        raise ValueError(f'mode must be "full", "same" or "valid", got {mode!r}')
-    offset, count = ranges[mode] if n else (0, 0)
+    offset, count = outputs_of_convolution(x, h, mode, axis)
     if name == "correlate":
         h = h[(slice(None),) * min(axis, h.ndim - 1) + (slice(None, None, -1),)]
         if not _dtypes.is_real(h.dtype):
@@ -216,7 +206,7 @@ def _filter(
     workers: Any,
 ) -> Any:
     shape = with_length(x.shape, axis, count)
-    call = _SIGNATURES[name].bind_to(shape, (x, h), out, dtype, workers, given)
+    call = SIGNATURES[name].bind_to(shape, (x, h), out, dtype, workers, given)
     x, h, result = along_last(axis, *call.inputs, *call.results)
     fir(x, h, result, *rates, call.wide, call.workers)
     return call.finish()

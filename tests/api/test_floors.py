@@ -22,7 +22,7 @@ BELOW = {
     "signal": "_machine _call _elementwise fft",
     "opm": "_machine _call _gemm",
     "trunk": "_machine _call _gemm opm",
-    "acl": "_machine _call _elementwise _products",
+    "acl": "_machine _call _elementwise _products fft signal",
 }
 
 

@@ -17,3 +17,4 @@ def libraries(tmp_path_factory):
 def with_double(libraries, monkeypatch):
     """New processes find the double as they would CANN, after both set_env.sh."""
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{libraries}/cann/lib64:{libraries}/sip/lib", ":")
+    monkeypatch.setenv("ASCEND_HOME_PATH", f"{libraries}/cann")

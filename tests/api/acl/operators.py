@@ -90,6 +90,17 @@ def test_batches_beyond_the_devices_limits(dtype, extra):
 def test_gemv_in_batches_that_fill_the_tiles(m):
     a, x = integers(6600 // m, m, 5, dtype=complex32), integers(6600 // m, 5, dtype=complex32)
     assert_product(on_device(acl.gemv_batched, a, x), "...ik,...k->...i", a, x, 5)
+    x = a[..., 0].copy()
+    assert_product(on_device(acl.gemv_batched, a, x, trans="T"), "...ki,...k->...i", a, x, m)
+
+
+@pytest.mark.parametrize("count", [1, 17, 33, 49])
+def test_no_piece_of_a_batch_is_one_matrix(monkeypatch, count):
+    monkeypatch.setattr(_launches, "MOST_GEMMS", 16)
+    monkeypatch.setattr(_launches, "MOST_GEMVS", 16)
+    a, b = integers(2, count, 3, 3)
+    assert np.array_equal(on_device(acl.gemm_batched, a, b), a @ b)
+    assert np.array_equal(on_device(acl.gemv_batched, a, b[..., 0]), (a @ b)[..., 0])
 
 
 @pytest.mark.parametrize("rows", [20, 21, 33, 101])

@@ -18,14 +18,24 @@ pytestmark = pytest.mark.usefixtures("with_double")
 def test_the_operators(monkeypatch, chip, generation):
     monkeypatch.setenv("DOUBLE_CHIP", chip)
     monkeypatch.setenv("DOUBLE_GENERATION", generation)
-    run = [sys.executable, "-m", "pytest", "--capture=sys", "-rN", "tests/api/acl/operators.py"]
+    run = [sys.executable, "-m", "pytest", "--capture=sys", "-rN"]
+    run += [f"tests/api/acl/{name}.py" for name in ("operators", "signals")]
     subprocess.run(run, cwd=ROOT, check=True)
 
 
 def test_the_example():
-    report = run_python("import examples.ascend").stdout
+    report = run_python(
+        "import runpy; runpy.run_path('examples/ascend.py', None, '__main__')"
+    ).stdout
     assert "Ascend910B4" in report
-    assert "Relative error" in report
+    assert "An echo at sample 300. Relative error" in report
+    assert "A slot in" in report
+
+
+@pytest.mark.skipif(not (ROOT / "benchmarks").exists(), reason="needs the repository")
+def test_the_timings_have_a_row_for_each_operator():
+    report = run_python("from benchmarks import npu; npu.main(shrink=256)").stdout
+    assert len(re.findall(r"(?m)^\w+ [\dx]+( +\d+\.\d{3}){3}$", report)) == 9
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_without_cann_every_call_says_what_to_source():
     x = integers(2, 2)
     for call in [
         *(acl.Device, acl.Stream, acl.Event),
-        *(lambda f=f: f(x) for f in (acl.asarray, acl.asnumpy)),
+        *(lambda f=f: f(x) for f in (acl.asarray, acl.asnumpy, acl.fft)),
         *(
             lambda f=f: f(x, x)
             for f in (acl.mul, acl.colwise_mul, acl.gemm_batched, acl.gemv_batched)
@@ -45,7 +45,7 @@ def test_without_cann_every_call_says_what_to_source():
 @pytest.mark.usefixtures("without_cann")
 def test_without_cann_the_report_and_the_example_say_why():
     assert "none, because libacl_rt.so cannot be loaded" in run_python(REPORT).stdout
-    done = run_python("import examples.ascend", False)
+    done = run_python("import runpy; runpy.run_path('examples/ascend.py', None, '__main__')", False)
     assert done.returncode == 1
     assert "set_env.sh" in done.stderr
     assert "Traceback" not in done.stderr
@@ -66,14 +66,32 @@ def test_the_report_counts_the_devices():
     assert "sees no device" in run_python(REPORT, DOUBLE_DEVICES="0").stdout
 
 
+@in_new_process(ASCEND_HOME_PATH=None)
+def test_libraries_that_load_without_their_home_are_not_enough():
+    assert not acl.is_available()
+    with pytest.raises(acl.AclError, match=r"(?s)ASCEND_HOME_PATH is not set.*set_env\.sh"):
+        acl.mul(integers(2), integers(2))
+
+
+@in_new_process()
+def test_transforms_keep_to_one_device():
+    with acl.Device(1):
+        assert acl.fft(integers(1)) == integers(1)
+    with pytest.raises(ValueError, match=r"one device of a process.*sipblas\.fft\.fft can"):
+        acl.fft(integers(4))
+
+
 @pytest.mark.parametrize("chip", ["Ascend910B", "Ascend310P3", "Ascend950PR_9599"])
 @in_new_process()
 def test_a_chip_without_the_operator(chip):
     os.environ["DOUBLE_CHIP"] = chip
     x = integers(2, 2)
-    lacking = ["colwise_mul", "gemm_batched", "gemv_batched"] + ["mul"] * ("950" not in chip)
+    lacking = ["colwise_mul", "gemm_batched", "gemv_batched", "convolve"]
+    lacking += ["mul", "fft"] * ("950" not in chip)
     for name in lacking:
-        with pytest.raises(acl.AclError, match=rf"no {name} for the {chip}; sipblas\.{name} can"):
+        with pytest.raises(
+            acl.AclError, match=rf"no {name} for the {chip}; sipblas\S*\.{name} can"
+        ):
             getattr(acl, name)(x, x)
     assert np.array_equal(acl.asnumpy(acl.asarray(x)), x)
 

@@ -13,10 +13,12 @@ import numpy as np
 import pytest
 
 from sipblas import acl, complex32
+from sipblas.acl import _context
 from tests.api.acl.support import calls, fail, in_new_process, integers, live, runtime
 
 WAITS = "aclrtSynchronizeStream", "aclrtSynchronizeEvent", "aclrtMemcpy", "kernel"
-ALLOCATIONS = "aclrtMalloc", "aclrtFree", "asdBlasCreate", "aclrtCreateStream", "aclrtCreateEvent"
+ALLOCATIONS = "aclrtMalloc", "aclrtFree", "aclrtCreateStream", "aclrtCreateEvent"
+ALLOCATIONS += "asdBlasCreate", "asdFftCreate"
 
 
 def chain(a, x):
@@ -39,6 +41,66 @@ def test_a_loop_allocates_nothing_after_its_first_pass_and_never_waits():
     assert calls(*WAITS, *ALLOCATIONS) == before
     assert live("tensor") == 0
     assert np.array_equal(acl.asnumpy(chain(a, x)), chain_exactly(*hosts))
+
+
+@in_new_process()
+def test_a_chain_of_transforms_copies_once_each_way():
+    from examples.ascend import compress
+
+    echoes, response = integers(4, 300), acl.asarray(integers(4, 300, seed=1))
+    compress(echoes, response)
+    before = calls("aclrtMemcpy"), calls(*ALLOCATIONS)
+    profile = compress(echoes, response)
+    assert (calls("aclrtMemcpy"), calls(*ALLOCATIONS)) == (before[0] + 2, before[1])
+    exact = np.fft.ifft(np.fft.fft(echoes) * integers(4, 300, seed=1))
+    np.testing.assert_allclose(profile, exact, atol=1e-4)
+
+
+@in_new_process()
+def test_plans_and_tables_of_transforms_are_bounded():
+    x = acl.asarray(integers(3, 8))
+    results = [acl.ifft(x, n) for n in range(1, 100)]
+    assert live("fft plan") == 16
+    for n, result in enumerate(results, 1):
+        np.testing.assert_allclose(acl.asnumpy(result), np.fft.ifft(integers(3, 8), n), atol=1e-5)
+    del results, result, x
+    acl.Device().free_unused_memory()
+    assert live("allocation") == 16
+
+
+@in_new_process()
+def test_threads_that_retire_each_others_plans():
+    def work(first):
+        x = integers(2, 8, seed=first)
+        return all(
+            np.allclose(acl.fft(x, n), np.fft.fft(x, n), atol=1e-4) for n in range(first, 90)
+        )
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(work, range(1, 13)))
+
+
+@in_new_process()
+def test_gemv_on_fewer_vector_cores():
+    a = integers(200, 3, 3)
+    for cores in (39, 20, 16, 9):
+        os.environ["DOUBLE_VECTOR_CORES"] = str(cores)
+        for count in (1, cores, cores + 1, 41, 65, 200):
+            assert np.array_equal(
+                acl.gemv_batched(a[:count], a[:count, 0]), (a @ a.mT)[:count, :, 0]
+            )
+    os.environ["DOUBLE_VECTOR_CORES"] = "8"
+    assert np.array_equal(acl.gemv_batched(a[:8], a[:8, 0]), (a @ a.mT)[:8, :, 0])
+    with pytest.raises(ValueError, match=r"8 vector cores.*sipblas\.gemv_batched can"):
+        acl.gemv_batched(a, a[:, 0])
+
+
+@in_new_process()
+def test_the_workspace_of_gemm_follows_the_cube_cores():
+    a = integers(5, 3, 3)
+    for cores in (4, 24):
+        os.environ["DOUBLE_CUBE_CORES"] = str(cores)
+        assert np.array_equal(acl.gemm_batched(a, a), a @ a)
 
 
 @in_new_process()
@@ -164,7 +226,18 @@ def use_everything():
     acl.Device().memory_info()
 
 
-def survives_a_failure(skip, status):
+def use_signals():
+    from examples.ascend import compress
+
+    x = integers(2, 3)
+    np.testing.assert_allclose(compress(x, acl.asarray(np.ones_like(x))), x, atol=1e-5)
+    filtered = acl.convolve(acl.fft2(acl.asarray(x), (2, 4)), [2], axis=0)
+    np.testing.assert_allclose(acl.asnumpy(filtered), 2 * np.fft.fft2(x, (2, 4), (0, 1)), atol=1e-5)
+    np.testing.assert_allclose(acl.irfft(acl.rfft(x.real), 3), x.real, atol=1e-5)
+    assert acl.gemm_batched(x[:1, :1], x[:1, :1]) == x[0, 0] ** 2
+
+
+def survives_a_failure(program, skip, status):
     """Whether the program made so many calls. Each run is a child with a runtime of its own."""
     if child := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -173,10 +246,10 @@ def survives_a_failure(skip, status):
     try:
         fail("", status, skip)
         with suppress(acl.AclError):
-            use_everything()
+            program()
         reached = calls("") > skip
         fail("", 0)
-        use_everything()
+        program()
         atexit._run_exitfuncs()
         runtime().double_check_leaks()
         os._exit(0 if reached else 3)
@@ -186,13 +259,21 @@ def survives_a_failure(skip, status):
 
 
 @pytest.mark.parametrize(
-    ("generation", "status"), [("older", 507000), ("later", 207001), ("older", -1)]
+    ("program", "generation", "status"),
+    [
+        *(
+            ("use_everything", *each)
+            for each in [("older", 507000), ("later", 207001), ("older", -1)]
+        ),
+        *(("use_signals", "older", status) for status in (207001, -1)),
+    ],
 )
 @in_new_process()
-def test_whichever_call_fails_nothing_leaks_and_the_next_try_works(generation, status):
+def test_whichever_call_fails_nothing_leaks_and_the_next_try_works(program, generation, status):
     os.environ["DOUBLE_GENERATION"] = generation
     warnings.simplefilter("ignore", DeprecationWarning)
+    _context.MOST_TRANSFORMS = 3
     skip = 0
-    while survives_a_failure(skip, status):
+    while survives_a_failure(globals()[program], skip, status):
         skip += 1
     assert skip > 200

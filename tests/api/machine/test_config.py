@@ -54,3 +54,12 @@ def test_the_module_prints_the_report():
 def test_an_unknown_mode():
     with pytest.raises(ValueError, match=r"mode must be .* got 'json'"):
         sipblas.show_config("json")
+
+
+def test_a_scipy_with_64_bit_integers_is_refused_clearly():
+    code = """
+        import scipy.__config__ as config
+        config.CONFIG["Build Dependencies"]["blas"]["cython blas ilp64"] = True
+        import sipblas
+    """
+    assert "ImportError: sipblas needs a SciPy whose" in run_python(code, False).stderr

@@ -1,5 +1,5 @@
 # make -C tests/api/acl/double OUT=folder lays the libraries out as CANN and SiP do.
-# cann-8 is an older runtime: it has only the former name, and no aclFinalizeReference.
+# cann-8 is an older runtime: it has only the former name, and lacks two functions.
 CXXFLAGS := -std=c++17 -O1 -Wall -Werror -fPIC
 LINK = mkdir -p $(@D) && $(CXX) -shared -Wl,-soname,$(@F) $^ -o $@
 SHARED := $(addprefix $(OUT)/,control.o memory.o streams.o)
@@ -22,7 +22,7 @@ $(OUT)/old-devices.o: devices.cpp double.h
 %/libasdsip_core.so:
 	mkdir -p $(@D) && $(CXX) -shared -Wl,-soname,$(@F) -x c++ /dev/null -o $@
 # Like the vendor's, it needs a library beside it and has no run path to find it by.
-%/libasdsip.so: $(OUT)/sip.o %/libasdsip_core.so
+%/libasdsip.so: $(addprefix $(OUT)/,sip.o fft.o filter.o operands.o) %/libasdsip_core.so
 	$(CXX) -shared -Wl,--no-as-needed $^ -o $@
 
 .SECONDARY:

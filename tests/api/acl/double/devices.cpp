@@ -63,6 +63,14 @@ int aclFinalizeReference(uint64_t *remaining) {
     if (remaining) *remaining = initializations.size();
     return 0;
 }
+
+int aclrtGetResInCurrentThread(int resource, uint32_t *count) {
+    ENTER;
+    REQUIRE(resource == 0 || resource == 1, "an unknown resource");
+    device();
+    *count = cores(resource);
+    return 0;
+}
 #endif
 
 const char *aclGetRecentErrMsg() { return take_message(); }

@@ -1,13 +1,15 @@
 // A test double of AscendCL and SiP. It is stricter than the hardware: whatever could corrupt
 // memory, leak or race there ends the process here. It says nothing about speed.
 //
-// The environment shapes it: DOUBLE_CHIP, DOUBLE_DEVICES, DOUBLE_MEMORY (bytes on each device) and
-// DOUBLE_GENERATION ("older" frees a workspace with its plan, "later" does not).
+// The environment shapes it: DOUBLE_CHIP, DOUBLE_DEVICES, DOUBLE_MEMORY (bytes on each device),
+// DOUBLE_CUBE_CORES, DOUBLE_VECTOR_CORES and DOUBLE_GENERATION ("older" frees a workspace with its
+// plan, "later" does not).
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +22,7 @@ struct aclTensor {
 namespace twin {
 
 constexpr int INVALID_PARAM = 100000, INTERNAL_ERROR = 500000;
-constexpr int COMPLEX64 = 16, COMPLEX32 = 33;
+constexpr int FLOAT32 = 0, FLOAT16 = 1, COMPLEX64 = 16, COMPLEX32 = 33;
 // Injected in place of a status.
 constexpr int THROW = -1;
 
@@ -79,5 +81,17 @@ struct Work {
 void enqueue(void *stream, Work work);
 // Whether queued work writes the span, or with `reading` even reads it.
 bool is_queued(Span span, bool reading);
+
+// SiP asks anew at each launch.
+inline int cores(bool vector) {
+    return std::stoi(vector ? setting("DOUBLE_VECTOR_CORES", "48")
+                            : setting("DOUBLE_CUBE_CORES", "1"));
+}
+void require_chip(const std::set<std::string> &others = {});
+// Without ASCEND_HOME_PATH, SiP finds no data on the chip.
+bool has_kernels();
+Span span_of(const aclTensor *handle, int type, const std::vector<int64_t> &shape);
+// Makes the work use a span as scratch, and leave NaN in it.
+void scribble(Work &work, Span span);
 
 }  // namespace twin

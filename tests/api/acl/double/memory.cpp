@@ -14,7 +14,8 @@ enum Kind { HOST_TO_DEVICE = 1, DEVICE_TO_HOST, DEVICE_TO_DEVICE };
 
 struct Allocation {
     int device;
-    std::vector<char> bytes;
+    size_t size;
+    std::vector<char> bytes;  // as far as they have been used
 };
 std::map<uintptr_t, Allocation> allocations;
 
@@ -23,7 +24,7 @@ size_t total() { return std::stoull(setting("DOUBLE_MEMORY", "4294967296")); }
 size_t unused() {
     size_t size = total();
     for (const auto &[address, allocation] : allocations)
-        if (allocation.device == device()) size -= allocation.bytes.size();
+        if (allocation.device == device()) size -= allocation.size;
     return size;
 }
 
@@ -34,8 +35,11 @@ char *twin::contents(Span span) {
     REQUIRE(found != allocations.begin(), "not live device memory");
     auto &[start, allocation] = *--found;
     const size_t offset = uintptr_t(span.address) - start;
-    REQUIRE(offset + span.size <= allocation.bytes.size(), "not live device memory");
+    REQUIRE(offset + span.size <= allocation.size, "not live device memory");
     REQUIRE(allocation.device == device(), "another device's memory");
+    // All ones is NaN in every type.
+    if (allocation.bytes.size() < offset + span.size)
+        allocation.bytes.resize(offset + span.size, char(-1));
     return allocation.bytes.data() + offset;
 }
 
@@ -46,16 +50,15 @@ int twin::allocate(void **address, size_t size) {
     void *pages = mmap(nullptr, size + 64, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(pages != MAP_FAILED, "the host is out of addresses");
     *address = static_cast<char *>(pages) + 64;
-    // All ones is NaN in every type.
-    allocations[uintptr_t(*address)] = {device(), std::vector<char>(size, char(-1))};
+    allocations[uintptr_t(*address)] = {device(), size, {}};
     track(*address, "allocation");
     return 0;
 }
 
 void twin::release(void *address) {
     forget(address, "allocation");
-    const Span whole = {address, allocations[uintptr_t(address)].bytes.size()};
-    contents(whole);
+    const Span whole = {address, allocations[uintptr_t(address)].size};
+    REQUIRE(allocations[uintptr_t(address)].device == device(), "another device's memory");
     REQUIRE(!is_queued(whole, true), "memory was freed while queued work needs it");
     allocations.erase(uintptr_t(address));
 }

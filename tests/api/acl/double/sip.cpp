@@ -1,8 +1,5 @@
 // libasdsip.so. The compiler makes the symbols from these declarations, as it does the vendor's.
 // What SiP would ignore or leave unchecked is punished.
-#include <algorithm>
-#include <set>
-
 #include "arithmetic.h"
 #include "double.h"
 
@@ -25,25 +22,21 @@ namespace {
 
 struct Plan {
     std::string kind;
-    size_t workspace_size = 0;
     int64_t rows = 0;
     void *tables = nullptr, *workspace = nullptr, *stream = nullptr;
+
+    size_t workspace_size() const {
+        return kind.empty() ? 0 : kind.find("gemm") == kind.npos ? 1024 : 192512 * cores(false);
+    }
 };
 
 bool is_older() { return setting("DOUBLE_GENERATION", "older") == "older"; }
-
-void require_chip(const std::set<std::string> &others = {}) {
-    const std::set<std::string> with_all = {"Ascend910B1", "Ascend910B4", "Ascend910_9391"};
-    const std::string chip = setting("DOUBLE_CHIP", "Ascend910B4");
-    REQUIRE(with_all.count(chip) || others.count(chip), "this chip lacks the operator");
-}
 
 std::string gemv_kind(bool half, Operation trans) {
     return "gemv " + std::to_string(half) + std::to_string(int(trans));
 }
 
-int make_plan(const char *name, void *handle, const std::string &kind, size_t workspace_size,
-              int64_t rows = 0) {
+int make_plan(const char *name, void *handle, const std::string &kind, int64_t rows = 0) {
     try {
         const Call call(name);
         if (call.status) return call.status;
@@ -51,7 +44,7 @@ int make_plan(const char *name, void *handle, const std::string &kind, size_t wo
         Plan &plan = live<Plan>(handle, "plan");
         REQUIRE(plan.kind.empty(), "a second plan on one handle");
         REQUIRE(allocate(&plan.tables, 4096) == 0, "without memory, SiP may give a broken plan");
-        plan.kind = kind, plan.workspace_size = workspace_size, plan.rows = rows;
+        plan.kind = kind, plan.rows = rows;
         return 0;
     } catch (...) {
         forget(handle, "plan");
@@ -59,14 +52,8 @@ int make_plan(const char *name, void *handle, const std::string &kind, size_t wo
     }
 }
 
-Span span_of(const aclTensor *handle, bool half, const std::vector<int64_t> &shape) {
-    const aclTensor &tensor = live<aclTensor>(handle, "tensor");
-    REQUIRE(tensor.type == (half ? COMPLEX32 : COMPLEX64), "a tensor of the wrong type");
-    REQUIRE(tensor.storage == shape, "a tensor of the wrong shape");
-    size_t size = half ? 4 : 8;
-    for (const int64_t length : shape) size *= length;
-    REQUIRE(size > 0, "an empty tensor");
-    return {tensor.data, size};
+Span numbers(const aclTensor *tensor, bool half, const std::vector<int64_t> &shape) {
+    return span_of(tensor, half ? COMPLEX32 : COMPLEX64, shape);
 }
 
 Work work_of(Product product, Span a, Span b, Span c) {
@@ -77,12 +64,9 @@ int launch(void *handle, const std::string &kind, Work work) {
     const Plan &plan = live<Plan>(handle, "plan");
     REQUIRE(plan.kind == kind, "the plan is for another operator, type or shape");
     REQUIRE(plan.workspace, "without a workspace, SiP allocates and waits in every call");
-    const Span workspace = {plan.workspace, plan.workspace_size};
+    if (!has_kernels()) return INTERNAL_ERROR;
     work.reads.push_back({plan.tables, 4096});
-    work.writes.push_back(workspace);
-    work.run = [workspace, run = work.run] {
-        std::fill_n(contents(workspace), workspace.size, -1), run();
-    };
+    scribble(work, {plan.workspace, plan.workspace_size()});
     enqueue(plan.stream, work);
     return 0;
 }
@@ -100,10 +84,10 @@ int gemm(bool half, void *handle, Operation trans_a, Operation trans_b, int64_t 
     if (!fits(m) || !fits(n) || !fits(k) || trans_a != Operation::N || trans_b != Operation::N ||
         !are_plain(half, alpha, beta) || lda != k || ldb != n || ldc != n)
         return INTERNAL_ERROR;
-    REQUIRE(batch >= 1 && batch <= 26208, "a batch beyond GEMM's range");
+    REQUIRE(batch >= 2 && batch <= 26208, "a batch beyond GEMM's range");
     return launch(handle, half ? "hcgemm" : "cgemm",
-                  work_of({half, batch, m, n, k}, span_of(a, half, {batch, m, k}),
-                          span_of(b, half, {batch, k, n}), span_of(c, half, {batch, m, n})));
+                  work_of({half, batch, m, n, k}, numbers(a, half, {batch, m, k}),
+                          numbers(b, half, {batch, k, n}), numbers(c, half, {batch, m, n})));
 }
 
 int gemv(bool half, void *handle, Operation trans, int64_t m, int64_t n, const void *alpha,
@@ -112,17 +96,24 @@ int gemv(bool half, void *handle, Operation trans, int64_t m, int64_t n, const v
     if (!fits(m) || !fits(n) || batch < 1) return INVALID_PARAM;
     REQUIRE(are_plain(half, alpha, beta) && lda == m && incx == 1 && incy == 1,
             "an argument that GEMV ignores");
-    REQUIRE(batch <= 314496, "a batch beyond GEMV's range");
+    REQUIRE(batch >= 2 && batch <= 314496, "a batch beyond GEMV's range");
     const bool transpose = trans != Operation::N;
     const int64_t planned = live<Plan>(handle, "plan").rows;
     REQUIRE(m <= planned && planned <= 32, "the plan is for fewer rows");
     // SiP's count of the matrices in one tile, whose vectors it widens four at a time.
     REQUIRE(!half || transpose || 94208 / (576 * (planned + 1)) % 4 != 1, "a tile that overruns");
+    // Transposed, it widens the rows of all its matrices together.
+    REQUIRE(!half || !transpose || 94464 / (576 * planned + 1536) * m % 4 != 1,
+            "a tile that overruns");
+    // The batch is dealt into 40 shares, and each core does one. The rest is left unwritten.
+    int64_t done = 0;
+    for (int share = 0; share < 40 && share < cores(true); ++share)
+        done += batch / 40 + (share < batch % 40);
     const int64_t rows = transpose ? n : m, columns = transpose ? m : n;
     return launch(handle, gemv_kind(half, trans),
-                  work_of({half, batch, rows, 1, columns, transpose, trans == Operation::C},
-                          span_of(a, half, {batch, m, n}), span_of(x, half, {batch, columns}),
-                          span_of(y, half, {batch, rows})));
+                  work_of({half, done, rows, 1, columns, transpose, trans == Operation::C},
+                          numbers(a, half, {batch, m, n}), numbers(x, half, {batch, columns}),
+                          numbers(y, half, {batch, rows})));
 }
 
 }  // namespace
@@ -153,7 +144,7 @@ int32_t asdBlasSetStream(void *handle, void *stream) {
 
 int32_t asdBlasGetWorkspaceSize(void *handle, size_t &size) {
     ENTER;
-    size = live<Plan>(handle, "plan").workspace_size;
+    size = live<Plan>(handle, "plan").workspace_size();
     return size ? 0 : INTERNAL_ERROR;
 }
 
@@ -165,32 +156,27 @@ int32_t asdBlasSetWorkspace(void *handle, void *workspace) {
     return 0;
 }
 
-int32_t asdBlasMakeColwiseMulPlan(void *handle) {
-    return make_plan(__func__, handle, "colwise", 1024);
-}
+int32_t asdBlasMakeColwiseMulPlan(void *handle) { return make_plan(__func__, handle, "colwise"); }
 
-int32_t asdBlasMakeHCgemmBatchedPlan(void *handle) {
-    return make_plan(__func__, handle, "hcgemm", 192512);
-}
+int32_t asdBlasMakeHCgemmBatchedPlan(void *handle) { return make_plan(__func__, handle, "hcgemm"); }
 
-int32_t asdBlasMakeCgemmBatchedPlan(void *handle) {
-    return make_plan(__func__, handle, "cgemm", 192512);
-}
+int32_t asdBlasMakeCgemmBatchedPlan(void *handle) { return make_plan(__func__, handle, "cgemm"); }
 
 int32_t asdBlasMakeHCgemvBatchedPlan(void *handle, Operation trans, int64_t m) {
-    return make_plan(__func__, handle, gemv_kind(true, trans), 1024, m);
+    return make_plan(__func__, handle, gemv_kind(true, trans), m);
 }
 
 int32_t asdBlasMakeCgemvBatchedPlan(void *handle, Operation trans, int64_t m) {
-    return make_plan(__func__, handle, gemv_kind(false, trans), 1024, m);
+    return make_plan(__func__, handle, gemv_kind(false, trans), m);
 }
 
 int32_t asdMul(int n, const aclTensor *x, const aclTensor *y, aclTensor *z, void *stream, void *) {
     ENTER;
     require_chip({"Ascend950PR_9599"});
+    if (!has_kernels()) return INTERNAL_ERROR;
     const bool half = live<aclTensor>(x, "tensor").type == COMPLEX32;
-    enqueue(stream, work_of({half, n, 1, 1, 1}, span_of(x, half, {n}), span_of(y, half, {n}),
-                            span_of(z, half, {n})));
+    enqueue(stream, work_of({half, n, 1, 1, 1}, numbers(x, half, {n}), numbers(y, half, {n}),
+                            numbers(z, half, {n})));
     return 0;
 }
 
@@ -198,8 +184,8 @@ int32_t asdBlasColwiseMul(void *handle, int64_t m, int64_t n, aclTensor *mat, ac
                           aclTensor *result) {
     ENTER;
     return launch(handle, "colwise",
-                  work_of({false, m, 1, n, 1}, span_of(vec, false, {m}),
-                          span_of(mat, false, {m, n}), span_of(result, false, {m, n})));
+                  work_of({false, m, 1, n, 1}, numbers(vec, false, {m}),
+                          numbers(mat, false, {m, n}), numbers(result, false, {m, n})));
 }
 
 int32_t asdBlasHCgemmBatched(void *handle, Operation trans_a, Operation trans_b, int64_t m,

@@ -1,0 +1,96 @@
+"""The public convolution. SiP's has only the mode "same", and a narrow range of sizes."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sipblas._call._arguments import as_array
+from sipblas._call._axes import as_axis, with_length
+from sipblas._call._dtypes import COMPLEX32, COMPLEX64, Array, is_real, promote_real
+from sipblas.acl import _launches, _moves
+from sipblas.acl._array import DeviceArray
+from sipblas.acl._call import ATLAS_CHIPS, SignalCall
+from sipblas.signal._arguments import outputs_of_convolution
+from sipblas.signal._filters import SIGNATURES
+
+_FEWEST_TAPS, _MOST_TAPS = 8, 32
+_SHORTEST, _LONGEST = 12, 26208
+
+
+def convolve(
+    x: Any, h: Any, mode: str = "full", *, axis: int = -1, out: Any = None, dtype: Any = None
+) -> Any:
+    """Convolve each signal with one short real filter, on the current device.
+
+    Parameters
+    ----------
+    x : DeviceArray or array_like
+        As in `fft`, but a device array may also be complex32, if `axis` is its last.
+    h : array_like
+        At most 32 real taps, on the host. For complex32 on the device, float16 must hold them.
+    mode, axis : optional
+        As in `sipblas.signal.convolve`.
+    out, dtype : optional
+        As in `mul`.
+
+    Returns
+    -------
+    DeviceArray, ndarray or Tensor
+    """
+    call = SignalCall("signal.convolve", SIGNATURES["convolve"], ATLAS_CHIPS, x, out)
+    taps, axis = as_array("h", h), as_axis(axis, call.x.ndim)
+    offset, count = outputs_of_convolution(call.x, taps, mode, axis)
+    call.require(
+        is_real(taps.dtype) and taps.size == taps.shape[min(axis, taps.ndim - 1)] <= _MOST_TAPS,
+        f"h must be one filter of at most {_MOST_TAPS} real taps, "
+        f"got shape {taps.shape} and dtype {taps.dtype}",
+    )
+    call.require_single("h", taps)
+    values = taps.astype(np.float32).ravel()
+    if isinstance(x, DeviceArray) and x.dtype == COMPLEX32:
+        with np.errstate(over="ignore"):
+            exact = np.array_equal(values.astype(np.float16), values, equal_nan=True)
+        call.require(exact, "h must be exact in float16 beside complex32, so round it first")
+    shape = with_length(call.x.shape, axis, count)
+    types = {COMPLEX64: COMPLEX64, COMPLEX32: COMPLEX32}
+    work = partial(_convolve, values, offset, count)
+    return call.run(work, {axis: call.x.shape[axis]}, shape, types, dtype, taps)
+
+
+def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArray:
+    """`count` outputs of the full convolution along the last axis, from `offset` on."""
+    # As many zeros at each end leave the centre where it was.
+    padding = max(_FEWEST_TAPS - len(taps) + 1, 0) // 2
+    h = _moves.constant(np.pad(taps, padding).astype(promote_real(x.dtype)))
+    n, offset, centre = x.shape[-1], offset + padding, (h.size - 1) // 2
+    if (offset, count) == (centre, n) and _SHORTEST <= n <= _LONGEST:
+        return _same(x, h)
+
+    # Each frame holds all the samples that `hop` outputs meet, with zeros beyond the signal.
+    frames, reach, rows = -(-count // (_LONGEST - h.size + 1)), h.size - 1, x.size // n
+    hop = -(-count // frames)
+    length = max(hop + reach, _SHORTEST)
+
+    def each_frame() -> Iterator[tuple[int, int, int]]:
+        return ((i * length, i // frames, i % frames * hop) for i in range(rows * frames))
+
+    def samples(place: int, row: int, first: int) -> _moves.Run:
+        oldest = first + offset - reach
+        start = max(oldest, 0)
+        return place + start - oldest, row * n + start, min(oldest + length, n) - start
+
+    def outputs(place: int, row: int, first: int) -> _moves.Run:
+        return row * count + first, place + reach - centre, min(hop, count - first)
+
+    framed = DeviceArray((rows * frames, length), x.dtype)
+    _moves.copy_runs(framed, x, (samples(*frame) for frame in each_frame()), True)
+    out = DeviceArray((*x.shape[:-1], count), x.dtype)
+    return _moves.copy_runs(out, _same(framed, h), (outputs(*at) for at in each_frame()), False)
+
+
+def _same(x: DeviceArray, h: DeviceArray) -> DeviceArray:
+    out = DeviceArray(x.shape, x.dtype)
+    _launches.convolve(x, h).queue([x, h], out)
+    return out

@@ -1,0 +1,212 @@
+"""The public transforms. SiP's are unscaled, along the last axes, and check little."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array, is_real
+from sipblas.acl import _binding, _launches, _moves
+from sipblas.acl._array import DeviceArray
+from sipblas.acl._call import ALL_CHIPS, SignalCall
+from sipblas.acl._handles import current
+from sipblas.acl._runtime import RUNTIME
+from sipblas.fft import _request
+from sipblas.fft._functions import SIGNATURES
+from sipblas.fft._plans import roots
+from sipblas.fft._request import Request
+
+_MOST_POINTS, _LARGEST_FACTOR = 2**27, 199
+
+
+def fft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    *,
+    plan: None = None,
+    window: Any = None,
+    shift: bool = False,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the discrete Fourier transform along one axis, on the current device.
+
+    Parameters
+    ----------
+    x : DeviceArray or array_like
+        A device array is complex64, and is transformed on the current stream without waiting.
+        A host array is copied over as complex64, and the result back. `x` never changes.
+    n, axis, norm, overwrite_x, plan, window, shift : optional
+        As in `sipblas.fft.fft`. `window` is read on the host. No prime factor of `n` exceeds 199.
+    out, dtype : optional
+        As in `mul`.
+
+    Returns
+    -------
+    DeviceArray, ndarray or Tensor
+    """
+    return _one_axis("fft", x, plan, out, dtype, n, axis, norm, window, shift)
+
+
+def ifft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    *,
+    plan: None = None,
+    window: Any = None,
+    shift: bool = False,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the inverse of `fft`, with the same arguments."""
+    return _one_axis("ifft", x, plan, out, dtype, n, axis, norm, window, shift)
+
+
+def rfft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute `sipblas.fft.rfft`, as `fft` does. A device array is float32, and `axis` its last."""
+    return _one_axis("rfft", x, plan, out, dtype, n, axis, norm)
+
+
+def irfft(
+    x: Any,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the inverse of `rfft`. On the device the result is float32, and `axis` the last."""
+    return _one_axis("irfft", x, plan, out, dtype, n, axis, norm)
+
+
+def fft2(
+    x: Any,
+    s: Any = None,
+    axes: Any = (-2, -1),
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute `sipblas.fft.fft2` over one or two axes, as `fft` does."""
+    return _two_axes("fft2", x, plan, out, dtype, s, axes, norm)
+
+
+def ifft2(
+    x: Any,
+    s: Any = None,
+    axes: Any = (-2, -1),
+    norm: str | None = None,
+    overwrite_x: bool = False,
+    *,
+    plan: None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """Compute the inverse of `fft2`, with the same arguments."""
+    return _two_axes("ifft2", x, plan, out, dtype, s, axes, norm)
+
+
+def _one_axis(name: str, x: Any, plan: None, out: Any, dtype: Any, *options: Any) -> Any:
+    call = SignalCall(f"fft.{name}", SIGNATURES[name], ALL_CHIPS, x, out)
+    return _run(call, _request.one_axis(name, call.x.shape, plan, *options), dtype)
+
+
+def _two_axes(name: str, x: Any, plan: None, out: Any, dtype: Any, *options: Any) -> Any:
+    call = SignalCall(f"fft.{name}", SIGNATURES[name], ALL_CHIPS, x, out)
+    request = _request.several_axes(name, call.x.shape, plan, *options)
+    call.require(len(request.axes) in (1, 2), f"axes must be one or two, got {request.axes}")
+    return _run(call, request, dtype)
+
+
+def _run(call: SignalCall, request: Request, dtype: Any) -> Any:
+    points = math.prod(request.lengths)
+    call.require(points <= _MOST_POINTS, f"a transform has at most 2**27 points, got {points}")
+    for n in request.lengths:
+        _require_factors(call, request, n)
+    if request.shift and request.inverse:
+        call.require(call.x.shape[request.axes[0]] == points, "with shift, n must be that of x")
+    if request.window is not None:
+        call.require_single("window", request.window)
+    context = current()[0]
+    call.require(
+        RUNTIME.claim_transforms(context),
+        f"SiP's transforms must keep to one device of a process, which is not {context.index}",
+    )
+    source = FLOAT32 if request.real and not request.inverse else COMPLEX64
+    result = FLOAT32 if request.real and request.inverse else COMPLEX64
+    lengths = [points // 2 + 1] if is_real(result) else request.lengths
+    shape = request.result_shape(call.x.shape)
+    sizes = dict(zip(request.axes, lengths, strict=True))
+    return call.run(partial(_transform, request), sizes, shape, {source: result}, dtype)
+
+
+def _require_factors(call: SignalCall, request: Request, n: int) -> None:
+    rest, largest = n, 1
+    for factor in range(2, _LARGEST_FACTOR + 1):
+        while rest % factor == 0:
+            rest, largest = rest // factor, factor
+    call.require(rest == 1, f"no prime factor of a length may exceed {_LARGEST_FACTOR}, got {n}")
+    if not current()[0].chip.startswith("Ascend950"):
+        return
+    if request.real:
+        limit = f"the 950 takes no real length over 1024 whose largest factor is 11 to 47, got {n}"
+        call.require(n <= 1024 or not 7 < largest <= 47, limit)
+    else:
+        limit = f"the 950 takes factors over 19 only for one axis of at most 256 points, got {n}"
+        call.require(largest <= 19 or math.prod(request.lengths) == n <= 256, limit)
+
+
+def _factors(request: Request) -> tuple[Array, Array]:
+    """What multiplies the input and the result. A shift is a phase that turns along the signal."""
+    n, before, after = request.lengths[-1], np.ones(1, complex), np.ones(1, complex)
+    if request.window is not None:
+        window = request.window[:n]
+        before = np.pad(window.astype(complex), (0, n - len(window)))
+    if request.shift and request.inverse:
+        after = roots(np.arange(n) * (n // 2), n)
+    elif request.shift:
+        before = before * roots(np.arange(n) * (n // 2), n).conj()
+    # The device multiplies only complex numbers.
+    if request.real and not request.inverse:
+        return before, after * request.scale
+    return before * request.scale, after
+
+
+def _transform(request: Request, x: DeviceArray) -> DeviceArray:
+    """Along the last axes."""
+    before, after = _factors(request)
+    # SiP uses some inputs as scratch, so it never gets the caller's.
+    x = _moves.copied(x) if (before == 1).all() else _moves.multiplied(x, before)
+    kind, lengths = _binding.C2C, [n for n in request.lengths if n > 1] or [1]
+    shape, dtype = x.shape, COMPLEX64
+    if request.real and request.inverse:
+        kind, shape, dtype = _binding.C2R, (*shape[:-1], *lengths), FLOAT32
+    elif request.real:
+        kind, shape = _binding.R2C, (*shape[:-1], lengths[0] // 2 + 1)
+    out = DeviceArray(shape, dtype)
+    batch = math.prod(shape[: -len(request.axes)])
+    _launches.transform(kind, request.inverse, batch, *lengths).queue([x], out)
+    return out if (after == 1).all() else _moves.multiplied(out, after)
