@@ -24,6 +24,19 @@ def _diagonal(a: Array) -> Array:
     return a.diagonal(0, -2, -1)
 
 
+def _exponents(a: Array, axis: int | tuple[int, ...]) -> Array:
+    """Of the largest parts along an axis, short of the subnormal ones."""
+    sizes = np.maximum(abs(a.real), abs(a.imag)).max(axis, keepdims=True, initial=0)
+    exponents: Array = np.frexp(sizes)[1].clip(-1000, 1000)
+    return exponents
+
+
+def _normalized(a: Array, axis: int | tuple[int, ...]) -> tuple[Array, Array]:
+    """Brought to about 1 by powers of two, and those factors."""
+    scales = np.ldexp(1.0, -_exponents(a, axis))
+    return a * scales, scales
+
+
 def _hermitian_part(a: Array, lower: bool) -> Array:
     """As a lower triangle with a real diagonal."""
     triangle = np.tril(a if lower else a.conj().mT)
@@ -44,9 +57,11 @@ def _fix_phases(vectors: Array) -> Array:
 def cholesky(a: Array, *, lower: bool) -> Outcome:
     finite, a = _finite(_hermitian_part(a, lower))
     factor, positive = _lapack.cholesky(a)
-    # As `is_singular` in kernels/linalg/rule.h.
-    ratios = _diagonal(factor).real / np.sqrt(_diagonal(a).real)
-    regular = (ratios**2 > 2**-50 * a.shape[-1] ** 0.5).all(-1)
+    # As `passes_probe` in kernels/factor/triangular.h, with the threshold of `is_singular`.
+    n, sizes = a.shape[-1], np.sqrt(_diagonal(a).real)
+    probes = np.exp(1j * np.arange(2.0 * n) ** 2.5).reshape(n, 2) * sizes[..., None]
+    growth = (abs(_lapack.solve_lower(factor, probes)) ** 2).sum(-2).mean(-1)
+    regular = np.maximum(growth, (sizes / _diagonal(factor).real).max(-1) ** 2) < 2**50 / n**0.5
     return finite & positive & regular, factor if lower else factor.conj().mT
 
 
@@ -55,8 +70,8 @@ def solve_triangular(a: Array, b: Array, *, lower: bool, trans: int) -> Outcome:
     order = slice(None, None, 1 if lower else -1)
     finite, a = _finite(np.tril(a[..., order, order]))
     # As in the kernels, rows are scaled so that each sum is as large as its unknown.
-    exponents = np.frexp(np.maximum(abs(_diagonal(a).real), abs(_diagonal(a).imag)))[1]
-    scales = np.ldexp(1.0, -exponents.clip(-1000, 1000))[..., None]
+    exponents = np.maximum(_exponents(_diagonal(a)[..., None], -1), _exponents(a, -1) - 900)
+    scales = np.ldexp(1.0, -exponents)
     x = _lapack.solve_lower(a * scales, b[..., order, :] * scales)
     return finite & _diagonal(a).all(-1), x[..., order, :]
 
@@ -72,9 +87,10 @@ def eigh(a: Array, *, lower: bool, vectors: bool) -> Outcome:
 
 def qr(a: Array) -> Outcome:
     finite, a = _finite(a)
+    a, scales = _normalized(a, -2)
     q, r = _lapack.qr(a)
     signs = np.where(_diagonal(r).real < 0, -1, 1)
-    return finite, q * signs[..., None, :], r * signs[..., None] + 0
+    return finite, q * signs[..., None, :], r * (signs[..., None] / scales) + 0
 
 
 def svd(a: Array, *, vectors: bool) -> Outcome:
@@ -88,9 +104,11 @@ def svd(a: Array, *, vectors: bool) -> Outcome:
 
 def pinv(a: Array, rtol: Array) -> Outcome:
     finite, a = _finite(a)
+    a, scales = _normalized(a, (-2, -1))
     u, values, vh, converged = _lapack.svd(a, True)
     values = np.where(values > rtol[..., None] * values[..., :1], values, np.inf)
-    return finite & converged, gemm_batched(vh / values[..., None], u, trans_a="C", trans_b="C")
+    inverse = gemm_batched(vh / values[..., None], u, trans_a="C", trans_b="C")
+    return finite & converged, inverse * scales
 
 
 def lmmse(h: Array, y: Array, noise_var: Array | None, noise_cov: Array | None) -> Outcome:
@@ -99,13 +117,15 @@ def lmmse(h: Array, y: Array, noise_var: Array | None, noise_cov: Array | None) 
     if noise_cov is not None and noise_cov.size:
         sound, factor = cholesky(noise_cov, lower=True)
         h, y = _lapack.solve_lower(factor, h), _lapack.solve_lower(factor, y)
-    weights = ridge_batched(h, reg=noise, errors="nan")
-    sound = sound & np.isfinite(weights).all((-2, -1))
+    weights = _normalized(ridge_batched(h, reg=noise, errors="nan"), -1)[0]
     present = h.any(-2)
-    gains = np.where(present, (weights * h.mT).sum(-1).real, np.inf)
-    weights /= gains[..., None]
-    leaks = gemm_batched(weights, h)
-    np.einsum("...ii->...i", leaks)[...] = 0
-    errors = np.concatenate([leaks, weights * np.sqrt(noise)[..., None, None]], -1)
-    variance = np.where(present, (errors.real**2 + errors.imag**2).sum(-1), np.inf)
-    return sound, gemm_batched(weights, y), variance
+    weights *= 1 / np.where(present, (weights * h.mT).sum(-1).real, np.inf)[..., None]
+    variance = (abs(weights * np.sqrt(noise)[..., None, None]) ** 2).sum(-1)
+    # A few streams at a time, as there may be far more of them than antennas.
+    step = max(h.shape[-2], 64)
+    for first in range(0, h.shape[-1], step):
+        leaks = gemm_batched(weights[..., first : first + step, :], h)
+        np.einsum("...ii->...i", leaks[..., first : first + step])[...] = 0
+        variance[..., first : first + step] += (abs(leaks) ** 2).sum(-1)
+    sound = sound & np.isfinite(weights).all((-2, -1))
+    return sound, gemm_batched(weights, y), np.where(present, variance, np.inf)

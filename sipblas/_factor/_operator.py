@@ -58,17 +58,22 @@ class Operator:
         inputs, results = self._stacks(run)
         if not any(result.size for result in results):
             return
-        rank = len(run.shape)
+        shape = tuple(n for n in run.shape if n != 1)
         operands = [each for each in (*inputs, *results) if each is not None]
-        limit = _PIECE_ELEMENTS // sum(math.prod(each.shape[rank:]) for each in operands) or 1
-        for index, where in _pieces(run.shape, doubts, limit):
-            _doubted += len(where[0]) if where else 0
+        for index, where in _pieces(shape, doubts, operands):
+            _doubted += (
+                0
+                if doubts is True
+                else len(where[0])
+                if where
+                else math.prod(part_of(results[0], index).shape[: len(shape)])
+            )
             for columns in self._column_cuts(inputs):
                 cuts: list[Any] = [
                     columns if each.last_is_optional else () for each in self._inputs
                 ]
                 taken = [
-                    None if each is None else _take(each[(..., *cut)], index, where, run.shape)
+                    None if each is None else _take(each[(..., *cut)], index, where)
                     for each, cut in zip(inputs, cuts, strict=True)
                 ]
                 with noting_overflow():
@@ -78,18 +83,26 @@ class Operator:
                         target = part_of(result, index)[cut]
                         _put(target, where, value, sound)
                 if raises and not sound.all():
-                    raise np.linalg.LinAlgError(self._message(index, where, sound))
+                    raise np.linalg.LinAlgError(self._message(run.shape, index, where, sound))
 
     def _stacks(self, run: Run) -> tuple[list[Any], list[Array]]:
-        """The inputs and the results, with every batch axis and any axis that a vector lacks."""
+        """The inputs and the results, with any axis that a vector lacks, and the batch axes that
+        are longer than 1. Broadcast ones have length 1."""
         inputs, results = run.call.inputs, run.call.results
         if self._results[0].last_is_optional and np.ndim(inputs[1]) == 1:
             inputs[1], results[0] = inputs[1][:, None], results[0][..., None]
         rank, computed = len(run.shape), tuple(map(slice, run.shape))
+        units = tuple(axis for axis, n in enumerate(run.shape) if n == 1)
+
+        def stack(array: Array, core: int) -> Array:
+            array = part_of(with_rank(array, rank + core), computed)
+            single = (slice(None if stride else 1) for stride in array.strides[:rank])
+            return part_of(array, single).squeeze(units)
+
         return [
-            None if array is None else with_rank(array, rank + len(each.axes))
+            None if array is None else stack(array, len(each.axes))
             for array, each in zip(inputs, self._inputs, strict=True)
-        ], [part_of(result, computed) for result in results]
+        ], [part_of(result, computed).squeeze(units) for result in results]
 
     def _column_cuts(self, inputs: list[Any]) -> Iterator[tuple[slice, ...]]:
         """Each piece of columns factors the matrix again, so it is several times as large."""
@@ -103,32 +116,44 @@ class Operator:
             wide = FLOAT64 if "real" in each.qualifiers else COMPLEX128
             yield None if array is None else converted(array, wide)
 
-    def _message(self, index: tuple[slice, ...], where: tuple[Array, ...], sound: Array) -> str:
-        first = np.argwhere(~sound)[0] if sound.ndim else [0] * max(len(index), 1)
+    def _message(
+        self, shape: Shape, index: tuple[slice, ...], where: tuple[Array, ...], sound: Array
+    ) -> str:
+        first = np.argwhere(~sound)[0]
         offsets = [axis[first[0]] for axis in where] if where else first
-        place = tuple(int(cut.start + at) for cut, at in zip(index, offsets, strict=False))
+        found = (int(cut.start + at) for cut, at in zip(index, offsets, strict=True))
+        place = tuple(next(found) if n != 1 else 0 for n in shape)
         shown = f" at index {place[0] if len(place) == 1 else place}" if place else ""
         return f'{self._trouble.format(shown)}; errors="nan" gives NaN for it'
 
 
 def _pieces(
-    shape: Shape, doubts: bytearray | bool, limit: int
+    shape: Shape, doubts: bytearray | bool, operands: list[Array]
 ) -> Iterator[tuple[tuple[slice, ...], tuple[Array, ...]]]:
-    """Blocks of the batch in order, with the places of their doubtful matrices unless all are."""
-    if isinstance(doubts, bool):
-        yield from ((index, ()) for index in blocks(shape, limit))
-        return
-    statuses = np.frombuffer(doubts, np.uint8).reshape(shape)
-    for index in blocks(shape, _PIECE_ELEMENTS):
-        places = statuses[index].nonzero() if shape else ()
-        for start in range(0, len(places[0]) if shape else 1, limit):
-            yield index, tuple(axis[start : start + limit] for axis in places)
+    """Blocks of the batch in order, with the places of their doubtful matrices unless all are.
+
+    A matrix that a block shares is factored once for it, so the block outweighs that.
+    """
+
+    def elements(count: int) -> int:
+        index = next(blocks(shape, count))
+        return sum(block_of(operand, index).size for operand in operands)
+
+    each, limit = max(elements(1), 1), 1
+    while limit < math.prod(shape) and elements(2 * limit) <= max(_PIECE_ELEMENTS, 2 * each):
+        limit *= 2
+    statuses = None if isinstance(doubts, bool) else np.frombuffer(doubts, np.uint8).reshape(shape)
+    step = max(_PIECE_ELEMENTS // each, 1)
+    for index in blocks(shape, limit):
+        if statuses is None or statuses[index].all():
+            yield index, ()
+            continue
+        places = statuses[index].nonzero()
+        for start in range(0, len(places[0]), step):
+            yield index, tuple(axis[start : start + step] for axis in places)
 
 
-def _take(array: Array, index: tuple[slice, ...], where: tuple[Array, ...], shape: Shape) -> Array:
-    """Whole blocks keep a broadcast matrix single."""
-    rank = len(shape)
-    array = array[(*[slice(None if stride else 1) for stride in array.strides[:rank]], ...)]
+def _take(array: Array, index: tuple[slice, ...], where: tuple[Array, ...]) -> Array:
     block = block_of(array, index)
     if not where:
         return block

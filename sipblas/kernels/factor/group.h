@@ -29,6 +29,14 @@ INLINE Item *take_array(Scratch &scratch, Size count) {
     return reinterpret_cast<Item *>(scratch.take((count + LANES) * sizeof(Item)));
 }
 
+// Only a matrix as it was given can tell zeros from what underflows later.
+INLINE void find_zero_columns(Lanes a, Size rows, Size cols, Mask *is_zero) {
+    Mask starts_with_zero = {};
+    for (Size j = 0; j < cols; j++) starts_with_zero |= is_zero[j] = size_bits(a(0, j)) == 0;
+    if (all_of(~starts_with_zero)) return;
+    for (Size j = 0; j < cols; j++) is_zero[j] = largest_size(a.from(0, j), rows, 1) == 0;
+}
+
 struct Group {
     const Batch &batch;
     Size first;
@@ -85,6 +93,7 @@ struct Group {
 // reported. Unlike PacedLookahead, it follows matrices that lie apart.
 class NextGroup : public NoLookahead {
    public:
+    INLINE NextGroup() {}
     INLINE NextGroup(const Group &group, Size work) {
         const Batch &batch = group.batch;
         // The hardware keeps up with small ones.

@@ -18,6 +18,7 @@ struct Lmmse {
     Mask *const is_sound;  // by the stage that is kept
     Vec *const variances;
     const Lanes l, h, gram, factors, inverse, matched, y;
+    Mask *const is_zero;  // of the columns of h, and then of y
 
     Lmmse(const Batch &batch, Scratch &scratch)
         : m(batch.inputs[H].rows),
@@ -32,7 +33,8 @@ struct Lmmse {
           factors(take_matrix(scratch, streams, streams)),
           inverse(take_matrix(scratch, streams, streams)),
           matched(take_matrix(scratch, streams, k)),
-          y(take_matrix(scratch, max(m, streams), k)) {}
+          y(take_matrix(scratch, max(m, streams), k)),
+          is_zero(take_array<Mask>(scratch, max(streams, k))) {}
 
     Mask factor_covariance(const Group &group, NextGroup &ahead) const {
         Vec roots[LONGEST_SIDE];
@@ -43,14 +45,13 @@ struct Lmmse {
     // Leaves W or L^-H W in h, and the transpose of E / g in `inverse`.
     Mask make_filter(const Group &group, NextGroup &ahead) const {
         group.load(H, h);
+        find_zero_columns(h, m, streams, is_zero);
         if (whitens) substitute(l, h, m, streams, ahead);
         const Vec noise = whitens ? splat(1) : group.load_number(NOISE_VAR);
         set_gram(gram, h.transposed(), streams, m, ahead);
         Mask trusted = (noise == 0) | is_in_range_for_sums(noise);
         for (Size i = 0; i < streams; i++) {
-            // Only the column itself can tell zeros from squares that have underflowed.
-            const Mask is_plain = is_square_in_range(gram(i, i).re);
-            if (!all_of(is_plain)) trusted &= is_plain | (largest_size(h.from(0, i), m, 1) == 0);
+            trusted &= is_zero[i] | is_square_in_range(gram(i, i).re);
             for (Size j = 0; j <= i; j++) factors(i, j) = gram(i, j);
             trusted &= is_square_in_range(factors(i, i).re += noise);
             for (Size j = 0; j < streams; j++) inverse(i, j) = {splat(i == j), Vec{}};
@@ -69,19 +70,21 @@ struct Lmmse {
 
     // Of stream i. One whose channel is zero gets symbols of 0.
     Mask measure_gain(Size i, Vec noise, Vec &reciprocal) const {
-        // For a weak stream 1 - error would cancel, so its gain is taken from E W^H W.
-        const Vec own = inverse(i, i).re, power = gram(i, i).re, error = noise * own;
-        Vec sum = own * power;
+        // For a weak stream 1 - error would cancel, so its gain is taken from W^H W E. Only column
+        // i of E is accurate at that stream's scale.
+        const Vec own = inverse(i, i).re, error = noise * own, unit = 1 / own;
+        Vec sum = own * gram(i, i).re, growth = gram(i, i).re;
         for (Size j = 0; j < streams; j++) {
-            const Planar e = j < i ? inverse(i, j) : inverse(j, i),
-                         g = j < i ? gram(i, j) : gram(j, i);
-            if (j != i) sum = fma(e.re, g.re, fma(e.im, g.im, sum));
+            if (j == i) continue;
+            const Planar e = inverse(j, i), g = j < i ? gram(i, j) : conjugate(gram(j, i));
+            sum = fma(e.re, g.re, negated_fma(e.im, g.im, sum));
+            growth = fma(square_of(times(e, unit)), gram(j, j).re, growth);
         }
         const Vec gain = error < 0.5f ? 1 - error : sum;
-        const Mask absent = power == 0;
-        variances[i] = absent ? splat(__builtin_inff()) : error / gain;
-        reciprocal = absent ? Vec{} : 1 / gain;
-        return absent | (own * power * trusted_rcond(m) < gain);
+        variances[i] = is_zero[i] ? splat(__builtin_inff()) : error / gain;
+        reciprocal = is_zero[i] ? Vec{} : 1 / gain;
+        // The roundings of W^H W change the variance by about own * growth / gain times their size.
+        return is_zero[i] | (own * growth * trusted_rcond(m) < gain);
     }
 
     Mask run(const Group &group) const {
@@ -93,14 +96,13 @@ struct Lmmse {
             is_sound[factor::ALL_BUT_RIGHT_SIDES] = make_filter(group, ahead);
         Mask trusted = is_sound[factor::COVARIANCE] & is_sound[factor::ALL_BUT_RIGHT_SIDES];
         group.load(Y, y);
+        find_zero_columns(y, m, k, is_zero);
         if (whitens && group.batch.whitens_y) substitute(l, y, m, k, ahead);
         set_product<SET_CONJUGATING_B>(matched.transposed(), y.transposed(), h, k, streams, m,
                                        ahead);
-        for (Size j = 0; j < k; j++) {
-            const Mask is_plain =
-                is_in_range_for_sums(Vec(largest_size(matched.from(0, j), streams, 1)));
-            if (!all_of(is_plain)) trusted &= is_plain | (largest_size(y.from(0, j), m, 1) == 0);
-        }
+        for (Size j = 0; j < k; j++)
+            trusted &= is_zero[j] |
+                       is_in_range_for_sums(Vec(largest_size(matched.from(0, j), streams, 1)));
         const Lanes symbols = y;
         set_product<SET>(symbols, inverse.transposed(), matched, streams, k, streams, ahead);
         trusted &= is_finite(largest_size(symbols, streams, k));

@@ -12,31 +12,6 @@ namespace {
 INLINE Lanes rows_reversed(Lanes a, Size rows) { return {&a(rows - 1, 0), 0, -a.row, a.col}; }
 INLINE Lanes reversed(Lanes a, Size n) { return {&a(n - 1, n - 1), 0, -a.row, -a.col}; }
 
-// Two columns at a time. `roots` gets the factor's diagonal. Scaling would change no digit.
-Mask cholesky(Lanes a, Size n, Vec *roots, NextGroup &ahead) {
-    const Lanes t = a.transposed();
-    for (Size j = 0; j < n; j++) roots[j] = a(j, j).re;
-    Mask trusted = ~Mask{};
-    for (Size j = 0; j < n; j++) {
-        if (j % 2 == 0) {
-            if (j + 1 < n) a(j, j + 1) = Planar{};
-            update<SUBTRACT_CONJUGATING_A>(t.from(j, j), a.from(j, 0), t.from(0, j), min(n - j, 2),
-                                           n - j, j, ahead);
-        } else {
-            const Planar beside = a(j, j - 1);
-            for (Size i = j; i < n; i++)
-                a(i, j) = accumulate<SUBTRACT_CONJUGATING_A>(a(i, j), beside, a(i, j - 1));
-        }
-        const Vec pivot = a(j, j).re;
-        trusted &= is_in_range_for_sums(roots[j]) & (pivot > roots[j] * TRUSTED_RCOND);
-        const Vec reciprocal = 1 / (roots[j] = square_root(pivot));
-        a(j, j) = {reciprocal, Vec{}};
-        for (Size i = j + 1; i < n; i++) a(i, j) = times(a(i, j), reciprocal);
-        ahead.catch_up_with(n);
-    }
-    return trusted;
-}
-
 // b = l^-1 b, or the same with the conjugate of l off its diagonal. Reports n * n * cols of work.
 template <Update How = SUBTRACT>
 void substitute(Lanes l, Lanes b, Size n, Size cols, NextGroup &ahead) {
@@ -55,6 +30,53 @@ void substitute(Lanes l, Lanes b, Size n, Size cols, NextGroup &ahead) {
 INLINE void substitute_adjoint(Lanes l, Lanes b, Size n, Size cols, NextGroup &ahead) {
     substitute<SUBTRACT_CONJUGATING_A>(reversed(l.transposed(), n), rows_reversed(b, n), n, cols,
                                        ahead);
+}
+
+// Small pivots show most ill-conditioned matrices, and this shows the rest. It solves for two
+// columns, as the weakest direction may miss one. `sizes` is the diagonal of the matrix that was
+// factored.
+Mask passes_probe(Lanes l, Size n, const Vec *sizes) {
+    Planar room[2 * LONGEST_SIDE];
+    for (Size i = 0; i < 2 * n; i++)
+        room[i] = times({splat(probe_element(i).re), splat(probe_element(i).im)},
+                        rough_root(sizes[i / 2]));
+    NextGroup none;
+    substitute(l, {room, 0, 2, 1}, n, 2, none);
+    Vec growth = {};
+    for (Size i = 0; i < 2 * n; i++) growth += square_of(room[i]);
+    return growth * TRUSTED_RCOND < 1;
+}
+
+// Two columns at a time. `roots` gets the factor's diagonal. Scaling would change no digit.
+Mask cholesky(Lanes a, Size n, Vec *roots, NextGroup &ahead) {
+    const Lanes t = a.transposed();
+    for (Size j = 0; j < n; j++) roots[j] = a(j, j).re;
+    Mask trusted = ~Mask{};
+    Vec determinant = splat(1), sizes[LONGEST_SIDE];
+    for (Size j = 0; j < n; j++) {
+        if (j % 2 == 0) {
+            if (j + 1 < n) a(j, j + 1) = Planar{};
+            update<SUBTRACT_CONJUGATING_A>(t.from(j, j), a.from(j, 0), t.from(0, j), min(n - j, 2),
+                                           n - j, j, ahead);
+        } else {
+            const Planar beside = a(j, j - 1);
+            for (Size i = j; i < n; i++)
+                a(i, j) = accumulate<SUBTRACT_CONJUGATING_A>(a(i, j), beside, a(i, j - 1));
+        }
+        const Vec pivot = a(j, j).re;
+        sizes[j] = roots[j];
+        if (j)
+            determinant *= pivot / sizes[j],
+                determinant = determinant > TRUSTED_RCOND ? determinant : Vec{};
+        trusted &= is_in_range_for_sums(roots[j]) & (pivot > roots[j] * TRUSTED_RCOND);
+        const Vec reciprocal = 1 / (roots[j] = square_root(pivot));
+        a(j, j) = {reciprocal, Vec{}};
+        for (Size i = j + 1; i < n; i++) a(i, j) = times(a(i, j), reciprocal);
+        ahead.catch_up_with(n);
+    }
+    // With a unit diagonal, no eigenvalue is much below the determinant.
+    const Mask is_plain = determinant > 0;
+    return all_of(is_plain) ? trusted : trusted & (is_plain | passes_probe(a, n, sizes));
 }
 
 struct Cholesky {
@@ -88,6 +110,7 @@ struct TriangularSolver {
     Mask *const is_sound;
     Vec *const scales;
     const Lanes a, b;
+    Mask *const is_zero;
 
     TriangularSolver(const Batch &batch, Scratch &scratch)
         : n(batch.inputs[0].rows),
@@ -95,7 +118,8 @@ struct TriangularSolver {
           is_sound(take_array<Mask>(scratch, 1)),
           scales(take_array<Vec>(scratch, n)),
           a(take_square(scratch, batch.inputs[0])),
-          b(take_matrix(scratch, n, k)) {}
+          b(take_matrix(scratch, n, k)),
+          is_zero(take_array<Mask>(scratch, k)) {}
 
     Mask equilibrate(Lanes l) const {
         Mask sound = ~Mask{};
@@ -119,6 +143,7 @@ struct TriangularSolver {
         if (batch.kept != factor::ALL_BUT_RIGHT_SIDES)
             group.load_triangle(0, a, batch.lower, batch.conj), *is_sound = equilibrate(l);
         group.load(1, b);
+        find_zero_columns(b, n, k, is_zero);
         for (Size i = 0; i < n; i++) multiply_all(x.from(i, 0), 1, k, scales[i]);
         substitute(l, x, n, k, ahead);
         Mask trusted = *is_sound;
@@ -130,8 +155,8 @@ struct TriangularSolver {
                 largest = larger(largest, size);
                 smallest = size - 1 < smallest ? size - 1 : smallest;
             }
-            trusted &= (largest == 0) | (is_in_range_for_sums(Vec(smallest)) &
-                                         (Vec(smallest) > Vec(largest) * 0x1p-100f));
+            trusted &= is_zero[j] | (is_in_range_for_sums(Vec(smallest)) &
+                                     (Vec(smallest) > Vec(largest) * 0x1p-100f));
         }
         group.store(0, b);
         return trusted;

@@ -139,9 +139,6 @@ INLINE Mask solve_square(const Group &g, bool inverse, Ahead &ahead) {
     return is_trusted(growth * (1.0f / n), inverse_pivot, g.least_rcond);
 }
 
-// Within 6% of the square root, by halving the exponent.
-INLINE Vec rough_root(Vec v) { return Vec((Words(v) >> 1) + 0x1fc00000); }
-
 // For matrices scaled by so much. What is out of range for float32 is negligible, or is doubted.
 __attribute__((noinline)) Vec load_reg(const Matrices &reg, Vec scale) {
     Vec v;

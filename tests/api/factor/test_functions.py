@@ -194,3 +194,27 @@ def test_scratch_is_bounded(rng, factorise, count, n, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - sum(part.nbytes for part in results) < 4 * 2**20
+
+
+def test_the_top_of_double_precision():
+    a = np.array([[1, 1], [1, 0.99]])
+    np.testing.assert_allclose(sipblas.pinv_batched(a * 1e308) * 1e308, np.linalg.inv(a))
+    np.testing.assert_allclose(sipblas.qr_batched(a * 1e308).R / 1e308, sipblas.qr_batched(a).R)
+
+
+@every_factorisation
+@both_precisions
+def test_as_many_axes_as_numpy_allows(factorise, dtype):
+    a = np.eye(2, dtype=dtype).reshape((1,) * 62 + (2, 2))
+    for part, plain in zip(
+        parts_of(factorise(a, a)), parts_of(factorise(*[a.squeeze()] * 2)), strict=True
+    ):
+        assert bits(part) == bits(plain)
+
+
+def test_a_large_covariance_is_shared_in_double_precision(rng, monkeypatch):
+    factored, real = [], _lapack.cholesky
+    monkeypatch.setattr(_lapack, "cholesky", lambda a: (factored.append(a.size), real(a))[1])
+    h = random(rng, (3, 12, 128, 2), "F")
+    sipblas.lmmse_batched(h, h, noise_cov=positive_matrices(rng, (3, 1), 128))
+    assert sum(factored) == 3 * 128**2

@@ -106,3 +106,38 @@ def test_a_bad_covariance_spoils_its_own_block_alone(rng):
         assert ((np.arange(20) == 13) == np.isnan(part).reshape(20, -1).T).all()
     with pytest.raises(np.linalg.LinAlgError, match=r"index \(13, 0\).*noise_cov"):
         lmmse_batched(h, y, noise_cov=covariance)
+
+
+@pytest.mark.parametrize(("m", "streams", "noise"), [(2, 4, 1e-4), (3, 3, 1e-6), (8, 6, 1e-5)])
+def test_weak_streams_beside_strong_ones(rng, m, streams, noise):
+    h = (random(rng, (500, m, streams), "F") * 10 ** rng.uniform(-4, 0, (500, 1, streams))).astype(
+        "F"
+    )
+    y = random(rng, (500, m, 1), "F")
+    exact = lmmse_batched(wide(h), y, noise_var=noise)
+    np.testing.assert_allclose(
+        lmmse_batched(h, y, noise_var=noise).variance, exact.variance, rtol=0.02
+    )
+    h = np.array([[6, 5, 0.001], [9, 7, 0.008], [4, 3, 0.005]], "F")
+    symbols, variance = lmmse_batched(h, np.ones(3, "F"), noise_var=1e-6)
+    np.testing.assert_allclose([symbols[2], variance[2]], [4.90, 3448], rtol=0.02)
+
+
+def test_many_strong_interferers(rng):
+    h, y, g = (random(rng, (300, 16, cols), "F") for cols in (2, 1, 15))
+    covariance = (1e6 * wide(g) @ adjoint(g) + np.eye(16)).astype("F")
+    variance = lmmse_batched(h, y, noise_cov=covariance, errors="nan").variance
+    exact = lmmse_batched(wide(h), y, noise_cov=covariance, errors="nan").variance
+    np.testing.assert_allclose(variance, exact, rtol=0.02)
+
+
+def test_what_underflows_is_not_taken_for_zero():
+    h, covariance = (
+        np.eye(2, dtype="F") * np.float32(1e-30),
+        np.eye(2, dtype="F") * np.float32(1e36),
+    )
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(lmmse_batched(h, h, noise_cov=covariance).symbols, np.eye(2))
+        np.testing.assert_allclose(
+            lmmse_batched(*[1e-155 * np.eye(2)] * 2, noise_var=1).symbols, np.eye(2)
+        )

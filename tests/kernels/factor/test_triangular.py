@@ -97,3 +97,18 @@ def test_a_singular_triangle_and_a_nan_in_b(dtype):
     with pytest.raises(np.linalg.LinAlgError, match="index 1 is singular"):
         solve_triangular_batched(a, b)
     assert (solve_triangular_batched(a[3], b[3])[:, 1] == 1).all()
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("n", [3, 6, 16])
+def test_no_singular_matrix_hides_behind_its_pivots(rng, dtype, n):
+    x = rng.integers(-9, 10, (500, n, n - 1)).astype(dtype)
+    assert np.isnan(cholesky_batched(x @ x.mT, errors="nan")).all()
+
+
+def test_solutions_that_pass_out_of_range_and_back():
+    a = np.array([[1e10, 0, 0], [1e7, 1, 0], [0, 1e7, 1]], "F")
+    x = solve_triangular_batched(a, np.array([1e-36, 0, 0], "F"), lower=True)
+    np.testing.assert_allclose(x[2], 1e-32, rtol=1e-6)
+    x = solve_triangular_batched([[1, 0], [1e160, 1e-160]], [1e-160, 2], lower=True)
+    np.testing.assert_allclose(x, [1e-160, 1e160])
