@@ -52,3 +52,6 @@ def cases() -> Iterator[Case]:
         (65536, 4, COMPLEX64, 3),
     ]:
         yield Case(f"colwise_mul {dtype} {m}x{n}", target, partial(colwise_mul, m, n, dtype))
+    for n in (1, 3, 7, 13):
+        build = partial(colwise_mul, 70001, n, COMPLEX64)
+        yield Case(f"colwise_mul complex64 70001x{n}", None, build, 0.8)

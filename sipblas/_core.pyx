@@ -342,7 +342,7 @@ cdef bint has_direct_rows(const Job *job, const Axis *inner, bint crosses) noexc
 
 cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
     """Whether many adjacent rows are multiplied by adjacent numbers, as `mul_rows` wants."""
-    if job.kind != MULTIPLY or job.walk.ndim < 2 or inner.size not in (2, 4, 8, 16):
+    if job.kind != MULTIPLY or job.walk.ndim < 2 or not 2 <= inner.size <= 16:
         return False
     cdef const Axis *rows = inner - 1
     cdef Size i, item = element_bytes(job.views[OUT].format)

@@ -85,8 +85,8 @@ void mul_rows_as(Run x, Run y, char *out, Size rows, bool conj) {
 
 void mul_rows(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj) {
     with_part(x->format, [&](auto part) {
-        repeat<4>([&](auto power) {
-            constexpr int N = 2 << decltype(power)::VALUE;
+        repeat<15>([&](auto each) {
+            constexpr int N = 2 + decltype(each)::VALUE;
             if (n == N) mul_rows_as<Complex<decltype(part)>, N>(*x, *y, out->data, rows, conj);
         });
     });

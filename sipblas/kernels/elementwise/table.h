@@ -16,7 +16,7 @@ struct Converter {
 struct Table {
     // If all three have one format, x and y may have any step.
     void (*mul)(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream);
-    // The same with one number of y for each row of n, all in one format. n is 2, 4, 8 or 16.
+    // The same with one number of y for each row of n, all in one format. n is from 2 to 16.
     void (*mul_rows)(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj);
     // out = alpha * x + y. y may be null, and then x may hold any pairs.
     void (*axpy)(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream);

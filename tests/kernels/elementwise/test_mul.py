@@ -135,7 +135,7 @@ def test_colwise_mul_scales_rows(rng, dtype, side, cols):
 
 @every_complex
 @every_side
-@pytest.mark.parametrize("cols", [2, 4, 8, 16])
+@pytest.mark.parametrize("cols", range(2, 17))
 def test_short_rows_give_the_bits_of_repeated_factors(rng, dtype, side, cols):
     for rows, conj in itertools.product([*range(2, 19), 1001], [False, True]):
         mat, vec = (guarded(random(rng, (rows, n), dtype), side) for n in (cols, 1))
