@@ -19,7 +19,7 @@ from sipblas.acl import _moves
 from sipblas.acl._array import DeviceArray, asarray, asnumpy
 from sipblas.acl._errors import AclError
 from sipblas.acl._handles import current
-from sipblas.acl._launches import Launch
+from sipblas.acl._launches import LONGEST_TRANSPOSED, Launch
 
 # Atlas A2 and A3 have all of SiP. The Ascend 950 has only its transforms and `mul`.
 ATLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
@@ -219,6 +219,10 @@ class SignalCall(_Checks):
             or (x.dtype == result == COMPLEX64 and re.match(ATLAS_CHIPS, current()[0].chip)),
             f"only the last axes can be used, except for complex64 on an Atlas chip, got {axes}",
         )
+        for axis in axes if places else ():
+            side = max(shape[axis], lengths[axis], math.prod(shape[min(axes) :]) // shape[axis])
+            limit = f"x is transposed for such an axis, with sides of at most 2**18, got {side}"
+            self.require(side <= LONGEST_TRANSPOSED, limit)
         for axis, n in lengths.items():
             x = _moves.resized(x, axis, n)
         for place in places:

@@ -165,7 +165,7 @@ class Context:
             plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
             if not plans.items() <= queue.plans.items():
                 continue
-            sizes = [r.family.workspace_size(plan) + r.family.slack for r, plan in plans.items()]
+            sizes = [r.family.workspace_size(plan) + r.slack for r, plan in plans.items()]
             sizes += [workspace()] if workspace else []
             scratch = self.allocate(max(sizes), queue) if sizes else None
             # Another thread may have retired one while this one waited.
@@ -178,17 +178,17 @@ class Context:
     def _plan(self, queue: Queue, recipe: Recipe) -> int:
         if recipe not in queue.plans:
             if recipe.family is FFT:
-                self._retire_transforms(queue)
+                self.retire_transforms(queue, MOST_TRANSFORMS - 1)
             # When its own allocation fails, SiP may still give a plan, which never works.
             self._making_room(self.pool.require_room, recipe.room)
         # Another thread may have made one meanwhile.
         plan = queue.plans[recipe] = queue.plans.pop(recipe, 0) or recipe.make(*recipe.arguments)
         return plan
 
-    def _retire_transforms(self, queue: Queue) -> None:
-        """Make room for one more. SiP would free twiddles that queued work still reads."""
-        kept = [recipe for recipe in queue.plans if recipe.family is FFT]
-        queue.retired += [(queue.issued, queue.plans.pop(r)) for r in kept[: 1 - MOST_TRANSFORMS]]
+    def retire_transforms(self, queue: Queue, keep: int) -> None:
+        """It waits, as SiP would free twiddles that queued work still reads."""
+        kept = [recipe for recipe in reversed(queue.plans) if recipe.family is FFT]
+        queue.retired += [(queue.issued, queue.plans.pop(recipe)) for recipe in kept[keep:]]
         if queue.retired:
             self.synchronize([queue])
         while queue.retired and queue.retired[0][0] <= queue.finished:

@@ -89,6 +89,8 @@ class Device:
         """Wait for queued work, then give the pooled memory that no array holds to the runtime."""
         with self._context.entered():
             self._context.trim()
+            for queue in list(self._context.queues):
+                self._context.retire_transforms(queue, 0)
 
     def __enter__(self) -> "Device":
         _chosen.set((*_chosen.get(), (self._context, queue_on(self._context))))

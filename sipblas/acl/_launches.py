@@ -9,6 +9,7 @@ from sipblas._call._dtypes import COMPLEX32
 from sipblas.acl import _binding
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._handles import current
+from sipblas.acl._lengths import table_bytes
 from sipblas.acl._plans import BLAS, FFT, Recipe
 
 # SiP's kernels count real numbers in 32 bits.
@@ -16,6 +17,8 @@ MOST_ELEMENTS = 2**30
 MOST_GEMMS = 26208
 MOST_GEMVS = 314496
 MOST_SIGNALS = 768
+# Its transposition keeps a quarter of a side in 16 bits.
+LONGEST_TRANSPOSED = 2**18
 # The workspace of a transform grows with its batch.
 MOST_TRANSFORMED = 2**24
 # GEMV always deals its batch into this many shares, and computes one for each vector core.
@@ -141,9 +144,10 @@ def most_gemvs() -> int:
 
 def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
     def plan(count: int) -> Recipe:
-        # Its twiddles, or its dense matrix.
-        room = 2**25 + 32 * max(lengths)
-        return Recipe(FFT, _binding.plan_transform, (kind, inverse, count, *lengths), room)
+        # Some plans call operators of aclnn, and give them 2 KiB whatever they ask for. Those come
+        # last in the workspace, and get room there for a copy of the data.
+        room, slack = sum(map(table_bytes, lengths)), 2**24 + 8 * count * math.prod(lengths)
+        return Recipe(FFT, _binding.plan_transform, (kind, inverse, count, *lengths), room, slack)
 
     most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
     return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)

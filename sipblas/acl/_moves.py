@@ -77,7 +77,8 @@ def multiplied(x: DeviceArray, factors: Array) -> DeviceArray:
     """By one factor, or by one for each element of the last axis. SiP's product does not broadcast,
     so a table that repeats them meets one stretch of `x` after another."""
     rows, enough = x.size // len(factors), 1 << (_TABLE_ELEMENTS // len(factors) - 1).bit_length()
-    table = constant(factors.astype(COMPLEX64), min(max(enough, _launches.ITEMS_TO_ALIGN), rows))
+    aligned = _launches.ITEMS_TO_ALIGN // math.gcd(len(factors), _launches.ITEMS_TO_ALIGN)
+    table = constant(factors.astype(COMPLEX64), min(max(enough, aligned), rows))
     out = DeviceArray(x.shape, x.dtype)
     _launches.mul_cyclic(x, table).queue([x, table], out)
     return out

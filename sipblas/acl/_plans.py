@@ -10,14 +10,12 @@ class Family(NamedTuple):
     workspace_size: Callable[[int], int]
     attach: Callable[[int, int, int], None]  # a stream and a workspace
     destroy: Callable[[int], None]
-    slack: int  # bytes of workspace beyond those that it asks for
 
 
 # There are few of these, and SiP leaks memory with each that it destroys, so all are kept.
-BLAS = Family(_binding.workspace_size, _binding.attach_plan, _binding.destroy_plan, 0)
-# Some transforms call operators of aclnn, and give them less workspace than those ask for.
+BLAS = Family(_binding.workspace_size, _binding.attach_plan, _binding.destroy_plan)
 FFT = Family(
-    _binding.transform_workspace_size, _binding.attach_transform, _binding.destroy_transform, 2**24
+    _binding.transform_workspace_size, _binding.attach_transform, _binding.destroy_transform
 )
 # On one stream.
 MOST_TRANSFORMS = 16
@@ -29,3 +27,5 @@ class Recipe(NamedTuple):
     arguments: tuple[int, ...]
     # More than the plan's own tables take.
     room: int = 2**21
+    # Bytes of workspace beyond those that it asks for.
+    slack: int = 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array, is_real
-from sipblas.acl import _binding, _launches, _moves
+from sipblas.acl import _binding, _launches, _lengths, _moves
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._call import ALL_CHIPS, SignalCall
 from sipblas.acl._handles import current
@@ -16,8 +16,6 @@ from sipblas.fft import _request
 from sipblas.fft._functions import SIGNATURES
 from sipblas.fft._plans import roots
 from sipblas.fft._request import Request
-
-_MOST_POINTS, _LARGEST_FACTOR = 2**27, 199
 
 
 def fft(
@@ -142,15 +140,14 @@ def _two_axes(name: str, x: Any, plan: None, out: Any, dtype: Any, *options: Any
 
 
 def _run(call: SignalCall, request: Request, dtype: Any) -> Any:
+    context = current()[0]
+    limit = _lengths.refusal(context.chip, request.lengths, request.real, request.inverse)
+    call.require(limit is None, str(limit))
     points = math.prod(request.lengths)
-    call.require(points <= _MOST_POINTS, f"a transform has at most 2**27 points, got {points}")
-    for n in request.lengths:
-        _require_factors(call, request, n)
     if request.shift and request.inverse:
         call.require(call.x.shape[request.axes[0]] == points, "with shift, n must be that of x")
     if request.window is not None:
         call.require_single("window", request.window)
-    context = current()[0]
     call.require(
         RUNTIME.claim_transforms(context),
         f"SiP's transforms must keep to one device of a process, which is not {context.index}",
@@ -161,22 +158,6 @@ def _run(call: SignalCall, request: Request, dtype: Any) -> Any:
     shape = request.result_shape(call.x.shape)
     sizes = dict(zip(request.axes, lengths, strict=True))
     return call.run(partial(_transform, request), sizes, shape, {source: result}, dtype)
-
-
-def _require_factors(call: SignalCall, request: Request, n: int) -> None:
-    rest, largest = n, 1
-    for factor in range(2, _LARGEST_FACTOR + 1):
-        while rest % factor == 0:
-            rest, largest = rest // factor, factor
-    call.require(rest == 1, f"no prime factor of a length may exceed {_LARGEST_FACTOR}, got {n}")
-    if not current()[0].chip.startswith("Ascend950"):
-        return
-    if request.real:
-        limit = f"the 950 takes no real length over 1024 whose largest factor is 11 to 47, got {n}"
-        call.require(n <= 1024 or not 7 < largest <= 47, limit)
-    else:
-        limit = f"the 950 takes factors over 19 only for one axis of at most 256 points, got {n}"
-        call.require(largest <= 19 or math.prod(request.lengths) == n <= 256, limit)
 
 
 def _factors(request: Request) -> tuple[Array, Array]:
@@ -200,6 +181,8 @@ def _transform(request: Request, x: DeviceArray) -> DeviceArray:
     before, after = _factors(request)
     # SiP uses some inputs as scratch, so it never gets the caller's.
     x = _moves.copied(x) if (before == 1).all() else _moves.multiplied(x, before)
+    if math.prod(request.lengths) == 1 and not request.real:
+        return x
     kind, lengths = _binding.C2C, [n for n in request.lengths if n > 1] or [1]
     shape, dtype = x.shape, COMPLEX64
     if request.real and request.inverse:

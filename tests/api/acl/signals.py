@@ -139,6 +139,7 @@ def test_out_on_the_device_and_empty_arrays(rng):
     [
         ("fft", (839,), "F", {}, "no prime factor of a length may exceed 199"),
         ("fft", (0, 4), "F", {"n": 2**27 + 2}, r"at most 2\*\*27 points"),
+        ("fft", (4,), "F", {"n": 199 * 2**12}, r"may not exceed 2\*\*26"),
         ("fft", (4,), "D", {}, "x must be one of complex64"),
         ("fft", (4,), complex32, {}, "x must be one of complex64"),
         ("fft", (4,), "F", {"dtype": complex32}, "type must be complex64"),
@@ -162,7 +163,14 @@ def test_double_precision_is_not_narrowed():
 
 
 @pytest.mark.parametrize(
-    ("name", "shape"), [("fft", (23 * 16,)), ("fft2", (23, 4)), ("rfft", (11 * 128,))]
+    ("name", "shape"),
+    [
+        ("fft", (23 * 16,)),
+        ("fft2", (23, 4)),
+        ("rfft", (11 * 128,)),
+        ("ifft", (23,)),
+        ("rfft", (2401,)),
+    ],
 )
 def test_lengths_that_only_the_950_lacks(rng, name, shape):
     x = signal_for(name, rng, shape)
@@ -171,6 +179,13 @@ def test_lengths_that_only_the_950_lacks(rng, name, shape):
             getattr(acl, name)(x)
     else:
         assert relative_error(getattr(acl, name)(x), exactly(name, x)) < TOLERANCE
+
+
+def test_what_only_atlas_chips_lack(atlas):
+    with pytest.raises(ValueError, match="a prime times two numbers"):
+        acl.fft(acl.empty(13**4))
+    with pytest.raises(ValueError, match="transposed for such an axis"):
+        acl.fft(acl.empty((2, 2**18 + 4)), axis=0)
 
 
 def convolved(x, h, mode, axis=-1):

@@ -76,7 +76,7 @@ def test_libraries_that_load_without_their_home_are_not_enough():
 @in_new_process()
 def test_transforms_keep_to_one_device():
     with acl.Device(1):
-        assert acl.fft(integers(1)) == integers(1)
+        assert np.allclose(acl.fft(integers(2)), np.fft.fft(integers(2)))
     with pytest.raises(ValueError, match=r"one device of a process.*sipblas\.fft\.fft can"):
         acl.fft(integers(4))
 

@@ -65,7 +65,7 @@ def test_plans_and_tables_of_transforms_are_bounded():
         np.testing.assert_allclose(acl.asnumpy(result), np.fft.ifft(integers(3, 8), n), atol=1e-5)
     del results, result, x
     acl.Device().free_unused_memory()
-    assert live("allocation") == 16
+    assert live("allocation") == live("fft plan") == 0
 
 
 @in_new_process()

@@ -91,8 +91,11 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
         REQUIRE(factor <= 199, "a prime factor beyond the documented range");
         const bool throws = type == C2C ? factor > 19 && (n > 256 || lengths.size() == 2)
                                         : n > 1024 && factor > 7 && factor <= 47;
-        if (throws && setting("DOUBLE_CHIP", "") == "Ascend950PR_9599")
+        const bool is_950 = setting("DOUBLE_CHIP", "") == "Ascend950PR_9599";
+        if (is_950 ? throws : n == 13 * 13 * 13 * 13)
             throw std::runtime_error("unsupported factorization");
+        REQUIRE(!is_950 || type != C2C || direction == FORWARD || (n > 1 && factor <= 19),
+                "a matrix that is never copied to the device");
     }
     for (const auto &[other, count] : plans_on)
         REQUIRE(other == device() || !count, "twiddles that lie on another device");

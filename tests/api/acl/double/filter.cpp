@@ -62,6 +62,7 @@ int32_t swapLast2Axes(const aclTensor *in, aclTensor *out, void *stream, void *w
     const std::vector<int64_t> shape = live<aclTensor>(in, "tensor").storage;
     REQUIRE(shape.size() == 3, "the double transposes only batches");
     const int64_t rows = shape[1], cols = shape[2], size = rows * cols;
+    REQUIRE(rows <= 1 << 18 && cols <= 1 << 18, "a stride that wraps in 16 bits");
     const Span x = span_of(in, COMPLEX64, shape),
                y = span_of(out, COMPLEX64, {shape[0], cols, rows});
     Work work = {{x}, {y}, [=] {

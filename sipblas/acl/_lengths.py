@@ -1,0 +1,57 @@
+"""The lengths that SiP cannot transform. For most of them it would not say so."""
+
+import math
+
+MOST_POINTS = 2**27
+_LARGEST_FACTOR = 199
+# Beyond this factor SiP multiplies matrices, whose tables take 16 bytes times it for each point.
+_LARGEST_RADIX, _MOST_TABLE_BYTES = 47, 2**30
+
+
+def _prime_factors(n: int) -> list[int]:
+    """In order. The last is all that is left of n, if that has no small factor."""
+    factors = [1]
+    for prime in range(2, _LARGEST_FACTOR + 1):
+        while n % prime == 0:
+            n //= prime
+            factors.append(prime)
+    return factors + [n] * (n > 1)
+
+
+def table_bytes(n: int) -> int:
+    """Enough for a plan's twiddles or matrices."""
+    largest = _prime_factors(n)[-1]
+    return 2**25 + 16 * n * (largest if largest > _LARGEST_RADIX else 2)
+
+
+def refusal(chip: str, lengths: list[int], real: bool, inverse: bool) -> str | None:
+    """The limit that these lengths pass, if any."""
+    if math.prod(lengths) > MOST_POINTS:
+        return f"a transform has at most 2**27 points, got {math.prod(lengths)}"
+    for n in lengths:
+        largest = _prime_factors(n)[-1]
+        if largest > _LARGEST_FACTOR:
+            return f"no prime factor of a length may exceed {_LARGEST_FACTOR}, got {n}"
+        if largest > _LARGEST_RADIX and 16 * n * largest > _MOST_TABLE_BYTES:
+            return f"a length times a factor over 47 may not exceed 2**26, got {n} and {largest}"
+        if not chip.startswith("Ascend950"):
+            if largest <= _LARGEST_RADIX and not _has_radices(n // 2 if real and n % 2 == 0 else n):
+                return f"a length under 32768 must be a prime times two numbers to 128, got {n}"
+        elif real:
+            if n > 1024 and 7 < largest <= _LARGEST_RADIX:
+                return (
+                    f"the 950 takes no real length over 1024 whose largest factor is {largest}, "
+                    f"got {n}"
+                )
+            # They would share the tables of 2400 and 4374.
+            if n in (2401, 4375) and not inverse:
+                return f"the 950 takes no rfft of length {n}"
+        # Its inverse by a dense matrix never copies that matrix to the device.
+        elif largest > 19 and (inverse or not math.prod(lengths) == n <= 256):
+            return f"the 950 takes factors over 19 only in an fft of at most 256 points, got {n}"
+    return None
+
+
+def _has_radices(n: int) -> bool:
+    rests = {n // prime for prime in _prime_factors(n)}
+    return n >= 32768 or any(r % a == 0 and r <= 128 * a for r in rests for a in range(1, 129))
