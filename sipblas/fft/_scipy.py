@@ -19,9 +19,12 @@ _PIECE = 1 << 17
 
 
 def call(name: str, *arguments: Any, **keywords: Any) -> Any:
-    """SciPy's own code, also while this package is its backend."""
-    with scipy.fft.set_backend("scipy", only=True):
-        return getattr(scipy.fft, name)(*arguments, **keywords)
+    """SciPy's own code, also while this package is its backend.
+
+    `set_backend` would not do: in SciPy 1.13 it acts only on the first thread that used it.
+    """
+    own = scipy.fft._backend._ScipyBackend
+    return own.__ua_function__(getattr(scipy.fft, name), arguments, keywords)
 
 
 def transform(request: Request, x: Array, out: Array, dtype: DType, workers: int) -> None:
