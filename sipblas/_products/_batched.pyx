@@ -18,8 +18,8 @@ cdef enum:
     BATCH, ROWS, COLS
 
 cdef enum:
-    # Elements in one operand of a tile: as complex64 they fill part of an L2 cache.
-    TILE_ELEMENTS = 16384
+    # Elements in one operand of a tile: as complex64 they fill half of a small L2 cache.
+    TILE_ELEMENTS = 32768
     # Terms that one tile adds up, while Ctrl-C waits.
     LONGEST_PIECE = 1 << 19
 

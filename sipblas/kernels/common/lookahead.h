@@ -35,6 +35,16 @@ struct Lookahead {
         return present.stride[0] == matrix ? present.count * matrix : 0;
     }
 
+    // Follows instead as many columns to the right of these. Returns the steps of a burst.
+    INLINE Size follow_next_columns(const Matrices &present, Size bursts) {
+        const Size width = present.cols * present.stride[2];
+        UNROLL
+        for (int i = 0; i < 3; i++)
+            starts[i] = uintptr_t(present.data) + width + (i + 1) * width / 3 - 1;
+        bytes = present.stride[1], offset = 0;
+        return ceil_div(present.rows, bursts);
+    }
+
     // Cache lines in the longest stream, before it is spread.
     INLINE Size lines() const { return ceil_div(bytes, CACHE_LINE); }
     INLINE void spread_over(Size steps) { bytes = Size(float(bytes) / steps + 0.9f); }

@@ -34,6 +34,12 @@ struct Matrices : View {
                 rows,
                 cols};
     }
+    INLINE Matrices columns(Size first, Size end) const {
+        return {{data + first * stride[2], {stride[0], stride[1], stride[2]}, format},
+                count,
+                rows,
+                end - first};
+    }
     // The same shape as row-major complex64 at `buffer`.
     INLINE Matrices dense_at(char *buffer) const {
         constexpr Size BYTES = Complex64::BYTES;

@@ -10,12 +10,14 @@ constexpr int tile_rows(int vectors) {
     return min(COMPLEX_ACCUMULATORS * sizeof(Vec) / sizeof(Sum) / vectors, 8);
 }
 
-// One column of equal tiles in each of `count` matrices. a and b are complex64. Rows of b and out
-// are contiguous; b is read in whole vectors, and the last vector of out has `last_pairs` numbers.
+// One column of equal tiles in each of `count` matrices. a and b are complex64, and rows of b and
+// out are contiguous. A row's last vector is moved back to end with the row, so that only a row
+// shorter than a vector needs a partial store.
 struct TileColumn {
     View a, b, out;
-    Size count, tiles, k, last_pairs;
-    Size burst;  // steps of the lookahead before each tile; with 0, one in each step of k
+    Size count, tiles, k;
+    Size last, pairs;  // the column at which the last vector starts, and its numbers
+    Size burst;        // steps of the lookahead before each tile; with 0, one in each step of k
 };
 
 // Walks along Rows rows. x86 has too few registers for an offset to each, so three share a pointer.
@@ -37,16 +39,16 @@ struct RowWalker {
 
 // One step of k: a column of a times a row of b.
 template <int Rows, int Vectors>
-INLINE void add_step(Sum (&sums)[Rows][Vectors], const RowWalker<Rows> &a, const char *b) {
+INLINE void add_step(Sum (&sums)[Rows][Vectors], const RowWalker<Rows> &a, const char *b,
+                     Size last) {
+    auto b_vector = [=](int j) { return b + (j < Vectors - 1 ? j * sizeof(Vec) : last); };
 #ifdef SIPBLAS_DUPLICATING_LOADS
     // One operand is loaded twice, a part at a time. b has fewer loads, if the registers hold it.
     if constexpr (Rows > Vectors && 2 * (Rows + 1) * Vectors < REGISTERS) {
         Multiplicand b_row[Vectors];
         UNROLL
-        for (int j = 0; j < Vectors; j++) {
-            const char *from = b + j * sizeof(Vec);
-            b_row[j] = {load_duplicating<0>(from), load_duplicating<1>(from)};
-        }
+        for (int j = 0; j < Vectors; j++)
+            b_row[j] = {load_duplicating<0>(b_vector(j)), load_duplicating<1>(b_vector(j))};
         UNROLL
         for (int i = 0; i < Rows; i++) {
             const Vec factor = splat_pair(a[i]);
@@ -58,7 +60,7 @@ INLINE void add_step(Sum (&sums)[Rows][Vectors], const RowWalker<Rows> &a, const
 #endif
     Vec b_row[Vectors];
     UNROLL
-    for (int j = 0; j < Vectors; j++) b_row[j] = read<Vec>(b + j * sizeof(Vec));
+    for (int j = 0; j < Vectors; j++) b_row[j] = read<Vec>(b_vector(j));
     UNROLL
     for (int i = 0; i < Rows; i++) {
         const Factor factor = load_factor(a[i]);
@@ -68,13 +70,18 @@ INLINE void add_step(Sum (&sums)[Rows][Vectors], const RowWalker<Rows> &a, const
 }
 
 template <class Out, int Rows, int Vectors>
-INLINE void store_tile(const Sum (&sums)[Rows][Vectors], char *out, Size pitch, Size last_pairs) {
-    constexpr int LAST = Vectors - 1;
+INLINE void store_tile(const Sum (&sums)[Rows][Vectors], char *out, Size pitch, Size last,
+                       Size pairs) {
     UNROLL
-    for (int i = 0; i < Rows; i++, out += pitch) {
+    for (int i = 0; i < Rows; i++, out = opaque(out + pitch)) {
         UNROLL
-        for (int j = 0; j < LAST; j++) Out::store(out + j * PAIRS * Out::BYTES, sums[i][j].total());
-        Out::store(out + LAST * PAIRS * Out::BYTES, sums[i][LAST].total(), last_pairs);
+        for (int j = 0; j < Vectors; j++) {
+            char *to = out + (j < Vectors - 1 ? j * PAIRS : last) * Out::BYTES;
+            if (Vectors > 1)
+                Out::store(to, sums[i][j].total());
+            else
+                Out::store(to, sums[i][j].total(), pairs);
+        }
     }
 }
 
@@ -85,33 +92,52 @@ constexpr Size LONGEST_THIN_BURST = 12;
 
 template <int Rows, int Vectors>
 __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &c, Lookahead &shared) {
-    for (Size matrix = 0; matrix < c.count; matrix++)
-        for (Size row = 0; row < c.tiles * Rows; row += Rows) {
-            RowWalker<Rows> a(c.a.data + matrix * c.a.stride[0] + row * c.a.stride[1],
-                              c.a.stride[1]);
-            const char *b = c.b.data + matrix * c.b.stride[0];
+    for (Size matrix = 0; matrix < c.count; matrix++) {
+        const char *rows = c.a.data + matrix * c.a.stride[0];
+        const char *const strip = c.b.data + matrix * c.b.stride[0];
+        char *out = c.out.data + matrix * c.out.stride[0];
+        for (Size tiles = c.tiles; tiles; tiles--) {
+            RowWalker<Rows> a(rows, c.a.stride[1]);
+            const char *b = strip;
             Lookahead ahead = shared;
             Sum sums[Rows][Vectors];
             auto add_steps = [&](bool fetches) __attribute__((always_inline)) {
                 Size left = c.k;
                 do {
-                    add_step(sums, a, b);
-                    a.advance(c.a.stride[2]), b += c.b.stride[1];
+                    add_step(sums, a, b, c.last * Complex64::BYTES);
+                    a.advance(c.a.stride[2]), b = opaque(b + c.b.stride[1]);
                     if (fetches) ahead.step();
                 } while (--left);
             };
-            if (FETCHES_IN_BURSTS && (Vectors > 1 || c.burst))
+            if ((FETCHES_IN_BURSTS && Vectors > 1) || c.burst)
                 ahead.burst(c.burst), add_steps(false);
             else
                 add_steps(true);
             shared.offset = ahead.offset;
 
-            char *out = c.out.data + matrix * c.out.stride[0] + row * c.out.stride[1];
             if (c.out.format == COMPLEX32)
-                store_tile<Complex<Float16>>(sums, out, c.out.stride[1], c.last_pairs);
+                store_tile<Complex<Float16>>(sums, out, c.out.stride[1], c.last, c.pairs);
             else
-                store_tile<Complex64>(sums, out, c.out.stride[1], c.last_pairs);
+                store_tile<Complex64>(sums, out, c.out.stride[1], c.last, c.pairs);
+            rows += Rows * c.a.stride[1], out += Rows * c.out.stride[1];
         }
+    }
+}
+
+// As `stage`, which is slow on rows this short, if the strip is whole vectors of complex64.
+INLINE Matrices pack_strip(const Matrices &strip, char *buffer, bool conj) {
+    if (strip.format != COMPLEX64 || !strip.has_contiguous_rows() || strip.count > 1 ||
+        strip.cols != COMPLEX_VECTORS * PAIRS)
+        return stage(strip, buffer, conj);
+    const char *from = strip.data;
+    const Vec signs = conjugating(conj);
+    Vec *to = reinterpret_cast<Vec *>(buffer);
+    for (Size rows = strip.rows, pitch = strip.stride[1]; rows; rows--, from += pitch) {
+        UNROLL
+        for (int j = 0; j < COMPLEX_VECTORS; j++)
+            *to++ = flip_signs(read<Vec>(from + j * sizeof(Vec)), signs);
+    }
+    return strip.dense_at(buffer);
 }
 
 using TileKernel = void (*)(const TileColumn &, Lookahead &);
@@ -139,7 +165,7 @@ struct Cut {
 
 struct TileMultiplier {
     char *a_staging, *b_staging;
-    Cut across, down;
+    Cut across, down[2];  // down the shorter strips of columns, and the longer
 
     static Size group_size(const Product &p) { return max(group_elements(p) / elements_of(p), 1); }
     static bool can_write(const Product &, const Matrices &out) {
@@ -150,7 +176,7 @@ struct TileMultiplier {
         : a_staging(scratch.take(count * p.m * p.k * Complex64::BYTES)),
           b_staging(scratch.take(count * p.k * p.n * Complex64::BYTES)),
           across(ceil_div(p.n, PAIRS), COMPLEX_VECTORS),
-          down(p.m, tile_rows(across.size + (across.longer > 0))) {}
+          down{Cut(p.m, tile_rows(across.size)), Cut(p.m, tile_rows(across.size + 1))} {}
 
     // Elements of a are broadcast one by one, so either order in memory serves.
     Matrices prepare_left(const Matrices &a, bool conj) const {
@@ -162,35 +188,58 @@ struct TileMultiplier {
         return usable ? a : stage(a, a_staging, conj);
     }
 
+    // The rows of a strip that lie far apart share a few sets of the L1 cache, and do not stay
+    // there from one tile to the next. Such a b is packed, a strip at a time.
+    bool packs_strips(const Product &p, const Matrices &b) const {
+        const Size pitch = max(__builtin_labs(b.stride[1]), p.n * Complex64::BYTES);
+        return across.pieces > 1 && down[0].pieces > 4 && p.k * pitch > p.l1_bytes * 3 / 4;
+    }
+
     Matrices prepare_right(const Matrices &b, bool conj) const {
-        bool usable = b.format == COMPLEX64 && !conj && b.is_row_major() && b.cols % PAIRS == 0;
-        if (usable) return b;
-        clear_after(b_staging, (b.is_shared() ? 1 : b.count) * b.rows * b.cols);
+        if (b.cols < PAIRS)
+            clear_after(b_staging, (b.is_shared() ? 1 : b.count) * b.rows * b.cols);
+        else if (b.format == COMPLEX64 && !conj && b.has_contiguous_rows())
+            return b;
         return stage(b, b_staging, conj);
+    }
+
+    // Returns the steps of a burst, or 0 if the tiles are to fetch as they go.
+    Size spread(const Product &p, Size count, Lookahead &ahead) const {
+        const Size tiles = count * (across.longer * down[1].pieces +
+                                    (across.pieces - across.longer) * down[0].pieces);
+        if (FETCHES_IN_BURSTS && (p.n > PAIRS || ahead.lines() < LONGEST_THIN_BURST * tiles))
+            return ahead.spread_over_bursts(tiles);
+        ahead.spread_over(tiles * p.k);
+        return 0;
     }
 
     void multiply(const Product &p, const Matrices &a, const Matrices &b, const Matrices &out,
                   Lookahead &ahead) {
-        const Matrices left = prepare_left(a, p.conj_a), right = prepare_right(b, p.conj_b);
-        const Size tiles = out.count * across.pieces * down.pieces;
-        const bool in_bursts =
-            FETCHES_IN_BURSTS && (p.n > PAIRS || ahead.lines() < LONGEST_THIN_BURST * tiles);
-        const Size burst = in_bursts ? ahead.spread_over_bursts(tiles) : 0;
-        if (!in_bursts) ahead.spread_over(tiles * p.k);
-        for (Size piece = 0, col = 0; piece < across.pieces; piece++) {
+        const bool packs = packs_strips(p, b);
+        const Matrices left = prepare_left(a, p.conj_a);
+        const Matrices right = packs ? b : prepare_right(b, p.conj_b);
+        // A part of a larger product has no next matrices to fetch.
+        const bool fetches_strips = packs && !ahead.bytes && b.has_contiguous_rows();
+        Size burst = spread(p, out.count, ahead);
+        const Size pairs = min(p.n, PAIRS);
+        for (Size piece = 0, end = 0; piece < across.pieces; piece++) {
             const int vectors = across.size + (piece < across.longer);
-            const Size last_pairs = min(p.n - col - (vectors - 1) * PAIRS, PAIRS);
-            TileColumn column = {left, right, out, out.count, down.longer, p.k, last_pairs, burst};
-            column.b.data += col * Complex64::BYTES;
-            column.out.data += col * element_bytes(out.format);
-            if (down.longer) tile_kernel(down.size + 1, vectors)(column, ahead);
+            const Cut &rows = down[piece < across.longer];
+            const Size col = min(end, p.n - pairs);
+            end = min(end + vectors * PAIRS, p.n);
+            Matrices strip = right.columns(col, end);
+            if (fetches_strips) burst = ahead.follow_next_columns(strip, rows.pieces);
+            if (packs) strip = pack_strip(strip, b_staging, p.conj_b);
+            TileColumn column = {left,        strip, out.columns(col, end), out.count,
+                                 rows.longer, p.k,   end - pairs - col,     pairs,
+                                 burst};
+            if (rows.longer) tile_kernel(rows.size + 1, vectors)(column, ahead);
 
-            const Size rows_done = down.longer * (down.size + 1);
+            const Size rows_done = rows.longer * (rows.size + 1);
             column.a.data += rows_done * left.stride[1];
             column.out.data += rows_done * out.stride[1];
-            column.tiles = down.pieces - down.longer;
-            tile_kernel(down.size, vectors)(column, ahead);
-            col += vectors * PAIRS;
+            column.tiles = rows.pieces - rows.longer;
+            tile_kernel(rows.size, vectors)(column, ahead);
         }
     }
 };

@@ -84,6 +84,19 @@ def test_a_matrix_engines_tiles_stay_inside_their_buffers(rng, dtype, side):
 
 @every_complex
 @every_side
+@pytest.mark.parametrize("trans_b", "NTC")
+def test_packed_strips_give_the_bits_of_rows_taken_alone(rng, dtype, side, trans_b):
+    for n, k in [(67, 100), (96, 70), (521, 15)]:
+        a = random(rng, (2, 41, k), dtype)
+        b = guarded(stored(rng, (2,), k, n, trans_b, dtype), side)
+        out = guarded(np.zeros((2, 41, n), dtype), side)
+        assert_product(gemm_batched(a, b, trans_b=trans_b, out=out), a, b, trans_b=trans_b)
+        if k < 16:  # or a matrix engine would take the whole, and not the part
+            assert bits(gemm_batched(a[:, -3:], b, trans_b=trans_b)) == bits(out[:, -3:])
+
+
+@every_complex
+@every_side
 @pytest.mark.parametrize("n", [1, 2, 4])
 def test_rows_that_share_vectors_stay_inside_their_buffers(rng, dtype, side, n):
     for m, count in itertools.product(range(1, 11), (1, 2, 7, 9)):
