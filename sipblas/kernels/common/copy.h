@@ -108,24 +108,38 @@ INLINE void transpose_block(char *to, Size to_stride, const char *from, Size fro
     }
 }
 
+// Transposes one band of up to PAIRS rows of the destination, or else of the source. If the rows
+// are too far apart for the hardware to foresee, the next band is fetched meanwhile.
+template <class To, class From, bool AlongTo>
+INLINE void transpose_band(char *to, Size to_stride, const char *from, Size from_stride, Size width,
+                           Size length, Vec signs) {
+    const Size pitch = AlongTo ? to_stride : from_stride;
+    const bool far = __builtin_labs(pitch) > 8 * CACHE_LINE;
+    for_each_vector<PAIRS>(length, [&](Size at, Size count) __attribute__((always_inline)) {
+        transpose_block<To, From>(to, to_stride, from, from_stride, AlongTo ? width : count,
+                                  AlongTo ? count : width, signs);
+        if (far && at * (AlongTo ? To::BYTES : From::BYTES) % CACHE_LINE == 0) {
+            UNROLL
+            for (int i = PAIRS; i < 2 * PAIRS; i++)
+                prefetch<L1_CACHE>(AlongTo ? to : from, i * pitch);
+        }
+        to += PAIRS * (AlongTo ? To::BYTES : to_stride);
+        from += PAIRS * (AlongTo ? from_stride : From::BYTES);
+    });
+}
+
 // The source is contiguous along the middle axis, and the destination along the inner one.
-template <class To, class From>
+template <class To, class From, bool AlongTo>
 void copy_transposed(const CopyPlan plan) {
-    const CopyAxis rows = plan.middle, cols = plan.inner;
+    const CopyAxis bands = AlongTo ? plan.middle : plan.inner;
+    const Size length = AlongTo ? plan.inner.size : plan.middle.size;
     for (Size matrix = 0; matrix < plan.outer.size; matrix++)
-        for (Size j = 0; j < cols.size; j += PAIRS)
-            for (Size i = 0; i < rows.size; i += PAIRS) {
-                char *to = plan.to + matrix * plan.outer.to + i * rows.to + j * To::BYTES;
-                const char *from =
-                    plan.from + matrix * plan.outer.from + i * From::BYTES + j * cols.from;
-                Size height = min(rows.size - i, PAIRS), width = min(cols.size - j, PAIRS);
-                if (height == PAIRS && width == PAIRS)
-                    transpose_block<To, From>(to, rows.to, from, cols.from, PAIRS, PAIRS,
-                                              plan.signs);
-                else
-                    transpose_block<To, From>(to, rows.to, from, cols.from, height, width,
-                                              plan.signs);
-            }
+        for_each_vector<PAIRS>(bands.size, [&](Size i, Size width) __attribute__((always_inline)) {
+            transpose_band<To, From, AlongTo>(plan.to + matrix * plan.outer.to + i * bands.to,
+                                              plan.middle.to,
+                                              plan.from + matrix * plan.outer.from + i * bands.from,
+                                              plan.inner.from, width, length, plan.signs);
+        });
 }
 
 // Elements are moved one by one, but converted in vectors.
@@ -158,8 +172,11 @@ void copy_as(CopyPlan &plan) {
         if (plan.inner.from == 0) return fill_rows<To, From>(plan);
         if (plan.outer.from == From::BYTES && plan.outer.size > 1)
             exchange(plan.outer, plan.middle);
+        // Rows that lie far apart share the sets of the caches, so each is visited only once.
         if (plan.middle.from == From::BYTES && plan.middle.size > 1)
-            return copy_transposed<To, From>(plan);
+            return __builtin_labs(plan.middle.to) > __builtin_labs(plan.inner.from)
+                       ? copy_transposed<To, From, true>(plan)
+                       : copy_transposed<To, From, false>(plan);
     }
     if (plan.inner.size < 16) {
         if (plan.middle.size > plan.inner.size) exchange(plan.middle, plan.inner);
