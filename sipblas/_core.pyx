@@ -12,7 +12,7 @@ from sipblas._call._operands cimport Operand, product
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
 from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_free_axis, locate,
                                   start_walk)
-from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._threads cimport Task, run_tasks, thread_count
 from sipblas._machine._tiers cimport common, family_table, streams
 from sipblas.kernels.common.types cimport (COMPLEX64, FLOAT32, OTHER_FORMAT, Run, Scalar, Size,
                                            View, element_bytes, is_complex, is_real)
@@ -49,6 +49,8 @@ cdef enum:
     STAGING_BYTES = 8 * STAGED_TILE
     # A shorter row costs more in its own kernel call than gathered with its neighbours.
     SHORTEST_DIRECT_ROW = 64
+    # From this length on, a row is fetched ahead along itself.
+    LONG_ROW = 512
     # Steps of a tile along an input that lies across the result.
     CROSSING = 128
     # A larger result would leave the caches before anyone read it.
@@ -276,6 +278,18 @@ cdef void scale_short_rows(const void *shared, Size index, char *scratch) noexce
     kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[1], tile.size[2], job.conj)
 
 
+cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const Job *job = <const Job *>shared
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
+    cdef View[OPERANDS] views
+    cdef int i
+    for i in range(job.walk.count):
+        views[i] = job.views[i]
+        views[i].data = tile.data[i]
+    kernels.mul_tile(&views[X], &views[Y], &views[OUT], tile.size, job.conj, scratch)
+
+
 cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Tile tile
@@ -354,6 +368,14 @@ cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
     return rows.size >= SHORTEST_DIRECT_ROW
 
 
+cdef bint multiplies_tiles(const Job *job, Axis **axes) noexcept:
+    """Whether the factors have short contiguous rows, as `mul_tile` wants."""
+    cdef int format = job.views[X].format
+    return (job.kind == MULTIPLY and axes[1].tile > 1 and 8 <= axes[2].tile < LONG_ROW
+            and is_complex(format) and job.views[Y].format == format
+            and axes[2].stride[X] == axes[2].stride[Y] == element_bytes(format))
+
+
 cdef void cut_into_tiles(Job *job, Axis **axes, Size room, bint direct, Size multiple) noexcept:
     """Choose the axis for each role. The innermost is given, and so is any that crosses it."""
     cdef bint crosses = axes[1] != NULL and not direct
@@ -417,7 +439,10 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
         for role in range(3):
             job.views[i].stride[role] = axes[role].stride[i]
 
-    return run_tasks(
-        scale_short_rows if short_rows else operate_on_rows if direct else operate_on_staged, &job,
-        count_tiles(&job.walk), threads, 0 if direct else o.count * STAGING_BYTES, cycles,
-    )
+    cdef Task task = scale_short_rows if short_rows else operate_on_rows
+    cdef Size scratch_bytes = 0
+    if multiplies_tiles(&job, axes):
+        task, scratch_bytes = multiply_tile, 16 * axes[0].tile * axes[1].tile * axes[2].tile
+    elif not direct:
+        task, scratch_bytes = operate_on_staged, o.count * STAGING_BYTES
+    return run_tasks(task, &job, count_tiles(&job.walk), threads, scratch_bytes, cycles)

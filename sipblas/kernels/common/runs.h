@@ -52,31 +52,6 @@ INLINE RunReader<Type> repeating_reader(const Run &run, Size n, Vec (&room)[TURN
     return reader;
 }
 
-// For a run with any step. The last number stands in for those past the end.
-template <class Type>
-struct Gatherer {
-    const char *data;
-    Size step;
-
-    INLINE Vec at(Size i, Size count) const {
-        using Element = decltype(bits_of(Constant<Type::BYTES>{}));
-        typedef Element Elements __attribute__((vector_size(PAIRS * Type::BYTES)));
-        Elements gathered = {};
-        UNROLL
-        for (int j = 0; j < PAIRS; j++)
-            gathered[j] = read<Element>(data + (i + min(j, count - 1)) * step);
-        return Type::load(&gathered);
-    }
-    template <int Vector>
-    INLINE Vec at(Size i, Constant<Vector>) const {
-        i += Vector * PAIRS;
-        return step == Type::BYTES ? Type::load(data + i * step) : at(i, PAIRS);
-    }
-
-    static uint32_t bits_of(Constant<4>);
-    static uint64_t bits_of(Constant<8>);
-};
-
 // Stores compute(i, vector) for the vectors of each whole turn, and compute(i, count) for the ends.
 template <class Out, class Compute>
 INLINE void fill_run(char *out, Size n, bool stream, Compute compute) {

@@ -25,10 +25,65 @@ void mul_by_number(const Run &x_run, Vec y, char *out, Size n, bool conj, bool s
     });
 }
 
+// Reads a run with any step. The last number stands in for those past the end.
 template <class Type>
-void mul_gathering(Gatherer<Type> x, Gatherer<Type> y, char *out, Size n, bool conj, bool stream) {
-    fill_run<Type>(out, n, stream, [=](auto... at) __attribute__((always_inline)) {
-        return complex_mul(x.at(at...), y.at(at...), conj);
+struct Gatherer {
+    static uint32_t bits_of(Constant<4>);
+    static double bits_of(Constant<8>);
+    using Element = decltype(bits_of(Constant<Type::BYTES>{}));
+    typedef Element Elements __attribute__((vector_size(PAIRS * Type::BYTES)));
+
+    const char *data;
+    Size step;
+
+    // Were they set one by one, gcc would take the vector apart and join it again for each.
+    template <int... Lane>
+    INLINE Vec gather(const char *first, Size count) const {
+        if constexpr (sizeof...(Lane) < PAIRS) {
+            return gather<Lane..., sizeof...(Lane)>(first, count);
+        } else {
+            const Elements gathered = {read<Element>(first + min(Lane, count - 1) * step)...};
+            return Type::load(&gathered);
+        }
+    }
+    INLINE Vec at(Size i, Size count) const { return gather(data + i * step, count); }
+    template <int Vector>
+    INLINE Vec at(Size i, Constant<Vector>) const {
+        return gather(opaque(data + (i + Vector * PAIRS) * step), PAIRS);
+    }
+};
+
+// Reads adjacent numbers, forwards or backwards.
+template <class Type, int Direction>
+struct Stepper : Gatherer<Type> {
+    using Gatherer<Type>::at;
+
+    template <int Vector>
+    INLINE Vec at(Size i, Constant<Vector>) const {
+        i += Vector * PAIRS;
+        if (Direction > 0) return Type::load(this->data + i * Type::BYTES);
+        const Vec backwards = Type::load(this->data - (i + PAIRS - 1) * Type::BYTES);
+        return shuffle_groups<2, partner_lane<PAIRS - 1>>(backwards, backwards);
+    }
+};
+
+template <class Type, class Body>
+INLINE void with_reader(const Run *run, Body body) {
+    const Gatherer<Type> any = {run->data, run->step};
+    if (run->step == Type::BYTES) return body(Stepper<Type, 1>{any});
+    if (run->step == -Type::BYTES) return body(Stepper<Type, -1>{any});
+    body(any);
+}
+
+template <class Type>
+void mul_at_any_steps(const Run *x_run, const Run *y_run, char *out, Size n, bool conj,
+                      bool stream) {
+    with_reader<Type>(x_run, [=](const auto x) {
+        with_reader<Type>(y_run, [=](const auto y) {
+            fill_run<Type>(out, n, stream, [=](auto... at) __attribute__((always_inline)) {
+                return complex_mul(x.at(at...), y.at(at...), conj);
+            });
+        });
     });
 }
 
@@ -39,8 +94,7 @@ INLINE bool has_gaps(const Run *run) {
 void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream) {
     if (has_gaps(x) || has_gaps(y))
         return with_part(out->format, [&](auto part) {
-            mul_gathering<Complex<decltype(part)>>({x->data, x->step}, {y->data, y->step},
-                                                   out->data, n, conj, stream);
+            mul_at_any_steps<Complex<decltype(part)>>(x, y, out->data, n, conj, stream);
         });
     with_part(x->format, [&](auto x_part) {
         with_part(y->format, [&](auto y_part) {

@@ -2,6 +2,7 @@
 #include "angle.h"
 #include "axpy.h"
 #include "mul.h"
+#include "mul_tile.h"
 #include "samples.h"
 #include "sums.h"
 #include "table.h"
@@ -10,6 +11,7 @@ namespace sipblas::SIPBLAS_TIER {
 
 constexpr elementwise::Table TABLE = {.mul = mul,
                                       .mul_rows = mul_rows,
+                                      .mul_tile = mul_tile,
                                       .axpy = axpy,
                                       .abs2 = abs2,
                                       .angle = angle,

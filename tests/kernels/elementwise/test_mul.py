@@ -72,6 +72,30 @@ def test_layouts_give_the_same_bits(rng, dtype, layout):
         assert bits(sipblas.mul(x, layout(y), out=layout(x))) == clean
 
 
+@every_complex
+@every_side
+@pytest.mark.parametrize("step", [-1, 2, -3])
+def test_any_steps_stay_inside_their_buffers(rng, dtype, side, step):
+    for n in [*range(1, 70), 1001]:
+        x = guarded(random(rng, abs(step) * (n - 1) + 1, dtype), side)[::step]
+        y = guarded(random(rng, n, dtype), side)
+        for pair in [(x, y), (y, x), (x, x), (x, y[::-1])]:
+            expected = sipblas.mul(*map(np.copy, pair), conj=True)
+            assert bits(sipblas.mul(*pair, conj=True)) == bits(expected)
+
+
+@every_complex
+@every_side
+@pytest.mark.parametrize("result_type", COMPLEX, ids=str)
+def test_short_rows_far_apart_stay_inside_their_buffers(rng, dtype, side, result_type):
+    for shape in [(3, 5, 8), (2, 19, 13), (33, 3, 71), (5, 7, 300), (2, 130, 128)]:
+        x, y = (guarded(random(rng, shape, dtype), side) for _ in range(2))
+        expected = sipblas.mul(x, y, conj=True, dtype=result_type)
+        for view in (np.transpose, lambda a: a.mT, lambda a: a[::-1, ::2]):
+            out = guarded(np.zeros(view(x).shape, result_type), side)
+            assert bits(sipblas.mul(view(x), view(y), conj=True, out=out)) == bits(view(expected))
+
+
 @given(
     generators,
     mutually_broadcastable_shapes(num_shapes=2, max_dims=4, min_side=0, max_side=11),
