@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
 from sipblas.kernels.common.types cimport Caches, Size, ceil_div
-from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels, Table
+from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels, Sources, Table
 
 # One side of left @ right.T, packed.
 cdef struct Matrix:
@@ -47,7 +47,7 @@ cdef inline Factors rows_of(const Matrix *matrix, Size first, Size most) noexcep
 cdef inline Gemm gemm_of(Factors left, Factors right, Size k, Epilogue epilogue, void *context,
                          Caches caches) noexcept nogil:
     """Of two packed matrices."""
-    return Gemm(left, right, k, NULL, 0, epilogue, context, caches)
+    return Gemm(left, right, k, NULL, 0, epilogue, context, caches, Sources(NULL, 0, 0))
 
 
 cdef inline Factors unpacked(Size rows) noexcept nogil:

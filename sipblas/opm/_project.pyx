@@ -9,22 +9,19 @@ from sipblas._gemm._panels cimport Matrix, Packed, gemm_of, panels_at, rows_of, 
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
-from sipblas.kernels.gemm.table cimport Gemm, Panels, block_bytes
+from sipblas.kernels.gemm.table cimport Gemm, Panels, Sources, block_bytes
 from sipblas.kernels.nn.table cimport NO_NORM, ROWS_AT_ONCE, Table
 
 cnp.import_array()
 
 cdef const Table *kernels = <const Table *>family_table("nn")
 
-
-cdef extern from * nogil:
-    void __builtin_prefetch(const void *, int write, int locality)
-
 cdef enum:
     # A task's patch is long enough both ways to read and to write whole runs of memory.
     PATCH_SEQUENCES = 64
-    # In positions. Sequences lie pages apart, where no hardware prefetcher follows.
-    PREFETCH_DISTANCE = 16
+    # Sequences lie pages apart, where no hardware prefetcher follows. So the GEMM fetches them,
+    # and this many of the next patch's too.
+    NEXT_SEQUENCES = 16
     MAX_TARGETS = 4
 
 cdef struct Target:
@@ -55,17 +52,21 @@ cdef struct Patch:
     Size first_sequence, sequences, first_residue, residues
     const char *zeros
     float *rows  # of one panel, before they are packed
+    const char **channels  # of each position, or NULL if its mask hides it
 
 
-cdef const char *position(const Patch *patch, Size index) noexcept nogil:
-    """The channels of a position, or NULL if it is past the end or its mask hides it."""
+cdef Size list_positions(Patch *patch) noexcept nogil:
+    """Fill `channels`, and return their number."""
     cdef const Job *job = patch.job
-    cdef Size sequence = patch.first_sequence + <int>index // <int>patch.residues
-    cdef Size residue = patch.first_residue + <int>index % <int>patch.residues
-    if sequence >= job.n_seq or (job.all_masked and job.mask[residue * job.n_seq + sequence] == 0):
-        return NULL
-    return (job.act + job.sequences[sequence] * job.sequence_stride
-            + job.residues[residue] * job.residue_stride)
+    cdef Size sequence, residue, count = 0, first = patch.first_sequence
+    for sequence in range(first, min(first + PATCH_SEQUENCES + NEXT_SEQUENCES, job.n_seq)):
+        for residue in range(patch.first_residue, patch.first_residue + patch.residues):
+            patch.channels[count] = NULL
+            if not job.all_masked or job.mask[residue * job.n_seq + sequence] != 0:
+                patch.channels[count] = (job.act + job.sequences[sequence] * job.sequence_stride
+                                         + job.residues[residue] * job.residue_stride)
+            count += 1
+    return count
 
 
 cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) noexcept nogil:
@@ -76,17 +77,13 @@ cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) n
     cdef const Patch *patch = <const Patch *>context
     cdef const Job *job = patch.job
     cdef const char *row
-    cdef Size mr = job.weights.engine.mr, k = job.weights.k, panel, rows, i, line, last
+    cdef Size mr = job.weights.engine.mr, k = job.weights.k, panel, rows, i, last
     cdef const char *sources[ROWS_AT_ONCE]
     cdef bint counts = False
     for panel in range(to.count):
         rows = min(count - panel * mr, mr)
         for i in range(rows):
-            row = position(patch, first + panel * mr + i + PREFETCH_DISTANCE)
-            if row:
-                for line in range(0, job.row_bytes, 64):
-                    __builtin_prefetch(row + line, 0, 2)
-            row = position(patch, first + panel * mr + i)
+            row = patch.channels[first + panel * mr + i]
             counts |= row != NULL
             last = i % ROWS_AT_ONCE
             sources[last] = row if row else patch.zeros
@@ -133,6 +130,11 @@ cdef inline Size panel_bytes(const Job *job) noexcept nogil:
     return (1 + job.weights.engine.mr) * job.row_pitch * sizeof(float)
 
 
+cdef inline Size patch_bytes(const Job *job) noexcept nogil:
+    cdef Size listed = (PATCH_SEQUENCES + NEXT_SEQUENCES) * job.residues_per_task
+    return panel_bytes(job) + round_up(listed * sizeof(char *), 64)
+
+
 cdef void project_patch(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Size down = ceil_div(job.n_seq, PATCH_SEQUENCES)
@@ -140,10 +142,12 @@ cdef void project_patch(const void *shared, Size index, char *scratch) noexcept 
     cdef Size residue = index // down * job.residues_per_task
     cdef Patch patch = Patch(job, sequence, min(job.n_seq - sequence, PATCH_SEQUENCES), residue,
                              min(job.n_res - residue, job.residues_per_task), scratch,
-                             <float *>scratch + job.row_pitch)
+                             <float *>scratch + job.row_pitch,
+                             <const char **>(scratch + panel_bytes(job)))
     cdef Gemm gemm = projection(job, patch.sequences * patch.residues, &patch)
+    gemm.sources = Sources(patch.channels, list_positions(&patch), job.row_bytes)
     memset(scratch, 0, job.row_bytes)
-    job.weights.engine.multiply(&gemm, scratch + panel_bytes(job))
+    job.weights.engine.multiply(&gemm, scratch + patch_bytes(job))
 
 
 def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.ndarray mask,
@@ -182,4 +186,4 @@ def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.nd
     job.residues_per_task = min(down * job.n_res // (8 * threads), most) | 1
     cdef Gemm largest = projection(&job, PATCH_SEQUENCES * job.residues_per_task, NULL)
     run_tasks(project_patch, &job, down * ceil_div(job.n_res, job.residues_per_task), threads,
-              panel_bytes(&job) + job.weights.engine.scratch(&largest), cycles)
+              patch_bytes(&job) + job.weights.engine.scratch(&largest), cycles)

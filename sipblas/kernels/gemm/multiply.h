@@ -7,16 +7,33 @@
 namespace sipblas {
 namespace {
 
+// Fetches the rows of the next strip a few at a time, so that memory and arithmetic overlap.
+struct SourceFetcher {
+    Sources rest = {};
+    Size offset = 0;  // in the first row
+
+    INLINE Size lines() const { return rest.count * ceil_div(rest.bytes, CACHE_LINE); }
+    INLINE void fetch(Size lines) {
+        for (; lines > 0 && rest.count > 0; lines--) {
+            if (*rest.rows) prefetch(*rest.rows, offset);
+            if ((offset += CACHE_LINE) >= rest.bytes) offset = 0, rest.rows++, rest.count--;
+        }
+    }
+};
+
 // In each pass over KC steps of k, a piece of a right panel stays in the L1 cache while the left
 // panels stream past. Writes whole tiles of `out`.
 template <class Engine>
-void multiply_panels(Panels left, Panels right, Size k, Size l1_bytes, float *out, Size pitch) {
+void multiply_panels(Panels left, Panels right, Size k, Size l1_bytes, float *out, Size pitch,
+                     SourceFetcher sources = {}) {
     [[maybe_unused]] const typename Engine::Session session;
     const Size blocks = ceil_div(k, Engine::KR);
     constexpr Size NR = Engine::VECTORS * LANES, BLOCK_TURNS = Engine::SPAN * LANES / TURN;
     const Size pass = max(l1_bytes / 2 / (NR * sizeof(Vec)), 1), turns = pass * BLOCK_TURNS;
     const Size left_pass = pass * Engine::MR * sizeof(Vec), right_pass = pass * NR * sizeof(Vec);
     const Size step = min(ceil_div(NR * sizeof(Vec) / BLOCK_TURNS, left.count), CACHE_LINE);
+    const Size tiles = ceil_div(blocks, pass) * right.count * left.count;
+    const Size burst = ceil_div(sources.lines(), max(tiles, 1));
     for (Size done = 0; done < blocks;
          done += pass, left.data += left_pass, right.data += right_pass)
         for (Size j = 0; j < right.count; j++) {
@@ -26,6 +43,7 @@ void multiply_panels(Panels left, Panels right, Size k, Size l1_bytes, float *ou
             for (Size i = 0; i < left.count; i++, a += left.stride, next.right += turns * step) {
                 next.left =
                     i + 1 < left.count ? a + left.stride : left.data + ends_pass * left_pass;
+                sources.fetch(burst);
                 multiply_real_tile<Engine>(
                     reinterpret_cast<const float *>(a), reinterpret_cast<const Vec *>(b),
                     min(pass, blocks - done), out + i * Engine::MR * pitch + j * NR, pitch,
@@ -85,9 +103,12 @@ void multiply(const Gemm *given, char *scratch) {
             const Size rows = min(g.left.count - row, sizes.mc);
             const Panels strip = {scratch + sizes.sums_bytes, MR * sizes.row_bytes(),
                                   ceil_div(rows, MR)};
+            const Size next = min(row + rows, g.sources.count);
+            const Sources upcoming = {g.sources.rows + next, min(g.sources.count - next, sizes.mc),
+                                      g.sources.bytes};
             if (g.pack(g.context, row, rows, strip))
                 multiply_panels<Engine>(strip, right, g.k, g.caches.l1, sums + row * sizes.pitch,
-                                        sizes.pitch);
+                                        sizes.pitch, {upcoming});
         }
     } else {
         multiply_panels<Engine>(covering(g.left, MR), right, g.k, g.caches.l1, sums, sizes.pitch);

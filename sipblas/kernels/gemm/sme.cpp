@@ -15,8 +15,10 @@ struct SmeEngine : Words {
 
     // Reading a tile out of ZA is dear, so passes are long. They bound the rounding error of a sum,
     // and keep a piece of the right panel in the L2 cache.
-    static void multiply(Panels left, Panels right, Size k, float *out, Size pitch) {
+    static void multiply(Panels left, Panels right, Size k, float *out, Size pitch,
+                         SourceFetcher sources) {
         constexpr Size PASS = 512;
+        sources.fetch(sources.lines());
         OuterProducts p = {{left.data, STEP_BYTES, left.stride, 0, left.count * ZA_SIDE},
                            {right.data, STEP_BYTES, right.stride, 0, right.count * ZA_SIDE},
                            reinterpret_cast<char *>(out),
@@ -46,12 +48,14 @@ using Fmopa = SmeEngine<Float32Words>;
 using Bfmopa = SmeEngine<Bfloat16Words>;
 
 template <>
-void multiply_panels<Fmopa>(Panels left, Panels right, Size k, Size, float *out, Size pitch) {
-    Fmopa::multiply(left, right, k, out, pitch);
+void multiply_panels<Fmopa>(Panels left, Panels right, Size k, Size, float *out, Size pitch,
+                            SourceFetcher sources) {
+    Fmopa::multiply(left, right, k, out, pitch, sources);
 }
 template <>
-void multiply_panels<Bfmopa>(Panels left, Panels right, Size k, Size, float *out, Size pitch) {
-    Bfmopa::multiply(left, right, k, out, pitch);
+void multiply_panels<Bfmopa>(Panels left, Panels right, Size k, Size, float *out, Size pitch,
+                             SourceFetcher sources) {
+    Bfmopa::multiply(left, right, k, out, pitch, sources);
 }
 template <>
 double spin<Fmopa>(Size rounds) {

@@ -18,6 +18,12 @@ struct Factors {
     Size first, count;
 };
 
+// Where some rows lie, each `bytes` long. A null entry is a row that will not be read.
+struct Sources {
+    const char *const *rows;
+    Size count, bytes;
+};
+
 // One block of a product, for one thread. Its sums should take about `block_bytes`.
 struct Gemm {
     Factors left, right;
@@ -30,6 +36,8 @@ struct Gemm {
     void (*epilogue)(void *context, float *sums, Size pitch);
     void *context;
     Caches caches;
+    // What `pack` reads for each left row, and then for the next block's. It may be empty.
+    Sources sources;
 };
 
 // A little over half of the L2 cache: the operands that stream past need the rest.

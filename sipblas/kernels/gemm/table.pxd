@@ -12,6 +12,10 @@ cdef extern from "kernels/gemm/table.h" namespace "sipblas" nogil:
         Panels panels
         Size first, count
 
+    struct Sources:
+        const char **rows
+        Size count, bytes
+
     struct Gemm:
         Factors left, right
         Size k
@@ -20,6 +24,7 @@ cdef extern from "kernels/gemm/table.h" namespace "sipblas" nogil:
         void (*epilogue)(void *context, float *sums, Size pitch) noexcept nogil
         void *context
         Caches caches
+        Sources sources
 
     Size block_bytes(Caches)
 

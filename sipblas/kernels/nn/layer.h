@@ -9,27 +9,49 @@ namespace {
 
 INLINE Vec first_lanes_of(Vec v, Size count) { return count == LANES ? v : load_floats(&v, count); }
 
+// A masked load is slower, even of a whole vector.
+template <class Part>
+INLINE Vec load_up_to(const void *from, Size count) {
+    return count == LANES ? Part::load(from) : Part::load(from, count);
+}
+
+// Folds add(sum, i, count) over the vectors of n numbers, and gives the total in every lane. With
+// one running sum, each addition would wait for the last.
+template <class Add>
+INLINE Vec sum_terms(Size n, Add add) {
+    constexpr int SUMS = 4;
+    Vec sums[SUMS] = {};
+    Size i = 0;
+    for (; i + SUMS * LANES <= n; i += SUMS * LANES) {
+        UNROLL
+        for (int j = 0; j < SUMS; j++) sums[j] = add(sums[j], i + j * LANES, LANES);
+    }
+    for_each_vector(n - i, [&](Size j, Size count) __attribute__((always_inline)) {
+        sums[0] = add(sums[0], i + j, count);
+    });
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 // Writes factor * (x - x[0]), and returns its mean in every lane.
 // Subtracting the first element keeps a large mean from costing accuracy.
 template <class Part>
 INLINE Vec shift(const char *from, Size n, float factor, float *to) {
     const Vec first = splat(Part::load(from, 1)[0] * factor);
-    Vec sum = {};
-    for_each_vector(n, [&](Size i, Size count) __attribute__((always_inline)) {
-        Vec v = first_lanes_of(Part::load(from + i * Part::BYTES, count) * factor - first, count);
+    auto add = [=](Vec sum, Size i, Size count) __attribute__((always_inline)) {
+        const Vec x = load_up_to<Part>(from + i * Part::BYTES, count);
+        const Vec v = first_lanes_of(x * factor - first, count);
         write(to + i, v);
-        sum += v;
-    });
-    return sum_lanes(sum) * (1.0f / n);
+        return sum + v;
+    };
+    return sum_terms(n, add) * (1.0f / n);
 }
 
 INLINE float variance_of(const float *row, Size n, Vec mean) {
-    Vec squares = {};
-    for_each_vector(n, [&](Size i, Size count) __attribute__((always_inline)) {
+    auto add = [=](Vec sum, Size i, Size count) __attribute__((always_inline)) {
         const Vec v = first_lanes_of(read<Vec>(row + i) - mean, count);
-        squares = fma(v, v, squares);
-    });
-    return sum_lanes(squares)[0] * (1.0f / n);
+        return fma(v, v, sum);
+    };
+    return sum_terms(n, add)[0] * (1.0f / n);
 }
 
 // Each step of a row waits long for the one before, so all rows take a step before the next.
@@ -48,7 +70,9 @@ INLINE void normalize(const char *const *from, Size count, Size n, float epsilon
             variances[r] = variance_of(to, n, means[r]);
         }
         const float factor = 1 / __builtin_sqrtf(variances[r]);
-        for (Size i = 0; i < n; i += LANES) write(to + i, (read<Vec>(to + i) - means[r]) * factor);
+        const Vec mean = means[r];
+#pragma GCC unroll 4
+        for (Size i = 0; i < n; i += LANES) write(to + i, (read<Vec>(to + i) - mean) * factor);
     }
 }
 
@@ -68,29 +92,33 @@ void write_projection(const float *from, Size pitch, Size sequences, Size channe
                       const float *bias, const float *mask, const Rows &to) {
     with_part(to.format, [=](auto part) {
         using Part = decltype(part);
+        const Rows rows = to;
         // Rows lie pages apart, and stores that miss would wait for their lines one by one.
-        for (Size c = 0; c < channels; c++)
-            for (Size at = 0; at < sequences * Part::BYTES; at += CACHE_LINE)
-                prefetch<L2_CACHE>(to.data + c * to.stride, at);
-        for (Size c = 0; c < channels; c += LANES)
+        auto fetch = [&](Size first, Size s) __attribute__((always_inline)) {
+            if (s * Part::BYTES % CACHE_LINE) return;
+            for (Size c = first; c < min(first + LANES, channels); c++)
+                prefetch<L2_CACHE>(rows.data + c * rows.stride, s * Part::BYTES);
+        };
+        for (Size s = 0; s < sequences; s += LANES) fetch(0, s);
+        for_each_vector(channels, [&](Size c, Size width) __attribute__((always_inline)) {
+            const Vec offset = bias ? load_floats(bias + c, width) : Vec{};
             for_each_vector(sequences, [&](Size s, Size count) __attribute__((always_inline)) {
-                const Size width = min(channels - c, LANES);
-                const Vec offset = bias ? load_floats(bias + c, width) : Vec{};
                 const Vec weight = mask ? load_floats(mask + s, count) : splat(1);
+                const float *sums = from + s * pitch + c;
                 Vec v[LANES];
                 UNROLL
-                for (int i = 0; i < LANES; i++) {
-                    v[i] =
-                        i < count ? load_floats(from + (s + i) * pitch + c, width) + offset : Vec{};
-                }
+                for (int i = 0; i < LANES; i++, sums = opaque(sums + pitch))
+                    v[i] = i < count ? load_up_to<Float32>(sums, width) + offset : Vec{};
                 interleave<LANES>(v);
+                fetch(c + LANES, s);
+                char *row = rows.data + c * rows.stride + s * Part::BYTES;
                 UNROLL
-                for (int i = 0; i < LANES; i++) {
+                for (int i = 0; i < LANES; i++, row = opaque(row + rows.stride)) {
                     if (i < width)
-                        Part::store(to.data + (c + i) * to.stride + s * Part::BYTES,
-                                    weight == 0 ? Vec{} : v[i] * weight, count);
+                        Part::store(row, Vec(Mask(v[i] * weight) & (weight != 0)), count);
                 }
             });
+        });
     });
 }
 
