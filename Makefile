@@ -113,7 +113,7 @@ docs: build $(PLOTS) $(VENV)/docs.group $(VENV)/test.group
 wheel: $(VENV)/package.group $(VENV)/lint.group
 	tools/check-wheel
 
-bench: build peers
+bench: build peers $(VENV)/compiled-peers.group
 	$(BIN)/python -m benchmarks $(or $(ARGS),--save build/bench.md)
 
 lint: build $(VENV)/lint.group

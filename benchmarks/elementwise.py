@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 import sipblas
-from benchmarks import pieces
+from benchmarks import compiled, pieces
 from benchmarks.checks import TOLERANCE, error_from
 from benchmarks.data import COMPLEX32, COMPLEX64, random, sample, tensor
 from benchmarks.harness import Case, Contest, Peers
@@ -20,8 +20,10 @@ def contest(ours: Call, x: np.ndarray, y: np.ndarray, out: np.ndarray) -> Contes
             "torch": lambda: torch.mul(tx, ty, out=tout),
         }
         # Their own complex32 arithmetic is not vectorised.
-        widened = {"numpy": np.multiply, "torch": torch.mul} if out.dtype == COMPLEX32 else {}
-        return direct | pieces.forms(widened, [x, y], out)
+        others = {"numpy": np.multiply, "torch": torch.mul} if out.dtype == COMPLEX32 else {}
+        if x.flags.c_contiguous:
+            others["numba"] = compiled.multiply
+        return direct | pieces.forms(others, [x, y], out)
 
     return Contest(
         ours,
@@ -42,16 +44,29 @@ def colwise_mul(m: int, n: int, dtype: np.dtype) -> Contest:
     return contest(lambda: sipblas.colwise_mul(mat, vec, out=out), mat, vec[:, None], out)
 
 
+def on_one_thread(step: int) -> Contest:
+    x, y = (random((abs(step) * 2**18,), COMPLEX64)[::step] for _ in range(2))
+    out = random(x.shape, COMPLEX64)
+    return Contest(
+        lambda: sipblas.mul(x, y, out=out, workers=1),
+        lambda: {"numpy": lambda: np.multiply(x, y, out=out)},
+        error_from(sample(x) * sample(y)),
+        TOLERANCE["complex64"],
+    )
+
+
 def cases() -> Iterator[Case]:
     for dtype, targets in [(COMPLEX32, (5, 3)), (COMPLEX64, (1, 1.1))]:
         for power, target in zip((18, 24), targets, strict=True):
             yield Case(f"mul {dtype} 2**{power}", target, partial(mul, 2**power, dtype))
+    for step in (-1, 2):
+        yield Case(f"mul complex64 2**18, step {step}, one thread", 1, partial(on_one_thread, step))
     for m, n, dtype, target in [
         (256, 1024, COMPLEX32, 3),
         (256, 1024, COMPLEX64, 1),
         (65536, 4, COMPLEX64, 3),
     ]:
         yield Case(f"colwise_mul {dtype} {m}x{n}", target, partial(colwise_mul, m, n, dtype))
-    for n in (1, 3, 7, 13):
+    for n in range(1, 17):
         build = partial(colwise_mul, 70001, n, COMPLEX64)
         yield Case(f"colwise_mul complex64 70001x{n}", None, build, 0.8)

@@ -97,6 +97,7 @@ def cases() -> Iterator[Case]:
     for dtype in (FLOAT32, BFLOAT16):
         for shape, target in [((512, 256, 256), 1.5), ((1024, 128, 64), None)]:
             name = f"projections {dtype} {'x'.join(map(str, shape))}"
-            yield Case(name, target, partial(projections, *shape, dtype))
+            build = partial(projections, *shape, dtype)
+            yield Case(name, target, build, least_share=0.6 * (dtype == FLOAT32))
     build = partial(projections, 512, 256, 256, FLOAT32)
     yield scaling.case("projections float32 512x256x256", build)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 import sipblas
-from benchmarks import pieces, scaling
+from benchmarks import compiled, pieces, scaling
 from benchmarks.checks import TOLERANCE, error_from
 from benchmarks.data import COMPLEX32, COMPLEX64, random, sample, wide
 from benchmarks.harness import CONFIG, Case, Contest, Peers
@@ -26,6 +26,8 @@ def peers(a: np.ndarray, b: np.ndarray, out: np.ndarray, trans: str) -> Peers:
     if out.dtype == COMPLEX32 and len(out) == 1 and trans == "NN":
         # A lone matrix is widened by rows.
         return returning(out, pieces.forms(operations, [a[0]], out[0], [b[0]]))
+    if trans == "NN" and a.ndim == b.ndim == 3:
+        operations |= compiled.products(*out.shape[1:], a.shape[2])
     return pieces.forms(operations, [a, b], out, temporaries="C" in trans)
 
 
@@ -77,6 +79,18 @@ def gemv(n: int, dtype: np.dtype, trans: str = "N") -> Contest:
     )
 
 
+def into_transposed(m: int, n: int, k: int, dtype: np.dtype) -> Contest:
+    """Rows a power of two long share the sets of the caches, and padded ones do not."""
+    a, b = random((14, m, k), dtype), random((14, k, n), dtype)
+    plain, padded = (np.zeros((14, n, m + gap), dtype)[..., :m].mT for gap in (0, 16))
+    return Contest(
+        partial(sipblas.gemm_batched, a, b, out=plain),
+        lambda: {"padded": partial(sipblas.gemm_batched, a, b, out=padded)},
+        error_from(sample(a) @ sample(b)),
+        TOLERANCE[str(dtype)],
+    )
+
+
 def large(n: int) -> Contest:
     contest = gemm(max(2**28 // n**3, 1), n, n, n, COMPLEX64)
     if n > 256 and CONFIG["tier"] != CONFIG["tiers"][-1]:
@@ -97,8 +111,15 @@ def cases() -> Iterator[Case]:
         )
     yield Case("gemm complex32 n=8, batch 12", None, partial(gemm, 12, 8, 8, 8, COMPLEX32))
     yield scaling.case("gemm complex32 n=32", partial(gemm, BATCH, 32, 32, 32, COMPLEX32))
-    for n in range(1, 33):
-        yield Case(f"sweep complex64 n={n}", 1.5, partial(gemm, BATCH, n, n, n, COMPLEX64))
+    for n in (*range(1, 33), 33, 40, 48, 57, 64):
+        build = partial(gemm, BATCH if n <= 32 else 3276, n, n, n, COMPLEX64)
+        yield Case(
+            f"sweep complex64 n={n}", 1.5 if n <= 32 else 1, build, least_share=0.8 * (n >= 8)
+        )
+    for dtype in (COMPLEX32, COMPLEX64):
+        for n, k in [(16, 16), (64, 4)]:
+            build = partial(into_transposed, 4096, n, k, dtype)
+            yield Case(f"gemm {dtype} 4096x{k} @ {k}x{n}, out transposed", 1 / 1.3, build)
     for m, n, k in [(2, 16, 4), (16, 2, 4), (4, 4, 32), (32, 14, 16), (64, 16, 16), (16, 16, 64)]:
         yield Case(
             f"sweep complex64 {m}x{k} @ {k}x{n}", 1.5, partial(gemm, BATCH, m, n, k, COMPLEX64)
@@ -118,5 +139,5 @@ def cases() -> Iterator[Case]:
     for dtype in (COMPLEX32, COMPLEX64):
         for n, trans in [(4, "N"), (8, "N"), (13, "N"), (16, "N"), (32, "N"), (32, "C")]:
             yield Case(f"gemv {dtype} n={n} {trans}", 1.5, partial(gemv, n, dtype, trans), 0.9)
-    for n in (64, 128, 192, 256, 512, 1024, 2048):
+    for n in (65, 96, 128, 192, 256, 512, 1024, 2048):
         yield Case(f"large complex64 n={n}", 1, partial(large, n))
