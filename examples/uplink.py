@@ -44,16 +44,16 @@ def receive(samples: np.ndarray, noise: float, rejects: bool = True) -> np.ndarr
     return sipblas.lmmse_batched(channel, data, noise_cov=covariance, dtype=time.dtype).symbols
 
 
-def receive_in_numpy(samples: np.ndarray, noise: float) -> np.ndarray:
-    """The same in double precision."""
-    time = (samples[..., 2 * PREFIX :] / 32768).view(complex)
+def receive_in_numpy(samples: np.ndarray, noise: float, real: type = np.float64) -> np.ndarray:
+    """The same, in that precision."""
+    time = (samples[..., 2 * PREFIX :] * real(2**-15)).view(np.result_type(real, np.complex64))
     grid = np.fft.fftshift(np.fft.fft(time, norm="ortho"), -1)[..., CARRIERS]
     grid = grid.reshape(ANTENNAS, SYMBOLS, BLOCKS, WIDTH).transpose(2, 3, 0, 1)
     pilots = (grid[..., :PILOTS] * SCRAMBLER.conj()).swapaxes(1, 2).reshape(BLOCKS, 1, ANTENNAS, -1)
     channel, rest = pilots @ FIT, pilots @ REST
-    covariance = rest @ rest.conj().mT + 2 * noise * np.eye(ANTENNAS)
+    covariance = rest @ rest.conj().mT + 2 * noise * np.eye(ANTENNAS, dtype=real)
     weighted = np.linalg.solve(covariance, channel).conj().mT
-    weights = np.linalg.solve(weighted @ channel + np.eye(LAYERS), weighted)
+    weights = np.linalg.solve(weighted @ channel + np.eye(LAYERS, dtype=real), weighted)
     return weights @ grid[..., PILOTS:] / (weights @ channel).diagonal(0, -2, -1)[..., None].real
 
 
