@@ -105,7 +105,10 @@ def _product(first: Array | None, second: Array | None, length: int) -> Array | 
         with np.errstate(all="ignore"):
             first = first[:length] * second[:length]
     window = second if first is None else first
-    return None if window is None else np.ascontiguousarray(window[:length], COMPLEX64)
+    if window is None:
+        return None
+    with np.errstate(invalid="ignore"):
+        return np.ascontiguousarray(window[:length], COMPLEX64)
 
 
 @lru_cache(8)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array
 from sipblas._call._axes import as_axis, with_length
@@ -189,7 +191,7 @@ def _convolve(
         h = h[(slice(None),) * min(axis, h.ndim - 1) + (slice(None, None, -1),)]
         if not _dtypes.is_real(h.dtype):
             h = converted(h, _dtypes.promote(_dtypes.COMPLEX64, h.dtype))
-            h.imag *= -1
+            np.conjugate(h, out=h)
     return _filter(name, given, x, h, axis, count, (1, 1, offset), out, dtype, workers)
 
 

@@ -533,11 +533,12 @@ class PairWeightedAveraging(_Attention):
         arrays = zip([*inputs, result], (3, 2, 3, 3), strict=True)
         for x, mask, pair, update in _arrays.each_in_batch(result.shape[:-3], *arrays):
             weights, [kept] = self._bias(pair, layers, workers), _arrays.blocked_bias(mask[None])
-            hidden = (kept == 0) & kept.any(axis=1, keepdims=True)
             with np.errstate(all="ignore"):
+                shown = kept != 0
+                hidden = ~shown & shown.any(axis=1, keepdims=True)
                 weights += np.where(kept == 1, 0, np.float32(self.inf) * (kept - 1))
                 np.copyto(weights, -np.inf, where=hidden)
                 weights -= weights.max(axis=2, keepdims=True)
                 np.exp(weights, out=weights)
                 weights /= weights.sum(axis=2, keepdims=True)
-            self._attend(x, kept.any(axis=(0, 2)), weights, layers, update, workers)
+            self._attend(x, shown.any(axis=(0, 2)), weights, layers, update, workers)

@@ -113,13 +113,15 @@ def triangle_attention(
     for q, k, v, bias, mask, each in (
         _arrays.each_in_batch(result.shape[:-4], *arrays) if result.size else ()
     ):
+        with np.errstate(invalid="ignore"):
+            shown = mask.astype(bool)
         with _arrays.writable(each) as plain:
             _attend.attention(
                 _arrays.readable(q),
                 _arrays.readable(k),
                 _arrays.readable(v),
                 _arrays.blocked_bias(bias[0]),
-                _arrays.dense(mask.astype(bool)),
+                _arrays.dense(shown),
                 scale,
                 _REPLACING_INF,
                 rounds,

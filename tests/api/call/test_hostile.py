@@ -1,7 +1,9 @@
 """Every operator under hostile arguments and many threads."""
 
 import copy
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from tests.support.calls import NAMES, valid_calls
 
 CALLS = valid_calls(3)
 TYPES = [*COMPLEX, *REAL, *map(np.dtype, "?bBhqdDG")]
+PAIRS = [*COMPLEX, np.dtype(complex)]
 ODDITIES = [
     *(None, ..., "", "x", "nan", b"N", [], [[1], [2, 3]], [None], {}, object(), max, np.dtype("O")),
     *(True, 0, -1, 3, 2**31, 2**63, -(2**63), 10**400, 0.5, np.nan, -np.inf, 1e300, 1j, np.int8(1)),
@@ -53,6 +56,7 @@ def arrays_in(keywords):
     }
 
 
+@pytest.mark.filterwarnings("ignore:the mean of no elements")
 @pytest.mark.parametrize("name", NAMES)
 @given(data=st.data())
 def test_hostile_arguments_give_a_result_or_an_error_that_wrote_nothing(name, data):
@@ -107,6 +111,26 @@ def test_a_signalling_nan_spreads_without_a_warning(name, key):
     keywords[key].view(np.uint32)[...] = 0x7F800001
     result = function(**keywords)
     assert np.isnan(result[0] if isinstance(result, tuple) else result).any()
+
+
+def signalling_nans(shape, dtype):
+    """Infinity's bits, plus one."""
+    array = np.full(shape, complex(np.inf, np.inf) if dtype in PAIRS else np.inf).astype(dtype)
+    array.view(f"u{dtype.itemsize // (1 + (dtype in PAIRS))}")[...] += 1
+    return array
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_signalling_nan_raises_a_warning(name):
+    function, keywords = valid_calls(3)[name]
+    for key, valid in keywords.items():
+        if key == "out" or not isinstance(valid, np.ndarray):
+            continue
+        for dtype in (*PAIRS, *REAL, np.dtype(float)):
+            with warnings.catch_warnings(record=True) as caught, suppress(TypeError, ValueError):
+                warnings.simplefilter("always")
+                function(**keywords | {key: signalling_nans(valid.shape, dtype)})
+            assert not [str(warning) for warning in caught], (key, dtype)
 
 
 def outcome(name, seed, **options):
