@@ -17,16 +17,18 @@ void centre(const Scalar *offset, const Run *x, char *out, Size n) {
     });
 }
 
-// Pairs of integers, which are stored from whole numbers that are still floats. The type has only
-// its size to say: the low bits of a number are the same whether it is signed or not.
+// Adding this rounds to nearest even, and leaves the integer in the last bits.
+constexpr float ROUNDER = 0x1.8p23f;
+
+// Pairs of integers, which are stored from floats with ROUNDER added. The type has only its size
+// to say: the low bits of a number are the same whether it is signed or not.
 template <Size Bytes, bool Swapped = false>
 struct IntegerPairs {
     static constexpr Size BYTES = 2 * Bytes;
     using Part = IntegerPairs;
 
     static INLINE void store(void *to, Vec v, Size n = PAIRS) {
-        // Adding this rounds to nearest even, and leaves the integer in the last bits.
-        Words bits = Words(v + 0x1.8p23f) & ((1 << 8 * Bytes) - 1);
+        Words bits = Words(v) & ((1 << 8 * Bytes) - 1);
         if constexpr (Swapped) bits = swap_byte_pairs(bits);
         if constexpr (Bytes == 1)
             bits = Words(evens(Vec(bits), Vec(bits))) | Words(odds(Vec(bits), Vec(bits))) << 8;
@@ -36,16 +38,24 @@ struct IntegerPairs {
     static INLINE void store_streaming(void *to, Vec v) { store(to, v); }
 };
 
-template <class X, class Out>
+INLINE Vec clamp(Vec v, Vec low, Vec high) {
+    v = low > v ? low : v;
+    return high < v ? high : v;
+}
+
+template <class X, class Out, bool Rounds = true>
 void quantize_as(const elementwise::Converter c, const Run &x_run, char *out, Size n) {
     Vec room[TURN_VECTORS];
     const auto x = repeating_reader<X>(x_run, n, room);
-    const Vec offset = splat_pair(&c.offset), low = splat(c.low), high = splat(c.high);
+    // The offset's whole part comes in with the rounding. Added before, it would round twice.
+    const Vec offset = splat_pair(&c.offset);
+    const Vec whole =
+        Rounds ? clamp(offset, splat(c.low), splat(c.high)) + ROUNDER - ROUNDER : Vec{};
+    const Vec rest = offset - whole, low = c.low - whole, high = c.high - whole;
     fill_run<Out>(out, n, false, [=](auto... at) __attribute__((always_inline)) {
         Vec v = scale(x.at(at...), c.gain);
-        v = v == v ? v + offset : offset;
-        v = low > v ? low : v;
-        return high < v ? high : v;
+        v = clamp(v == v ? v + rest : rest, low, high);
+        return Rounds ? v + (whole + ROUNDER) : v;
     });
 }
 
@@ -53,8 +63,8 @@ void quantize(const elementwise::Converter *converter, const Run *x, const Run *
     with_part(x->format, [&](auto part) {
         using X = Complex<decltype(part)>;
         (out->format == IQ_INT8     ? quantize_as<X, IntegerPairs<1>>
-         : out->format == COMPLEX64 ? quantize_as<X, Complex64>
-         : out->format == COMPLEX32 ? quantize_as<X, Complex<Float16>>
+         : out->format == COMPLEX64 ? quantize_as<X, Complex64, false>
+         : out->format == COMPLEX32 ? quantize_as<X, Complex<Float16>, false>
          : out->format == IQ_INT16
              ? quantize_as<X, IntegerPairs<2>>
              : quantize_as<X, IntegerPairs<2, true>>)(*converter, *x, out->data, n);

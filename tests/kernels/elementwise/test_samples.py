@@ -82,6 +82,16 @@ def test_ties_infinities_and_nan(kind, dtype):
     assert sipblas.to_iq(x, kind, scale=1).tolist() == expected * 9
 
 
+@every_integer
+@pytest.mark.parametrize("offset", [None, 101])
+def test_an_offset_does_not_round_a_near_tie_twice(kind, offset):
+    ties = np.arange(-8, 8, dtype=np.float32) + 0.5
+    x = np.concatenate([np.nextafter(ties, -np.inf), ties, np.nextafter(ties, np.inf)])
+    exact = np.rint(x.astype(float) + (offset or centre_and_unit(kind)[0]))
+    samples = sipblas.to_iq(x.view(np.complex64), kind, scale=1, offset=offset)
+    assert np.array_equal(samples, exact)
+
+
 @pytest.mark.parametrize("kind", ["f2", "<f4", ">f4", "f8", ">f8"])
 def test_floats(rng, kind):
     samples = random(rng, 50, np.float16).astype(kind)
