@@ -20,6 +20,7 @@ _SIGNATURE = Signature("mix", "in_place x() -> ()")
 # start of the stream, so a sample does not depend on how the stream is cut.
 _BLOCK = 2048
 _MOST_BLOCKS = 1 << 14
+_QUARTERS = np.array([1, 1j, -1, -1j])
 
 
 def mix(
@@ -93,10 +94,13 @@ def _table(cycles: Fraction, dtype: DType) -> Array:
 
 def _phasors(cycles: Fraction, first: int, count: int) -> Array:
     """Phases are 64-bit fractions of a turn, which wrap as they should."""
-    start, step = (
-        np.uint64((each * cycles.numerator << 64) // cycles.denominator % 2**64)
-        for each in (first, 1)
-    )
-    phases = (np.arange(count, dtype=np.uint64) * step + start).view(np.int64)
-    values: Array = np.exp(phases.astype(complex) * (2j * np.pi / 2**64)).round(15)
+    top, bottom = cycles.as_integer_ratio()
+    start, (step, left) = (first * top << 64) // bottom, divmod(top << 64, bottom)
+    # What a step drops would add up. The last four bits are then rounded off, to land on the axes.
+    carries = (np.arange(count, dtype=float) * (left / bottom)).astype(np.uint64)
+    phases = np.arange(count, dtype=np.uint64) * (step % 2**64) + carries
+    phases += (start + 8 + 2**61) % 2**64
+    # The nearest quarter turn is exact, and leaves an angle of at most an eighth.
+    angles = ((phases & 2**62 - 16).view(np.int64) - 2**61).astype(complex)
+    values: Array = np.exp(angles * (2j * np.pi / 2**64)) * _QUARTERS[(phases >> 62).view(np.int64)]
     return values

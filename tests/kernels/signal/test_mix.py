@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given
@@ -42,6 +43,20 @@ def test_any_arguments(rng, shape, frequency, start, data):
     exact = (wide(x).swapaxes(axis, -1) * phasors(frequency, start, shape[axis])).swapaxes(axis, -1)
     out = data.draw(layouts)(np.zeros(shape, data.draw(complex_types | st.just(complex))))
     assert_near(signal.mix(x, frequency, start=start, axis=axis, out=out), exact)
+
+
+@pytest.mark.parametrize("frequency", [Fraction(-17, 84), Fraction(6, 7), Fraction(1, 11)])
+def test_double_precision_does_not_drift(frequency):
+    top, bottom = frequency.as_integer_ratio()
+    with mpmath.workdps(30):
+        turn = [complex(mpmath.expjpi(mpmath.mpf(2 * top * k) / bottom)) for k in range(bottom)]
+    result = signal.mix(np.ones(2**21, complex), frequency)
+    assert_near(result, np.resize(turn, len(result)), roundings=4)
+
+
+def test_phasors_on_the_axes_are_exact():
+    result = signal.mix(np.ones(2048, complex), Fraction(1, 12))
+    assert result[::3].tolist() == np.resize([1, 1j, -1, -1j], 683).tolist()
 
 
 @pytest.mark.parametrize("dtype", [complex32, np.complex64])
