@@ -54,8 +54,8 @@ def gemm(
     )
 
 
-def gemv(n: int, dtype: np.dtype, trans: str = "N") -> Contest:
-    a, x, out = random((BATCH, n, n), dtype), random((BATCH, n), dtype), random((BATCH, n), dtype)
+def gemv(n: int, dtype: np.dtype, trans: str = "N", batch: int = BATCH) -> Contest:
+    a, x, out = random((batch, n, n), dtype), random((batch, n), dtype), random((batch, n), dtype)
 
     def all_forms() -> Peers:
         forms = returning(out, peers(a, x[..., None], out[..., None], trans + "N"))
@@ -139,5 +139,9 @@ def cases() -> Iterator[Case]:
     for dtype in (COMPLEX32, COMPLEX64):
         for n, trans in [(4, "N"), (8, "N"), (13, "N"), (16, "N"), (32, "N"), (32, "C")]:
             yield Case(f"gemv {dtype} n={n} {trans}", 1.5, partial(gemv, n, dtype, trans), 0.9)
+        for n, batch in [(512, 100), (4096, 1)]:
+            yield Case(
+                f"gemv {dtype} n={n} C, batch {batch}", 1, partial(gemv, n, dtype, "C", batch)
+            )
     for n in (65, 96, 128, 192, 256, 512, 1024, 2048):
         yield Case(f"large complex64 n={n}", 1, partial(large, n))

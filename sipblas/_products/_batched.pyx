@@ -8,7 +8,7 @@ from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
 from sipblas.kernels.common.types cimport Scalar, ceil_div
-from sipblas.kernels.products.table cimport ENGINE_SIDE, Product, Table
+from sipblas.kernels.products.table cimport ENGINE_SIDE, Product, Table, streams_rows
 
 
 cdef const Table *on_vectors = <const Table *>family_table("products")
@@ -20,6 +20,8 @@ cdef enum:
 cdef enum:
     # Elements in one operand of a tile: as complex64 they fill half of a small L2 cache.
     TILE_ELEMENTS = 32768
+    # Columns in a tile whose b is streamed: as complex64 a row of them fills a page.
+    STREAMED_COLS = 512
     # Terms that one tile adds up, while Ctrl-C waits.
     LONGEST_PIECE = 1 << 19
 
@@ -104,7 +106,8 @@ cdef int multiply_piece(Operands *o, const Position *position, void *options) ex
     cdef double cycles = each * batch_size(o) * m * n
     cdef int threads = thread_count(o.workers, cycles)
     cdef Size depth = min(k, LONGEST_SUM), tasks = tasks_wanted(threads, cycles)
-    cut(cols, COLS, TILE_ELEMENTS // max(depth, min(rows.size, 128)), 32)
+    cdef Size cached_cols = TILE_ELEMENTS // max(depth, min(rows.size, 128))
+    cut(cols, COLS, max(cached_cols, STREAMED_COLS * streams_rows(rows.size, &p.b)), 32)
     cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), job.kernels.row_multiple)
     cut(batch, BATCH, batch.size)
     if tasks > 1:

@@ -71,7 +71,9 @@ Size gemm_scratch(const Product *p) {
         return gemm_scratch(&piece) + 2 * MAX_GATHERED_MATRICES * p->m * p->n * Complex64::BYTES +
                4 * CACHE_LINE;
     }
-    const Size elements = max(elements_of(*p), shares_lines(*p) ? MAX_GATHERED_ELEMENTS : 0);
+    const Size staged = streams_rows(p->m, &p->b) ? min(p->n, NARROW_COLS) : p->n;
+    const Size held = p->m * p->k + p->k * staged + p->m * p->n;
+    const Size elements = max(held, shares_lines(*p) ? MAX_GATHERED_ELEMENTS : 0);
     return 3 * max(max(elements, MAX_LANE_ELEMENTS * LANES) * Complex64::BYTES, p->l1_bytes) + 8192;
 }
 

@@ -23,6 +23,13 @@ struct Product {
     Size l1_bytes;
 };
 
+// One row times a b whose rows are read where they lie. No cache has to hold such a b, and no
+// more than NARROW_COLS of its columns are ever staged.
+constexpr Size NARROW_COLS = 32;
+static constexpr bool streams_rows(Size m, const View *b) {
+    return m == 1 && is_complex(b->format) && b->stride[2] == element_bytes(b->format);
+}
+
 namespace products {
 
 struct Table {

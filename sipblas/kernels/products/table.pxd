@@ -11,6 +11,8 @@ cdef extern from "kernels/products/table.h" namespace "sipblas" nogil:
         bint conj_a, conj_b, by_dots
         Size l1_bytes
 
+    bint streams_rows(Size m, const View *b)
+
     cppclass Table "sipblas::products::Table":
         Size gemm_scratch(const Product *) const
         void gemm(const Product *, char *scratch) const

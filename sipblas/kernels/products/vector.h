@@ -11,57 +11,83 @@ namespace {
 
 constexpr Size STREAM_DISTANCE = 4096;  // bytes from a load to its prefetch
 
+// Memory serves a few streams at a time, so a wide b is crossed in bands of rows.
+constexpr Size SHORTEST_BAND = 8;
+
 // out = x @ b for one matrix. x and out are contiguous complex64.
 struct VectorProduct {
     const char *x, *b;
     char *out;
+    Sum *carried;       // from one band to the next
     Size n, k, stride;  // between the contiguous rows, or columns, of b
+    Size band;
     Vec signs;
 };
 
 template <class In, int Vectors>
-INLINE void multiply_strip(const VectorProduct &p, Size col, Size last_pairs) {
-    Sum sums[Vectors];
-    const char *b = p.b + col * In::BYTES;
-    for (Size row = 0; row < p.k; row++, b += p.stride) {
+INLINE void multiply_strip(const VectorProduct &p, Size row, Size end, Size col, Size last_pairs) {
+    Sum sums[Vectors], *const carried = p.carried + col / PAIRS;
+    if (row) {
+        UNROLL
+        for (int j = 0; j < Vectors; j++) sums[j] = carried[j];
+    }
+    const char *b = p.b + row * p.stride + col * In::BYTES;
+    for (; row < end; row++, b += p.stride) {
         const Factor factor = load_factor(p.x + row * Complex64::BYTES);
         UNROLL
         for (int j = 0; j < Vectors; j++) {
             const char *from = b + j * PAIRS * In::BYTES;
-            if (j * PAIRS * In::BYTES % CACHE_LINE == 0) prefetch(from, STREAM_DISTANCE);
+            if (j * PAIRS * In::BYTES % CACHE_LINE == 0) prefetch(from, p.band * p.stride);
             const Vec v = last_pairs == PAIRS ? In::load(from) : In::load(from, last_pairs);
             sums[j].add(factor, flip_signs(v, p.signs));
         }
     }
     UNROLL
-    for (int j = 0; j < Vectors; j++)
-        Complex64::store(p.out + (col + j * PAIRS) * Complex64::BYTES, sums[j].total(), last_pairs);
+    for (int j = 0; j < Vectors; j++) {
+        char *to = p.out + (col + j * PAIRS) * Complex64::BYTES;
+        if (end < p.k)
+            carried[j] = sums[j];
+        else
+            Complex64::store(to, sums[j].total(), last_pairs);
+    }
+}
+
+template <class In>
+INLINE void multiply_band(const VectorProduct &p, Size row, Size end) {
+    Size col = 0;
+    for (; col + 4 * PAIRS <= p.n; col += 4 * PAIRS) multiply_strip<In, 4>(p, row, end, col, PAIRS);
+    for (; col + 2 * PAIRS <= p.n; col += 2 * PAIRS) multiply_strip<In, 2>(p, row, end, col, PAIRS);
+    for (; col < p.n; col += PAIRS) multiply_strip<In, 1>(p, row, end, col, min(p.n - col, PAIRS));
 }
 
 template <class In>
 INLINE void multiply_by_rows(const VectorProduct &p) {
-    Size col = 0;
-    for (; col + 4 * PAIRS <= p.n; col += 4 * PAIRS) multiply_strip<In, 4>(p, col, PAIRS);
-    for (; col + 2 * PAIRS <= p.n; col += 2 * PAIRS) multiply_strip<In, 2>(p, col, PAIRS);
-    for (; col < p.n; col += PAIRS) multiply_strip<In, 1>(p, col, min(p.n - col, PAIRS));
+    // Spelt out, so that a tiny matrix is compiled without the carrying.
+    if (p.k <= p.band) return multiply_band<In>(p, 0, p.k);
+    for (Size row = 0; row < p.k; row += p.band) multiply_band<In>(p, row, min(row + p.band, p.k));
 }
 
 // Blocks are transposed in registers. That keeps the order of the sums, and so their bits.
 template <class In, int Vectors>
 INLINE void multiply_columns(const VectorProduct &p, Size col, Size cols) {
-    // A long column is a stream of its own; short ones fetch those that come next.
-    const Size distance = p.k * In::BYTES > STREAM_DISTANCE
-                              ? STREAM_DISTANCE / 8
-                              : max(STREAM_DISTANCE, Vectors * PAIRS * p.stride);
+    // A long column is a stream of its own. Short ones fetch those that come next, and in the
+    // order of their bytes if there are no gaps.
+    const bool is_long = p.k * In::BYTES > STREAM_DISTANCE;
+    const bool in_order = !is_long && p.stride == p.k * In::BYTES;
+    const Size distance =
+        is_long ? STREAM_DISTANCE / 8 : max(STREAM_DISTANCE, Vectors * PAIRS * p.stride);
+    const Size gap = in_order ? PAIRS * In::BYTES : p.stride;
+    const Size gain = in_order ? (cols - 1) * In::BYTES : 0;
     Sum sums[Vectors];
     for_each_vector<PAIRS>(p.k, [&](Size row, Size rows) __attribute__((always_inline)) {
         const char *from = p.b + col * p.stride + row * In::BYTES;
+        uintptr_t ahead = uintptr_t(from) + distance + row * gain;
         UNROLL
         for (int vector = 0; vector < Vectors; vector++) {
             Vec v[PAIRS];
             UNROLL
             for (int j = 0; j < PAIRS; j++) {
-                prefetch(from, distance);
+                prefetch(reinterpret_cast<const void *>(ahead)), ahead += gap;
                 v[j] = rows == PAIRS ? In::load(from) : In::load(from, rows);
                 from += j + 1 < cols ? p.stride : 0;
             }
@@ -92,8 +118,10 @@ INLINE void multiply_by_columns(const VectorProduct &p) {
 
 template <class In, bool ByRows>
 __attribute__((noinline)) void multiply_vectors(const Matrices x, const Matrices b,
-                                                const Matrices out, Vec signs) {
-    VectorProduct p = {x.data, b.data, out.data, b.cols, b.rows, b.stride[ByRows ? 1 : 2], signs};
+                                                const Matrices out, Sum *carried, Vec signs) {
+    const Size band = max(STREAM_DISTANCE / (b.cols * In::BYTES), SHORTEST_BAND);
+    VectorProduct p = {x.data, b.data, out.data, carried, b.cols, b.rows, b.stride[ByRows ? 1 : 2],
+                       band,   signs};
     for (Size matrix = 0; matrix < out.count; matrix++) {
         ByRows ? multiply_by_rows<In>(p) : multiply_by_columns<In>(p);
         p.x += x.stride[0], p.b += b.stride[0], p.out += out.stride[0];
@@ -102,6 +130,7 @@ __attribute__((noinline)) void multiply_vectors(const Matrices x, const Matrices
 
 struct VectorMultiplier {
     char *staging;
+    Sum *carried;
 
     static bool suits(const Matrices &a, const Matrices &b) {
         if (a.rows != 1 || !is_complex(b.format)) return false;
@@ -116,7 +145,8 @@ struct VectorMultiplier {
     }
 
     VectorMultiplier(const Product &p, Size count, Scratch &scratch)
-        : staging(scratch.take(count * p.k * Complex64::BYTES)) {}
+        : staging(scratch.take(count * p.k * Complex64::BYTES)),
+          carried(reinterpret_cast<Sum *>(scratch.take(ceil_div(p.n, PAIRS) * sizeof(Sum)))) {}
 
     void multiply(const Product &p, const Matrices &a, const Matrices &b, const Matrices &out,
                   Lookahead &) {
@@ -125,9 +155,9 @@ struct VectorMultiplier {
         with_part(b.format, [&](auto part) {
             using In = Complex<decltype(part)>;
             if (b.has_contiguous_rows())
-                multiply_vectors<In, true>(x, b, out, conjugating(p.conj_b));
+                multiply_vectors<In, true>(x, b, out, carried, conjugating(p.conj_b));
             else
-                multiply_vectors<In, false>(x, b, out, conjugating(p.conj_b));
+                multiply_vectors<In, false>(x, b, out, carried, conjugating(p.conj_b));
         });
     }
 };

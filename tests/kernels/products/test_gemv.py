@@ -74,3 +74,14 @@ def test_any_arguments(rng, sizes, a_type, x_type, layout, data):
     check(result, a, x, alpha, beta, y)
     if result.dtype != np.complex128:
         assert bits(result) == bits(gemm_batched(a, x[..., None], c=y[..., None], **options))
+
+
+@every_complex
+@every_side
+@pytest.mark.parametrize("shape", [(9, 70), (130, 33), (41, 1100), (1030, 515)], ids=str)
+def test_either_order_of_a_large_matrix_gives_the_same_bits(rng, dtype, side, shape):
+    a, x = random(rng, (2, *shape), dtype), random(rng, (2, shape[0]), dtype)
+    result = gemv_batched(guarded(a, side), x, trans="T", workers=1)
+    check(result, a.mT, x)
+    assert bits(result) == bits(gemv_batched(guarded(a.mT.copy(), side), x))
+    assert bits(result) == bits(gemv_batched(a[:, ::-1].copy()[:, ::-1], x, trans="T"))
