@@ -4,7 +4,6 @@ import argparse
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 import scipy.linalg
@@ -58,8 +57,7 @@ def main() -> None:
         # Only this mode measures the peak, which takes a private function of sipblas.
         from benchmarks import report
 
-        tables = [table() for name, table in catalogue.TABLES.items() if name in names]
-        lines = chain(report.lines(cases, failures), *tables)
+        lines = report.lines(names, failures)
 
     printed = []
     for line in lines:

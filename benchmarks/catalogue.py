@@ -29,14 +29,18 @@ from benchmarks import (
     transforms,
 )
 
-FAMILIES = (
-    *(elementwise, streams, reductions, products, solvers, factorisations, receiver),
-    *(transforms, filters, cubes, front_ends),
-    *(overhead, as_found, cliffs, opm, layer, pairformer, evoformer),
-)
-
-
-CASES = {case.name: case for family in FAMILIES for case in family.cases()}
+SECTIONS = {
+    "Element-wise work and reductions": (elementwise, streams, reductions),
+    "Products": (products,),
+    "Solvers and factorisations": (solvers, factorisations),
+    "Transforms and filters": (transforms, filters, cubes),
+    "Radio and radar chains": (receiver, front_ends),
+    "Single calls, layouts and hard inputs": (overhead, as_found, cliffs),
+    "Proteins": (opm, layer, pairformer, evoformer),
+}
+_ROWS = [(title, case) for title in SECTIONS for part in SECTIONS[title] for case in part.cases()]
+CASES = {case.name: case for _, case in _ROWS}
+SECTION_OF = {case.name: title for title, case in _ROWS}
 # These are tables of their own, and no races.
 TABLES = {
     "peak memory": memory.report,

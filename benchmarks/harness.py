@@ -54,8 +54,10 @@ class Case:
     def verdict(self, ratio: float, share: float) -> str:
         goals = [(f"{self.target:.2g}x", ratio >= self.target)] if self.target else []
         goals += [(f"{self.share:.0%}", share >= self.share)] if self.share else []
-        besides = f" and {self.least_share:.0%}" if self.least_share else ""
-        wanted = " or ".join(goal for goal, _ in goals) + besides
+        either = " or ".join(goal for goal, _ in goals)
+        wanted = " and ".join(
+            filter(None, [either, self.least_share and f"{self.least_share:.0%}"])
+        )
         if math.isnan(ratio) or (math.isnan(share) and (self.share or self.least_share)):
             return f"{wanted} unknown"
         missed = (goals and not any(met for _, met in goals)) or share < self.least_share

@@ -5,13 +5,16 @@ import re
 import statistics
 import subprocess
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import groupby
 
+import numba
 import numpy as np
 import scipy
 import torch
 
+from benchmarks.catalogue import CASES, SECTION_OF, TABLES
 from benchmarks.checks import check
 from benchmarks.harness import CONFIG, THREADS, Case, Peers
 from benchmarks.limits import bandwidth, peak_flops, share_of_limit
@@ -79,14 +82,7 @@ def run(case: Case) -> tuple[float, str]:
     )
 
 
-def lines(cases: list[Case], failures: list[str]) -> Iterator[str]:
-    cpu = re.search(r"Model name: *(.*)|$", subprocess.check_output("lscpu", text=True))[1]
-    yield (
-        f"{cpu}, tier {CONFIG['tier']}, {THREADS} threads; "
-        f"NumPy {np.__version__}, SciPy {scipy.__version__}, PyTorch {torch.__version__}.\n"
-        f"Peak {peak_flops(False) / 1e9:.0f} GFLOP/s in float32 and {peak_flops(True) / 1e9:.0f} "
-        f"for bfloat16; memory streams {bandwidth(29) / 1e9:.1f} GB/s.\n"
-    )
+def section(cases: Iterable[Case], failures: list[str]) -> Iterator[str]:
     yield heading(COLUMNS)
     sweep = []
     for case in cases:
@@ -99,3 +95,22 @@ def lines(cases: list[Case], failures: list[str]) -> Iterator[str]:
         yield line
     if sweep:
         yield f"\nGeometric mean of the sweep: {statistics.geometric_mean(sweep):.2f}x (target 3x)."
+
+
+def lines(names: list[str], failures: list[str]) -> Iterator[str]:
+    cpu = re.search(r"Model name: *(.*)|$", subprocess.check_output("lscpu", text=True))[1]
+    yield (
+        "# Results\n\nThe report of `make bench`; [the method](performance.md#method).\n\n"
+        f"{cpu}, tier {CONFIG['tier']}, {THREADS} threads; NumPy {np.__version__}, "
+        f"SciPy {scipy.__version__}, PyTorch {torch.__version__}, Numba {numba.__version__}.\n"
+        f"Peak {peak_flops(False) / 1e9:.0f} GFLOP/s in float32 and {peak_flops(True) / 1e9:.0f} "
+        f"for bfloat16; memory streams {bandwidth(29) / 1e9:.1f} GB/s."
+    )
+    for title, rows in groupby(names, SECTION_OF.get):
+        yield f"\n## {title or 'Memory, interrupts and profiles'}"
+        if title:
+            yield ""
+            yield from section((CASES[name] for name in rows), failures)
+        else:
+            for name in rows:
+                yield from TABLES[name]()
