@@ -175,13 +175,19 @@ struct Multiplier {
     }
 };
 
-// to = factor * from^H, in bands whose cache lines are used whole.
+// to = factor * from^H, in bands whose cache lines are used whole. A band down all of a tall
+// matrix would fault in every page of `to` while Ctrl-C waits.
 template <class T>
 void set_adjoint(Dense<T> to, Dense<T> from, T factor, Multiplier &multiplier) {
-    for (Size first = 0; first < from.cols && multiplier.allows(8 * from.rows); first += 8)
-        for (Size i = 0; i < from.rows; i++)
-            for (Size j = first; j < min(first + 8, from.cols); j++)
-                to(j, i) = from(i, j).conjugate() * factor;
+    constexpr Size BAND = 8, STRETCH = 4096;
+    for (Size top = 0; top < from.rows; top += STRETCH) {
+        const Size end = min(top + STRETCH, from.rows);
+        for (Size first = 0; first < from.cols && multiplier.allows(BAND * (end - top));
+             first += BAND)
+            for (Size i = top; i < end; i++)
+                for (Size j = first; j < min(first + BAND, from.cols); j++)
+                    to(j, i) = from(i, j).conjugate() * factor;
+    }
 }
 
 }  // namespace

@@ -221,3 +221,8 @@ def test_ridge_keeps_to_single_precision_at_any_scale(rng, single_precision_only
     b = random(rng, (24, shape[0], 2), np.complex64) if has_b else None
     result, exact = ridge_batched(a, b, reg=0.1 * scales**2), exact_ridge(a, b, 0.1 * scales**2)
     assert max(map(relative_error, result, exact)) < 1e-5
+
+
+def test_a_tall_ridge_in_double_precision(rng):
+    a, b = random(rng, (9001, 11), complex), random(rng, (9001, 2), complex)
+    assert np.allclose(ridge_batched(a, b), np.linalg.lstsq(a, b)[0], rtol=0, atol=1e-14)
