@@ -12,8 +12,6 @@ extensions = [
     "numpydoc",
     "sphinx.ext.autodoc",
 ]
-# The saved results are parts of the performance page.
-exclude_patterns = ["results"]
 default_role = "py:obj"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"

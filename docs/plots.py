@@ -1,27 +1,44 @@
-"""Draws the performance page's plots from the reports that `make bench` saved."""
+"""Draws the manual's plots from results.md. Run this file to redraw the README's."""
 
 import re
 from pathlib import Path
 
 from matplotlib import pyplot as plt
 
-RESULTS = Path(__file__).with_name("results")
+REPORT = Path(__file__).with_name("results.md").read_text()
+JOBS = {
+    "Radio and radar, against NumPy, SciPy or PyTorch": {
+        "5G uplink with interference rejection": "uplink",
+        "MMSE receiver for a 5G slot": "receiver",
+        "Range-Doppler map": "radar",
+        "FM receiver": "FM receiver",
+    },
+    "Proteins of 256 residues, against the model's own code": {
+        "Boltz's Pairformer layer": "trunk pairformer layer float32 n=256",
+        "Boltz's MSA layer": "trunk msa layer float32 n=256",
+        "ESMFold's block": "trunk esmfold block float32 n=256",
+        "AlphaFold 2's Evoformer block": "trunk evoformer block 128x256",
+    },
+}
 
 
-def ratios(pattern: str) -> dict[str, dict[str, float]]:
-    """By report, the ratio in each row whose case matches, under the pattern's first group."""
-    found, reports = {}, sorted(RESULTS.glob("*.md"), reverse=True)
-    for report in reports:
-        text = report.read_text()
-        if rows := re.findall(rf"(?m)^\| {pattern} *\|[^|]*\|[^|]*\| ([\d.]+)x", text):
-            found[report.stem] = {name.strip(): float(ratio) for name, ratio in rows}
-    assert found or not reports, f"no report has a row like {pattern}"
-    return found
+def ratios(pattern: str) -> dict[str, float]:
+    """The ratio in each row whose case matches, under the pattern's first group."""
+    rows = re.findall(rf"(?m)^\| {pattern} *\|[^|]*\|[^|]*\| ([\d.]+)x", REPORT)
+    assert rows, f"the report has no row like {pattern}"
+    return {name: float(ratio) for name, ratio in rows}
 
 
-def add_legend(axes: plt.Axes) -> None:
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(title="tier")
+def whole_jobs() -> None:
+    figure, axes = plt.subplots(figsize=(7.5, 2.9), layout="constrained")
+    for field, jobs in JOBS.items():
+        gains = [ratios(f"({case})")[case] for case in jobs.values()]
+        axes.bar_label(axes.barh(list(jobs), gains, label=field), fmt="%.1fx", padding=3)
+    axes.axvline(1, color="grey", linewidth=1)
+    axes.invert_yaxis()
+    axes.set(xlabel="times as fast with sipblas, end to end", xmargin=0.1)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", frameon=False, fontsize=9)
 
 
 def by_size() -> None:
@@ -31,34 +48,15 @@ def by_size() -> None:
         "inv_batched": r"(?:each )?inv complex64 n=(\d+)",
     }
     for axes, (title, pattern) in zip(both, patterns.items(), strict=True):
-        for tier, found in ratios(pattern).items():
-            points = sorted((int(n), ratio) for n, ratio in found.items())
-            axes.plot(*zip(*points, strict=True), marker=".", label=tier)
+        points = sorted((int(n), ratio) for n, ratio in ratios(pattern).items())
+        axes.plot(*zip(*points, strict=True), marker=".")
         axes.axhline(1, color="grey", linewidth=1)
         axes.set(title=f"{title}, complex64", xlabel="side of a matrix", ylim=0)
     both[0].set_ylabel("times the fastest peer")
-    add_legend(both[0])
-
-
-def by_case(pattern: str) -> None:
-    reports = ratios(pattern)
-    names = list(dict.fromkeys(name for found in reports.values() for name in found))
-    _, axes = plt.subplots(figsize=(8, 0.9 + 0.3 * len(names)), layout="constrained")
-    height = 0.8 / max(len(reports), 1)
-    for place, (tier, found) in enumerate(reports.items()):
-        rows = [names.index(name) + place * height for name in found]
-        bars = axes.barh(rows, list(found.values()), height, label=tier)
-        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
-    axes.set_yticks([row + 0.4 - height / 2 for row in range(len(names))], names)
-    axes.axvline(1, color="grey", linewidth=1)
-    axes.set(xlabel="times the fastest peer", ylim=(len(names), -0.6))
-    add_legend(axes)
 
 
 def by_part() -> None:
-    """Run this file to draw it for the README."""
-    report = (RESULTS / "trunk.md").read_text()
-    table = report.partition("| part |")[2].partition("\n\n")[0]
+    table = REPORT.partition("| part |")[2].partition("\n\n")[0]
     _, axes = plt.subplots(figsize=(8, 2), layout="constrained")
     starts = [0, 0]
     for part, *times in re.findall(r"(?m)^\| ([a-z ]+) \| (\d+) \| (\d+) \|", table):
@@ -71,5 +69,5 @@ def by_part() -> None:
 
 if __name__ == "__main__":
     plt.rcParams["svg.fonttype"] = "none"
-    by_part()
-    plt.savefig(Path(__file__).with_name("pairformer.svg"), metadata={"Date": None})
+    whole_jobs()
+    plt.savefig(Path(__file__).with_name("jobs.svg"), metadata={"Date": None})
