@@ -31,6 +31,11 @@ INLINE Vec fma_part(Vec a, Factor b, Vec c) {
 }
 #endif
 
+#ifndef SIPBLAS_SUBTRACT_ADD
+// a - b in the real lanes, and a + b in the imaginary ones.
+INLINE Vec subtract_add(Vec a, Vec b) { return a + flip_signs(b, real_signs()); }
+#endif
+
 #ifdef SIPBLAS_COMPLEX_FMA
 // Starting from -0 keeps the sign of a zero product.
 INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
@@ -69,11 +74,6 @@ INLINE Vec complex_mul(Vec x, Vec y, bool conj = false) {
     const Vec signed_imag = flip_signs(imag_parts(y), conj ? imag_signs() : real_signs());
     return fma(x, real_parts(y), swap_parts(x) * signed_imag);
 }
-
-#ifndef SIPBLAS_SUBTRACT_ADD
-// a - b in the real lanes, and a + b in the imaginary ones.
-INLINE Vec subtract_add(Vec a, Vec b) { return a + flip_signs(b, real_signs()); }
-#endif
 
 // A vector of numbers, made ready to multiply several others: each part fills both lanes.
 struct Multiplicand {
@@ -116,6 +116,25 @@ struct PlanarSum {
     INLINE Planar total() const { return {by_re.re - by_im.im, by_re.im + by_im.re}; }
 };
 #endif
+
+// A Sum of two accumulators, for only the last half of a vector's numbers. Both then fit one
+// vector, and a term takes one multiply-add.
+struct HalfSum {
+    Vec by_re_and_im = {};
+
+    static constexpr int spread_lane(int i) { return PAIRS + i % PAIRS / 2 * 2 + i / PAIRS; }
+    static constexpr int by_re_lane(int i) { return i % PAIRS; }
+    static constexpr int swapped_by_im_lane(int i) { return PAIRS + (i % PAIRS ^ 1); }
+
+    // Each real part twice, and then each imaginary part twice.
+    static INLINE Vec multiplicand(Vec v) { return shuffle<spread_lane>(v, v); }
+    INLINE void add(Vec a, Vec b) { by_re_and_im = fma(a, b, by_re_and_im); }
+    // In both halves.
+    INLINE Vec total() const {
+        const Vec v = by_re_and_im;
+        return subtract_add(shuffle<by_re_lane>(v, v), shuffle<swapped_by_im_lane>(v, v));
+    }
+};
 
 INLINE bool equals(Scalar s, float real) { return s.re == real && s.im == 0; }
 

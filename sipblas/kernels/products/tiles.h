@@ -6,9 +6,11 @@
 namespace sipblas {
 namespace {
 
-constexpr int tile_rows(int vectors) {
-    return min(COMPLEX_ACCUMULATORS * sizeof(Vec) / sizeof(Sum) / vectors, 8);
-}
+constexpr int SUM_REGISTERS = sizeof(Sum) / sizeof(Vec);
+
+// A tile's width is the number of registers that the sums of one row take.
+constexpr int WIDEST = COMPLEX_VECTORS * SUM_REGISTERS;
+constexpr int tile_rows(int width) { return min(COMPLEX_ACCUMULATORS / width, 8); }
 
 // One column of equal tiles in each of `count` matrices. a and b are complex64, and rows of b and
 // out are contiguous. A row's last vector is moved back to end with the row, so that only a row
@@ -37,60 +39,67 @@ struct RowWalker {
     }
 };
 
-// One step of k: a column of a times a row of b.
-template <int Rows, int Vectors>
-INLINE void add_step(Sum (&sums)[Rows][Vectors], const RowWalker<Rows> &a, const char *b,
-                     Size last) {
-    auto b_vector = [=](int j) { return b + (j < Vectors - 1 ? j * sizeof(Vec) : last); };
-#ifdef SIPBLAS_DUPLICATING_LOADS
-    // One operand is loaded twice, a part at a time. b has fewer loads, if the registers hold it.
-    if constexpr (Rows > Vectors && 2 * (Rows + 1) * Vectors < REGISTERS) {
-        Multiplicand b_row[Vectors];
-        UNROLL
-        for (int j = 0; j < Vectors; j++)
-            b_row[j] = {load_duplicating<0>(b_vector(j)), load_duplicating<1>(b_vector(j))};
-        UNROLL
-        for (int i = 0; i < Rows; i++) {
-            const Vec factor = splat_pair(a[i]);
-            UNROLL
-            for (int j = 0; j < Vectors; j++) sums[i][j].add(factor, b_row[j]);
-        }
-        return;
-    }
-#endif
-    Vec b_row[Vectors];
-    UNROLL
-    for (int j = 0; j < Vectors; j++) b_row[j] = read<Vec>(b_vector(j));
-    UNROLL
-    for (int i = 0; i < Rows; i++) {
-        const Factor factor = load_factor(a[i]);
-        UNROLL
-        for (int j = 0; j < Vectors; j++) sums[i][j].add(factor, b_row[j]);
-    }
-}
+// The sums of one tile. A width that whole Sums do not fill ends in a HalfSum.
+template <int Rows, int Width>
+struct ComplexTile {
+    static constexpr int WHOLE = Width / SUM_REGISTERS, VECTORS = ceil_div(Width, SUM_REGISTERS);
+    static constexpr bool HALVED = WHOLE < VECTORS;
+    Sum sums[Rows][WHOLE];
+    HalfSum ends[Rows];
 
-template <class Out, int Rows, int Vectors>
-INLINE void store_tile(const Sum (&sums)[Rows][Vectors], char *out, Size pitch, Size last,
-                       Size pairs) {
-    UNROLL
-    for (int i = 0; i < Rows; i++, out = opaque(out + pitch)) {
+    // One step of k: a column of a times a row of b.
+    INLINE void add_step(const RowWalker<Rows> &a, const char *b, Size last) {
+        auto b_vector = [=](int j) { return b + (j < VECTORS - 1 ? j * sizeof(Vec) : last); };
+        const Vec b_end = HALVED ? HalfSum::multiplicand(read<Vec>(b + last)) : Vec{};
+        auto add_rows = [&](const auto &b_row, auto load) __attribute__((always_inline)) {
+            UNROLL
+            for (int i = 0; i < Rows; i++) {
+                const auto factor = load(a[i]);
+                UNROLL
+                for (int j = 0; j < WHOLE; j++) sums[i][j].add(factor, b_row[j]);
+                if (HALVED) ends[i].add(splat_pair(a[i]), b_end);
+            }
+        };
+#ifdef SIPBLAS_DUPLICATING_LOADS
+        // One operand is loaded twice, a part at a time. b has fewer loads, if registers hold it.
+        if constexpr (Rows + HALVED > WHOLE && (Rows + 1) * Width < REGISTERS) {
+            Multiplicand b_row[WHOLE];
+            UNROLL
+            for (int j = 0; j < WHOLE; j++)
+                b_row[j] = {load_duplicating<0>(b_vector(j)), load_duplicating<1>(b_vector(j))};
+            return add_rows(b_row, splat_pair);
+        }
+#endif
+        Vec b_row[WHOLE];
         UNROLL
-        for (int j = 0; j < Vectors; j++) {
-            char *to = out + (j < Vectors - 1 ? j * PAIRS : last) * Out::BYTES;
-            if (Vectors > 1)
-                Out::store(to, sums[i][j].total());
-            else
-                Out::store(to, sums[i][j].total(), pairs);
+        for (int j = 0; j < WHOLE; j++) b_row[j] = read<Vec>(b_vector(j));
+        add_rows(b_row, load_factor);
+    }
+
+    template <class Out>
+    INLINE void store(char *out, Size pitch, Size last, Size pairs) const {
+        UNROLL
+        for (int i = 0; i < Rows; i++, out = opaque(out + pitch)) {
+            // First, because the whole vectors write over its spare half.
+            if (HALVED) Out::store(out + last * Out::BYTES, ends[i].total());
+            UNROLL
+            for (int j = 0; j < WHOLE; j++) {
+                char *to = out + (j < VECTORS - 1 ? j * PAIRS : last) * Out::BYTES;
+                if (VECTORS > 1)
+                    Out::store(to, sums[i][j].total());
+                else
+                    Out::store(to, sums[i][j].total(), pairs);
+            }
         }
     }
-}
+};
 
 // Prefetches would slow the short steps of narrow vectors, so those fetch before each tile. But
 // a product one vector wide has too little arithmetic to hide a long burst behind.
 constexpr bool FETCHES_IN_BURSTS = LANES < 16;
 constexpr Size LONGEST_THIN_BURST = 12;
 
-template <int Rows, int Vectors>
+template <int Rows, int Width>
 __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &c, Lookahead &shared) {
     for (Size matrix = 0; matrix < c.count; matrix++) {
         const char *rows = c.a.data + matrix * c.a.stride[0];
@@ -100,25 +109,25 @@ __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &c, Looka
             RowWalker<Rows> a(rows, c.a.stride[1]);
             const char *b = strip;
             Lookahead ahead = shared;
-            Sum sums[Rows][Vectors];
+            ComplexTile<Rows, Width> tile;
             auto add_steps = [&](bool fetches) __attribute__((always_inline)) {
                 Size left = c.k;
                 do {
-                    add_step(sums, a, b, c.last * Complex64::BYTES);
+                    tile.add_step(a, b, c.last * Complex64::BYTES);
                     a.advance(c.a.stride[2]), b = opaque(b + c.b.stride[1]);
                     if (fetches) ahead.step();
                 } while (--left);
             };
-            if ((FETCHES_IN_BURSTS && Vectors > 1) || c.burst)
+            if ((FETCHES_IN_BURSTS && tile.VECTORS > 1) || c.burst)
                 ahead.burst(c.burst), add_steps(false);
             else
                 add_steps(true);
             shared.offset = ahead.offset;
 
             if (c.out.format == COMPLEX32)
-                store_tile<Complex<Float16>>(sums, out, c.out.stride[1], c.last, c.pairs);
+                tile.template store<Complex<Float16>>(out, c.out.stride[1], c.last, c.pairs);
             else
-                store_tile<Complex64>(sums, out, c.out.stride[1], c.last, c.pairs);
+                tile.template store<Complex64>(out, c.out.stride[1], c.last, c.pairs);
             rows += Rows * c.a.stride[1], out += Rows * c.out.stride[1];
         }
     }
@@ -142,13 +151,13 @@ INLINE Matrices pack_strip(const Matrices &strip, char *buffer, bool conj) {
 
 using TileKernel = void (*)(const TileColumn &, Lookahead &);
 
-INLINE TileKernel tile_kernel(int rows, int vectors) {
+INLINE TileKernel tile_kernel(int rows, int width) {
     TileKernel kernel = nullptr;
-    repeat<COMPLEX_VECTORS>([&](auto j) {
-        constexpr int VECTORS = decltype(j)::VALUE + 1;
-        if (vectors != VECTORS) return;
-        repeat<tile_rows(VECTORS)>([&](auto i) {
-            if (rows == i.VALUE + 1) kernel = multiply_complex_tiles<i.VALUE + 1, VECTORS>;
+    repeat<WIDEST - SUM_REGISTERS + 1>([&](auto j) {
+        constexpr int WIDTH = decltype(j)::VALUE + SUM_REGISTERS;
+        if (width != WIDTH) return;
+        repeat<tile_rows(WIDTH)>([&](auto i) {
+            if (rows == i.VALUE + 1) kernel = multiply_complex_tiles<i.VALUE + 1, WIDTH>;
         });
     });
     return kernel;
@@ -163,9 +172,39 @@ struct Cut {
         : pieces((length + limit - 1) / limit), size(length / pieces), longer(length % pieces) {}
 };
 
+// Strips of columns that have one width, and how each is cut into tiles.
+struct Strips {
+    int count, width;
+    Cut down;
+
+    Strips(Size strips, int tile_width, Size rows)
+        : count(strips), width(tile_width), down(rows, tile_rows(tile_width)) {}
+};
+
+// The narrower strips, the wider ones, and the last, which may end in a half vector.
+struct Tiling {
+    Strips strips[3];
+
+    explicit Tiling(const Product &p) : Tiling(p, Cut(ceil_div(p.n, PAIRS), COMPLEX_VECTORS)) {}
+
+    Tiling(const Product &p, Cut across)
+        : strips{{across.pieces - max(across.longer, 1), across.size * SUM_REGISTERS, p.m},
+                 {max(across.longer - 1, 0), (across.size + 1) * SUM_REGISTERS, p.m},
+                 {1, (across.size + (across.longer > 0)) * SUM_REGISTERS - is_halved(p.n), p.m}} {}
+
+    static bool is_halved(Size n) {
+        return SUM_REGISTERS == 2 && n > PAIRS && (n - 1) % PAIRS < PAIRS / 2;
+    }
+    Size tiles() const {
+        Size total = 0;
+        for (const Strips &kind : strips) total += kind.count * kind.down.pieces;
+        return total;
+    }
+};
+
 struct TileMultiplier {
     char *a_staging, *b_staging;
-    Cut across, down[2];  // down the shorter strips of columns, and the longer
+    Tiling tiling;
 
     static Size group_size(const Product &p) { return max(group_elements(p) / elements_of(p), 1); }
     static bool can_write(const Product &, const Matrices &out) {
@@ -175,8 +214,7 @@ struct TileMultiplier {
     TileMultiplier(const Product &p, Size count, Scratch &scratch)
         : a_staging(scratch.take(count * p.m * p.k * Complex64::BYTES)),
           b_staging(scratch.take(count * p.k * p.n * Complex64::BYTES)),
-          across(ceil_div(p.n, PAIRS), COMPLEX_VECTORS),
-          down{Cut(p.m, tile_rows(across.size)), Cut(p.m, tile_rows(across.size + 1))} {}
+          tiling(p) {}
 
     // Elements of a are broadcast one by one, so either order in memory serves.
     Matrices prepare_left(const Matrices &a, bool conj) const {
@@ -192,7 +230,8 @@ struct TileMultiplier {
     // there from one tile to the next. Such a b is packed, a strip at a time.
     bool packs_strips(const Product &p, const Matrices &b) const {
         const Size pitch = max(__builtin_labs(b.stride[1]), p.n * Complex64::BYTES);
-        return across.pieces > 1 && down[0].pieces > 4 && p.k * pitch > p.l1_bytes * 3 / 4;
+        return p.n > COMPLEX_VECTORS * PAIRS && tiling.strips[0].down.pieces > 4 &&
+               p.k * pitch > p.l1_bytes * 3 / 4;
     }
 
     Matrices prepare_right(const Matrices &b, bool conj) const {
@@ -205,8 +244,7 @@ struct TileMultiplier {
 
     // Returns the steps of a burst, or 0 if the tiles are to fetch as they go.
     Size spread(const Product &p, Size count, Lookahead &ahead) const {
-        const Size tiles = count * (across.longer * down[1].pieces +
-                                    (across.pieces - across.longer) * down[0].pieces);
+        const Size tiles = count * tiling.tiles();
         if (FETCHES_IN_BURSTS && (p.n > PAIRS || ahead.lines() < LONGEST_THIN_BURST * tiles))
             return ahead.spread_over_bursts(tiles);
         ahead.spread_over(tiles * p.k);
@@ -222,25 +260,25 @@ struct TileMultiplier {
         const bool fetches_strips = packs && !ahead.bytes && b.has_contiguous_rows();
         Size burst = spread(p, out.count, ahead);
         const Size pairs = min(p.n, PAIRS);
-        for (Size piece = 0, end = 0; piece < across.pieces; piece++) {
-            const int vectors = across.size + (piece < across.longer);
-            const Cut &rows = down[piece < across.longer];
-            const Size col = min(end, p.n - pairs);
-            end = min(end + vectors * PAIRS, p.n);
-            Matrices strip = right.columns(col, end);
-            if (fetches_strips) burst = ahead.follow_next_columns(strip, rows.pieces);
-            if (packs) strip = pack_strip(strip, b_staging, p.conj_b);
-            TileColumn column = {left,        strip, out.columns(col, end), out.count,
-                                 rows.longer, p.k,   end - pairs - col,     pairs,
-                                 burst};
-            if (rows.longer) tile_kernel(rows.size + 1, vectors)(column, ahead);
+        Size end = 0;
+        for (const auto &[count, width, rows] : tiling.strips)
+            for (int piece = 0; piece < count; piece++) {
+                const Size col = min(end, p.n - pairs);
+                end = min(end + ceil_div(width, SUM_REGISTERS) * PAIRS, p.n);
+                Matrices strip = right.columns(col, end);
+                if (fetches_strips) burst = ahead.follow_next_columns(strip, rows.pieces);
+                if (packs) strip = pack_strip(strip, b_staging, p.conj_b);
+                TileColumn column = {left,        strip, out.columns(col, end), out.count,
+                                     rows.longer, p.k,   end - pairs - col,     pairs,
+                                     burst};
+                if (rows.longer) tile_kernel(rows.size + 1, width)(column, ahead);
 
-            const Size rows_done = rows.longer * (rows.size + 1);
-            column.a.data += rows_done * left.stride[1];
-            column.out.data += rows_done * out.stride[1];
-            column.tiles = rows.pieces - rows.longer;
-            tile_kernel(rows.size, vectors)(column, ahead);
-        }
+                const Size rows_done = rows.longer * (rows.size + 1);
+                column.a.data += rows_done * left.stride[1];
+                column.out.data += rows_done * out.stride[1];
+                column.tiles = rows.pieces - rows.longer;
+                tile_kernel(rows.size, width)(column, ahead);
+            }
     }
 };
 

@@ -96,6 +96,15 @@ def test_packed_strips_give_the_bits_of_rows_taken_alone(rng, dtype, side, trans
 
 
 @every_complex
+def test_a_column_has_the_same_bits_wherever_the_row_ends(rng, dtype):
+    """The last columns are summed in half a vector at some widths, and in a whole one at others."""
+    a, b = random(rng, (2, 13, 15), dtype), random(rng, (2, 15, 48), dtype)
+    whole = gemm_batched(a, b)
+    for n in range(2, 48):
+        assert bits(gemm_batched(a, b[..., :n])) == bits(whole[..., :n])
+
+
+@every_complex
 @every_side
 @pytest.mark.parametrize("n", [1, 2, 4])
 def test_rows_that_share_vectors_stay_inside_their_buffers(rng, dtype, side, n):
