@@ -12,11 +12,13 @@ struct SourceFetcher {
     Sources rest = {};
     Size offset = 0;  // in the first row
 
-    INLINE Size lines() const { return rest.count * ceil_div(rest.bytes, CACHE_LINE); }
+    // A row that starts inside a line, as NumPy's mostly do, reaches into one more.
+    INLINE Size span() const { return rest.bytes + uintptr_t(*rest.rows) % CACHE_LINE; }
+    INLINE Size lines() const { return rest.count * (ceil_div(rest.bytes, CACHE_LINE) + 1); }
     INLINE void fetch(Size lines) {
         for (; lines > 0 && rest.count > 0; lines--) {
             if (*rest.rows) prefetch(*rest.rows, offset);
-            if ((offset += CACHE_LINE) >= rest.bytes) offset = 0, rest.rows++, rest.count--;
+            if ((offset += CACHE_LINE) >= span()) offset = 0, rest.rows++, rest.count--;
         }
     }
 };
