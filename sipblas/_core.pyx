@@ -442,7 +442,8 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
     cdef Task task = scale_short_rows if short_rows else operate_on_rows
     cdef Size scratch_bytes = 0
     if multiplies_tiles(&job, axes):
-        task, scratch_bytes = multiply_tile, 16 * axes[0].tile * axes[1].tile * axes[2].tile
+        task = multiply_tile
+        scratch_bytes = 2 * element_bytes(COMPLEX64) * axes[0].tile * axes[1].tile * axes[2].tile
     elif not direct:
         task, scratch_bytes = operate_on_staged, o.count * STAGING_BYTES
     return run_tasks(task, &job, count_tiles(&job.walk), threads, scratch_bytes, cycles)

@@ -246,7 +246,8 @@ def folded(Packed left, Packed right, Packed weights, Pairs pairs, int workers):
         job.tile_right = ceil_div(2 * mr, n_seq)
     job.folded = lay_out(job.engine, job.tile_right * c_z, job.left.k, True)
     # The folded rows take the other half of a block.
-    job.tile_left = max(block_bytes(caches) // 2 // sizeof(float) // job.folded.rows // mr, 1) * mr
+    cdef Size floats = block_bytes(caches) // 2 // sizeof(float)
+    job.tile_left = max(floats // job.folded.rows // mr, 1) * mr
     job.offset = round_up(packed_bytes(&job.folded), 64)
     cdef Gemm layer = gemm_of(unpacked(job.tile_right * n_seq), unpacked(job.weights.rows), job.c_i,
                               NULL, NULL, caches)

@@ -112,6 +112,12 @@ struct RealAsComplex {
 
 using Complex64 = Complex<Float32>;
 
+// A masked load is slower, even of a whole vector.
+template <class Type, Size Whole = LANES>
+INLINE Vec load_up_to(const void *from, Size count) {
+    return count == Whole ? Type::load(from) : Type::load(from, count);
+}
+
 // Calls body with the type of the format's real numbers.
 template <class Body>
 INLINE void with_part(int format, Body body) {

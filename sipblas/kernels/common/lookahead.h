@@ -56,8 +56,7 @@ struct Lookahead {
     }
     INLINE void step() {
         UNROLL
-        for (uintptr_t start : starts)
-            prefetch<AHEAD_CACHE>(reinterpret_cast<const void *>(start), offset);
+        for (uintptr_t start : starts) prefetch<AHEAD_CACHE>(start, offset);
         offset = opaque(offset + bytes);
     }
     INLINE void burst(Size steps) {
@@ -73,7 +72,7 @@ struct PacedLookahead {
         Size bytes;
 
         INLINE void step() {
-            prefetch<AHEAD_CACHE>(reinterpret_cast<const void *>(at));
+            prefetch<AHEAD_CACHE>(at);
             at = opaque(at + bytes);
         }
     } cursor;
@@ -126,8 +125,7 @@ struct Stretches {
         UNROLL
         for (int i = 0; i < 2; i++) {
             KEEP_ROLLED
-            for (due[i] += work * rate[i]; at[i] < due[i]; at[i] += CACHE_LINE)
-                prefetch(reinterpret_cast<const void *>(at[i]));
+            for (due[i] += work * rate[i]; at[i] < due[i]; at[i] += CACHE_LINE) prefetch(at[i]);
         }
     }
 };

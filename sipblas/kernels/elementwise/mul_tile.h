@@ -35,8 +35,8 @@ void mul_tile_as(const Matrices x, const View y, const View to, const View resul
                            : now.offset_in(result) + now.row % LINE * result.stride[2];
         Size i = 0;
         for (; i + LINE <= x.cols; i += LINE, fetched += LINE * result.stride[2]) {
-            prefetch<L1_CACHE>(reinterpret_cast<const void *>(x_next), i * In::BYTES);
-            prefetch<L1_CACHE>(reinterpret_cast<const void *>(y_next), i * In::BYTES);
+            prefetch<L1_CACHE>(x_next, i * In::BYTES);
+            prefetch<L1_CACHE>(y_next, i * In::BYTES);
             prefetch(result.data, fetched);
             UNROLL
             for (Size j = i; j < i + LINE; j += PAIRS) {

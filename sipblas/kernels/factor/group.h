@@ -134,7 +134,7 @@ class NextGroup : public NoLookahead {
             auto &stream = streams[count - 1];
             const Size end = min(offset + due, stream.bytes);
             for (; offset < end; offset += CACHE_LINE, due -= CACHE_LINE)
-                prefetch(reinterpret_cast<const void *>(stream.start), offset);
+                prefetch(stream.start, offset);
             if (offset < stream.bytes) return;
             offset = 0, stream.start += stream.stride, count -= --stream.lanes == 0;
         }

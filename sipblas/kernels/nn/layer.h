@@ -9,12 +9,6 @@ namespace {
 
 INLINE Vec first_lanes_of(Vec v, Size count) { return count == LANES ? v : load_floats(&v, count); }
 
-// A masked load is slower, even of a whole vector.
-template <class Part>
-INLINE Vec load_up_to(const void *from, Size count) {
-    return count == LANES ? Part::load(from) : Part::load(from, count);
-}
-
 // Folds add(sum, i, count) over the vectors of n numbers, and gives the total in every lane. With
 // one running sum, each addition would wait for the last.
 template <class Add>

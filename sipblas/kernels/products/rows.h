@@ -77,13 +77,13 @@ __attribute__((noinline)) void multiply_row_runs(const RowProduct p, Lookahead a
         repeat<N>([&](auto row) __attribute__((always_inline)) {
             constexpr int ROWS = min(PAIRS / N, N), PLACE = decltype(row)::VALUE % ROWS;
             const char *from = b + (row.VALUE - PLACE) * N * In::BYTES;
-            const Vec v = ROWS * N == PAIRS ? In::load(from) : In::load(from, ROWS * N);
+            const Vec v = load_up_to<In, PAIRS>(from, ROWS * N);
             b_rows[row.VALUE] =
                 pick_multiplicand<vector_row_lane<N, PLACE>>(flip_signs(v, p.b_signs));
         });
         for_each_vector<PAIRS>(p.m * N, [&](Size i, Size n) __attribute__((always_inline)) {
             const char *from = a + i * In::BYTES;
-            const Vec rows = flip_signs(n == PAIRS ? In::load(from) : In::load(from, n), p.a_signs);
+            const Vec rows = flip_signs(load_up_to<In, PAIRS>(from, n), p.a_signs);
             Out::store(out + i * Out::BYTES, multiply_rows<N>(rows, b_rows), n);
             ahead.step();
         });

@@ -38,7 +38,7 @@ INLINE void multiply_strip(const VectorProduct &p, Size row, Size end, Size col,
         for (int j = 0; j < Vectors; j++) {
             const char *from = b + j * PAIRS * In::BYTES;
             if (j * PAIRS * In::BYTES % CACHE_LINE == 0) prefetch(from, p.band * p.stride);
-            const Vec v = last_pairs == PAIRS ? In::load(from) : In::load(from, last_pairs);
+            const Vec v = load_up_to<In, PAIRS>(from, last_pairs);
             sums[j].add(factor, flip_signs(v, p.signs));
         }
     }
@@ -87,8 +87,8 @@ INLINE void multiply_columns(const VectorProduct &p, Size col, Size cols) {
             Vec v[PAIRS];
             UNROLL
             for (int j = 0; j < PAIRS; j++) {
-                prefetch(reinterpret_cast<const void *>(ahead)), ahead += gap;
-                v[j] = rows == PAIRS ? In::load(from) : In::load(from, rows);
+                prefetch(ahead), ahead += gap;
+                v[j] = load_up_to<In, PAIRS>(from, rows);
                 from += j + 1 < cols ? p.stride : 0;
             }
             interleave<PAIRS, 2>(v);

@@ -224,8 +224,8 @@ constexpr bool STRONG_PREFETCHER = false;
 enum Cache { L1_CACHE = 3, L2_CACHE = 2 };
 
 // By integers, because the address may lie past the end of an array.
-template <Cache Into = L2_CACHE>
-INLINE void prefetch(const void *address, Size offset = 0) {
+template <Cache Into = L2_CACHE, class Address>
+INLINE void prefetch(Address address, Size offset = 0) {
     __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(address) + offset), 0, Into);
 }
 
