@@ -6,11 +6,18 @@
 namespace sipblas {
 namespace {
 
-constexpr int SUM_REGISTERS = sizeof(Sum) / sizeof(Vec);
+// A tile's width counts half vectors where a HalfSum pays, and else whole ones. It pays if the
+// tile loads each factor into every pair anyway; on NEON that would be a second load.
+#ifdef SIPBLAS_DUPLICATING_LOADS
+constexpr int VECTOR_WIDTH = 2;
+#else
+constexpr int VECTOR_WIDTH = 1;
+#endif
+constexpr int WIDEST = COMPLEX_VECTORS * VECTOR_WIDTH;
 
-// A tile's width is the number of registers that the sums of one row take.
-constexpr int WIDEST = COMPLEX_VECTORS * SUM_REGISTERS;
-constexpr int tile_rows(int width) { return min(COMPLEX_ACCUMULATORS / width, 8); }
+constexpr int tile_rows(int width) {
+    return min(COMPLEX_ACCUMULATORS * sizeof(Vec) / sizeof(Sum) * VECTOR_WIDTH / width, 8);
+}
 
 // One column of equal tiles in each of `count` matrices. a and b are complex64, and rows of b and
 // out are contiguous. A row's last vector is moved back to end with the row, so that only a row
@@ -42,7 +49,7 @@ struct RowWalker {
 // The sums of one tile. A width that whole Sums do not fill ends in a HalfSum.
 template <int Rows, int Width>
 struct ComplexTile {
-    static constexpr int WHOLE = Width / SUM_REGISTERS, VECTORS = ceil_div(Width, SUM_REGISTERS);
+    static constexpr int WHOLE = Width / VECTOR_WIDTH, VECTORS = ceil_div(Width, VECTOR_WIDTH);
     static constexpr bool HALVED = WHOLE < VECTORS;
     Sum sums[Rows][WHOLE];
     HalfSum ends[Rows];
@@ -153,8 +160,8 @@ using TileKernel = void (*)(const TileColumn &, Lookahead &);
 
 INLINE TileKernel tile_kernel(int rows, int width) {
     TileKernel kernel = nullptr;
-    repeat<WIDEST - SUM_REGISTERS + 1>([&](auto j) {
-        constexpr int WIDTH = decltype(j)::VALUE + SUM_REGISTERS;
+    repeat<WIDEST - VECTOR_WIDTH + 1>([&](auto j) {
+        constexpr int WIDTH = decltype(j)::VALUE + VECTOR_WIDTH;
         if (width != WIDTH) return;
         repeat<tile_rows(WIDTH)>([&](auto i) {
             if (rows == i.VALUE + 1) kernel = multiply_complex_tiles<i.VALUE + 1, WIDTH>;
@@ -188,12 +195,12 @@ struct Tiling {
     explicit Tiling(const Product &p) : Tiling(p, Cut(ceil_div(p.n, PAIRS), COMPLEX_VECTORS)) {}
 
     Tiling(const Product &p, Cut across)
-        : strips{{across.pieces - max(across.longer, 1), across.size * SUM_REGISTERS, p.m},
-                 {max(across.longer - 1, 0), (across.size + 1) * SUM_REGISTERS, p.m},
-                 {1, (across.size + (across.longer > 0)) * SUM_REGISTERS - is_halved(p.n), p.m}} {}
+        : strips{{across.pieces - max(across.longer, 1), across.size * VECTOR_WIDTH, p.m},
+                 {max(across.longer - 1, 0), (across.size + 1) * VECTOR_WIDTH, p.m},
+                 {1, (across.size + (across.longer > 0)) * VECTOR_WIDTH - is_halved(p.n), p.m}} {}
 
     static bool is_halved(Size n) {
-        return SUM_REGISTERS == 2 && n > PAIRS && (n - 1) % PAIRS < PAIRS / 2;
+        return VECTOR_WIDTH == 2 && n > PAIRS && (n - 1) % PAIRS < PAIRS / 2;
     }
     Size tiles() const {
         Size total = 0;
@@ -264,7 +271,7 @@ struct TileMultiplier {
         for (const auto &[count, width, rows] : tiling.strips)
             for (int piece = 0; piece < count; piece++) {
                 const Size col = min(end, p.n - pairs);
-                end = min(end + ceil_div(width, SUM_REGISTERS) * PAIRS, p.n);
+                end = min(end + ceil_div(width, VECTOR_WIDTH) * PAIRS, p.n);
                 Matrices strip = right.columns(col, end);
                 if (fetches_strips) burst = ahead.follow_next_columns(strip, rows.pieces);
                 if (packs) strip = pack_strip(strip, b_staging, p.conj_b);
