@@ -43,10 +43,14 @@ class BoltzLike(nn.Module):
         return self.proj_o(total / (mask.mT @ mask).clamp(min=1)[..., None])
 
 
-def stored_model():
-    """What the pickles hold, before `accelerate`. Sines outlast a random generator's stream."""
-    kinds = {"openfold": OpenFoldLike, "fastfold": FastFoldLike, "boltz": BoltzLike}
-    model = nn.ModuleDict({name: kind() for name, kind in kinds.items()})
+def with_sines(model):
+    """Sines outlast a random generator's stream."""
     for index, value in enumerate(model.state_dict().values()):
         value.copy_(torch.arange(value.numel()).double().square().add(index).sin().view_as(value))
     return model
+
+
+def stored_model():
+    """What the pickles hold, before `accelerate`."""
+    kinds = {"openfold": OpenFoldLike, "fastfold": FastFoldLike, "boltz": BoltzLike}
+    return with_sines(nn.ModuleDict({name: kind() for name, kind in kinds.items()}))
