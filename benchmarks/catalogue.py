@@ -7,7 +7,9 @@ import re
 
 from benchmarks import (
     as_found,
+    beside_scipy,
     cliffs,
+    conditioning,
     cubes,
     elementwise,
     evoformer,
@@ -36,6 +38,7 @@ SECTIONS = {
     "Transforms and filters": (transforms, filters, cubes),
     "Radio and radar chains": (receiver, front_ends),
     "Single calls, layouts and hard inputs": (overhead, as_found, cliffs),
+    "Odd inputs, and the price of accuracy": (beside_scipy, conditioning),
     "Proteins": (opm, layer, pairformer, evoformer),
 }
 _ROWS = [(title, case) for title in SECTIONS for part in SECTIONS[title] for case in part.cases()]

@@ -100,7 +100,7 @@ def cases() -> Iterator[Case]:
             yield Case(f"inv {dtype} n={n}", target, partial(inverse, batches[n], n, dtype))
         for n in targets:
             yield Case(f"solve {dtype} n={n}", 4, partial(solve, batches[n], n, dtype))
-        for batch, m, n, target in [(45864, 4, 4, 10), (3276, 64, 16, 4)]:
+        for batch, m, n, target in [(45864, 4, 4, 10), (26208, 16, 4, 4), (3276, 64, 16, 4)]:
             yield Case(f"ridge {dtype} {m}x{n}", target, partial(ridge, batch, m, n, dtype))
     for n in sorted({*range(1, 33)} - {*targets}):
         yield Case(f"each inv complex64 n={n}", 4, partial(inverse, batches[n], n, COMPLEX64))

@@ -33,7 +33,7 @@ def receive(recording: np.ndarray) -> Iterator[np.ndarray]:
         sipblas.signal.mix(x, Fraction(-STATION, RATE), start=start, out=x)
         y = np.concatenate([last, channel(x, dtype=np.complex64)])
         last = y[-1:]
-        yield audio(sipblas.angle(sipblas.mul(y[1:], y[:-1], conj=True))).real
+        yield audio(sipblas.angle(sipblas.mul(y[1:], y[:-1], conj=True)))
 
 
 def receive_in_scipy(recording: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ def main() -> None:
 
     figure = Figure((10, 4.5), layout="constrained")
     band, sound = figure.subplots(1, 2)
-    opening = sipblas.from_iq(recording[: 1 << 19], np.complex64, offset=127.5)
+    opening = sipblas.from_iq(recording[: 1 << 19], offset=127.5)
     band.psd(opening, NFFT=1024, Fs=RATE / 1e3)
     band.set(title="The recording", xlabel="kHz")
     sound.psd(audio, NFFT=4096, Fs=AUDIO_RATE / 1e3, label="sipblas, complex32")

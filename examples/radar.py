@@ -19,7 +19,7 @@ NOISE = 3e-3
 
 def range_doppler(samples: np.ndarray) -> np.ndarray:
     """From (antenna, chirp, I and Q of each sample) to amplitudes by (Doppler, range)."""
-    cube = sipblas.from_iq(samples)
+    cube = sipblas.from_iq(samples, sipblas.complex32)
     # Still echoes are the strongest. They go first, or each later rounding would be at their scale.
     sipblas.add(cube, sipblas.mean(cube, 1, keepdims=True, dtype=np.complex64), alpha=-1, out=cube)
     sipblas.fft.fft(cube, norm="ortho", window=RANGE_WINDOW, out=cube)

@@ -30,7 +30,7 @@ REST = np.linalg.svd(MODEL)[2][2 * LAYERS :].conj().T.astype(np.complex64) / 4
 
 def receive(samples: np.ndarray, noise: float, rejects: bool = True) -> np.ndarray:
     """From (antenna, symbol, I and Q in time) to (block, subcarrier, layer, symbol)."""
-    time = sipblas.from_iq(samples[..., 2 * PREFIX :])
+    time = sipblas.from_iq(samples[..., 2 * PREFIX :], sipblas.complex32)
     grid = sipblas.fft.fft(time, norm="ortho", shift=True, out=time)[..., CARRIERS]
     grid = grid.reshape(ANTENNAS, SYMBOLS, BLOCKS, WIDTH).transpose(2, 3, 0, 1)
     pilots = sipblas.mul(grid[..., :PILOTS].swapaxes(1, 2), SCRAMBLER.swapaxes(1, 2), conj=True)

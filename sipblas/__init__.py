@@ -1,7 +1,5 @@
 """Fast half-precision complex arithmetic, batches of tiny matrices, and AlphaFold's trunk."""
 
-import sys as _sys
-
 from ml_dtypes import bcomplex32, bfloat16, complex32
 from numpy import complex64
 
@@ -82,5 +80,3 @@ __all__ = [
 for _function in map(globals().get, [*__all__, "sum"]):
     if getattr(_function, "__module__", "").startswith("sipblas._"):
         _function.__module__ = __name__
-# Those of earlier releases name these.
-_sys.modules["sipblas._conversions"] = _sys.modules["sipblas._solvers"] = _sys.modules[__name__]

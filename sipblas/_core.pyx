@@ -79,9 +79,13 @@ cdef int from_pairs(Operands *o, double complex scale, double complex offset) ex
     """The input has I and Q along its one core axis."""
     cdef Operation operation = Operation(CENTRE, scale, offset)
     cdef Loop loop = loop_of(read_pairs, &operation)
-    # Float32 holds every short sample, whatever NumPy would promote it to.
-    o.wide = (o.operand[OUT].itemsize > 8 or not (fits_single(scale) and fits_single(offset))
-              or (o.operand[X].itemsize > 2 and <object>o.operand[X].dtype not in PAIR_FORMATS))
+    # Float32 holds every short sample, whatever NumPy would promote it to. Rounding a 32-bit one to
+    # it is harmless only if nothing is subtracted, and the result is not rounded again.
+    cdef bint fits = o.operand[X].itemsize <= 2 or <object>o.operand[X].dtype in PAIR_FORMATS or (
+        o.operand[X].itemsize == 4 and offset == 0 and o.operand[OUT].itemsize == 8
+    )
+    fits &= fits_single(scale) and fits_single(offset)
+    o.wide = o.operand[OUT].itemsize > 8 or not fits
     loop.staging, loop.whole, loop.most_work = stage_pairs, 1, WIDE_PIECE // 8 if o.wide else 0
     return run(o, &loop)
 

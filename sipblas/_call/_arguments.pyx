@@ -32,6 +32,18 @@ cdef int refuse_device_array(str name, value) except -1:
 
 cpdef cnp.ndarray as_array(str name, value):
     """A numeric array that shares the argument's memory where it has any."""
+    cdef cnp.ndarray array = as_any_array(name, value)
+    if format_of(array.descr) != OTHER_FORMAT or _dtypes.is_number(array.descr):
+        return array
+    part = _dtypes.part_type(array.descr)
+    whole = None if part is None else _dtypes.from_parts(part)
+    if whole is None:
+        advice = "" if part is None else "; from_iq reads pairs of integers"
+        raise TypeError(f"{name} must hold numbers, got dtype {array.descr}{advice}")
+    return array.view(whole)
+
+
+cdef cnp.ndarray as_any_array(str name, value):
     cdef cnp.ndarray array
     if cnp.PyArray_CheckExact(value):
         array = <cnp.ndarray>value
@@ -50,8 +62,6 @@ cpdef cnp.ndarray as_array(str name, value):
             array = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
-    if format_of(array.descr) == OTHER_FORMAT and not _dtypes.is_number(array.descr):
-        raise TypeError(f"{name} must hold numbers, got dtype {array.descr}")
     return array
 
 

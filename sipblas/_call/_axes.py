@@ -9,6 +9,8 @@ from sipblas._call._arguments import as_index
 from sipblas._call._dtypes import Array, Shape
 from sipblas._call._slices import blocks
 
+_MOST_AXES = 64
+
 
 def as_axis(value: Any, ndim: int, name: str = "axis") -> int:
     axis = as_index(name, value)
@@ -20,6 +22,8 @@ def as_axis(value: Any, ndim: int, name: str = "axis") -> int:
 def as_integers(name: str, value: Any) -> list[int]:
     """From one, or from a sequence."""
     several = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) == 1
+    if several and len(value[: _MOST_AXES + 1]) > _MOST_AXES:
+        raise ValueError(f"{name} must have at most {_MOST_AXES} entries, one for each axis")
     return [as_index(name, each) for each in (value if several else [value])]
 
 
@@ -45,7 +49,7 @@ def with_rank(array: Array, ndim: int) -> Array:
 
 def needs_double(factors: Array) -> bool:
     """Whether float32 lacks the range for the largest of a window's or a filter's values."""
-    if _dtypes.promote(factors.dtype).itemsize <= 8:
+    if not _dtypes.is_wide(factors.dtype):
         return False
     peak = max((abs(factors[index]).max() for index in blocks(factors.shape, 1 << 16)), default=0)
     return bool(0 < float(peak) < 1e-30 or 1e30 < float(peak) < np.inf)

@@ -11,7 +11,7 @@ from sipblas._call._dtypes import COMPLEX64, Array, DType, Shape
 
 # Deciding overlap exactly can take exponential time; past this effort the input is copied.
 _OVERLAP_EFFORT: Any = 10_000
-# Bounds the copy.
+# A narrowed window is a copy, so its length is limited.
 _LONGEST_WINDOW = 1 << 20
 
 
@@ -85,9 +85,9 @@ def require_apart(first: Array, second: Array) -> None:
         raise ValueError("the arrays of out must not overlap each other")
 
 
-def apart_from(array: Array, result: Array) -> Array:
-    """The array, or a copy if it shares memory with the result."""
-    if not np.may_share_memory(array, result, _OVERLAP_EFFORT):
+def apart_from(array: Array, alias: Array, result: Array) -> Array:
+    """The array, or a copy if it shares memory with the result, in which it lies at `alias`."""
+    if not np.may_share_memory(alias, result, _OVERLAP_EFFORT):
         return array
     return np.broadcast_to(unbroadcast(array).copy(), array.shape)
 
@@ -96,7 +96,7 @@ def narrowed_if_broadcast(inputs: Sequence[Array], result_size: int) -> list[Arr
     """The inputs, with the wide ones as complex64, if those are broadcast and within its range."""
     narrowed = list(inputs)
     for index, array in enumerate(inputs):
-        if _dtypes.promote(COMPLEX64, array.dtype) == COMPLEX64:
+        if not _dtypes.is_wide(array.dtype):
             continue
         if array.size >= result_size or unbroadcast(array).size > _LONGEST_WINDOW:
             return None

@@ -89,6 +89,11 @@ def converted(cnp.ndarray source, cnp.dtype dtype):
     return to
 
 
+def as_type(cnp.ndarray source, cnp.dtype dtype):
+    """Itself if it has that type, and otherwise a contiguous copy."""
+    return source if source.descr == dtype else converted(source, dtype)
+
+
 def store(cnp.ndarray to, cnp.ndarray source):
     """Copy and round. If `to` is complex128, then it is contiguous or the source is as wide."""
     cdef Operands pair

@@ -28,7 +28,7 @@ COMPLEX128: DType = np.dtype(np.complex128)
 REAL_TYPES = frozenset([BFLOAT16, FLOAT16, FLOAT32])
 COMPLEX_TYPES = frozenset([COMPLEX32, BCOMPLEX32, COMPLEX64, COMPLEX128])
 
-_MADE_COMPLEX = {FLOAT16: COMPLEX32, BFLOAT16: BCOMPLEX32, FLOAT32: COMPLEX64}
+_PARTS = {COMPLEX32: FLOAT16, BCOMPLEX32: BFLOAT16, COMPLEX64: FLOAT32}
 
 
 def native(dtype: DType) -> DType:
@@ -47,26 +47,62 @@ def is_real(dtype: DType) -> bool:
 
 
 @cache
-def promote(*dtypes: DType) -> DType:
-    """numpy.result_type, made complex. With no types, as for Python scalars, it is complex128."""
-    if not dtypes:
-        return COMPLEX128
+def common(*dtypes: DType) -> DType:
+    """numpy.result_type. With no types, as for Python scalars, it is float64."""
     try:
-        common = np.result_type(*map(native, dtypes))
+        return np.result_type(*map(native, dtypes or [FLOAT64]))
     except TypeError:
         # NumPy has no rule for some of ml_dtypes' pairs, such as bfloat16 with float16.
-        return np.result_type(*(np.result_type(COMPLEX64, dtype) for dtype in dtypes))
-    if common in COMPLEX_TYPES:
-        return common
-    if common.kind in "biu":
-        return COMPLEX128
-    return _MADE_COMPLEX.get(common) or np.result_type(COMPLEX64, common)
+        return np.result_type(*(np.result_type(FLOAT32, dtype) for dtype in dtypes))
 
 
+@cache
+def promote(*dtypes: DType) -> DType:
+    """The common type, made complex. It is a half type only if one of them is a complex half."""
+    found = common(*dtypes)
+    if found in COMPLEX_TYPES:
+        return found
+    return COMPLEX128 if found.kind in "biu" else np.result_type(COMPLEX64, found)
+
+
+@cache
 def promote_real(*dtypes: DType) -> DType:
-    """The type of the parts of promote(*dtypes)."""
-    parts = {whole: part for part, whole in _MADE_COMPLEX.items()}
-    return parts.get(promote(*dtypes), FLOAT64)
+    """The common type if it is a real one of the kernels, or else that of its parts."""
+    found = common(*dtypes)
+    return found if found in REAL_TYPES else _PARTS.get(promote(found), FLOAT64)
+
+
+@cache
+def is_wide(dtype: DType) -> bool:
+    """Whether complex64 lacks some of its values."""
+    return promote(COMPLEX64, dtype) != COMPLEX64
+
+
+def in_precision(dtype: DType, precision: DType) -> DType:
+    """`precision`, which is real, or its complex type if `dtype` is complex."""
+    return precision if is_real(dtype) else promote(precision)
+
+
+def part_type(record: DType) -> DType | None:
+    """Of a record of two adjacent real numbers, in which HDF5 and others store a complex one."""
+    if record.names is None or len(record.names) != 2:
+        return None
+    first, second = (record[name] for name in record.names)
+    if not (is_number(first) and is_real(first)):
+        return None
+    if first != second or record != np.dtype([(name, first) for name in record.names]):
+        return None
+    real, imaginary = (name.lower() for name in record.names)
+    if real.startswith(("im", "q")) or imaginary.startswith("r"):
+        raise TypeError(f"a record must have its real part first, got the fields {record.names}")
+    return first
+
+
+def from_parts(part: DType) -> DType | None:
+    """The complex type that has such parts, in their byte order."""
+    wholes = {own: whole for whole, own in (_PARTS | {COMPLEX128: FLOAT64}).items()}
+    whole = wholes.get(native(part))
+    return whole if whole is None or part.isnative else whole.newbyteorder()
 
 
 def names(dtypes: frozenset[DType]) -> str:

@@ -3,6 +3,7 @@ cimport numpy as cnp
 
 from sipblas._call._arrays cimport Array
 from sipblas._call._operands cimport MAX_CORE_AXES, MAX_OPERANDS, Operands
+from sipblas._machine._threads cimport Flags
 from sipblas.kernels.common.types cimport Size
 
 cdef struct Parameter:
@@ -18,9 +19,14 @@ cdef class Call:
     cdef Array *arrays[MAX_OPERANDS]
     cdef object out
     cdef bint as_tensors
-    cdef Size overflows
+    cdef Flags flags
+    # Some work ran on another library's threads, whose flags are out of sight.
+    cdef public bint unwatched
+    # A NaN in a result may be the answer for a singular matrix, and so is no sign of overflow.
+    cdef public bint answers_nan
     cdef readonly int workers
-    cdef readonly cnp.dtype promoted
+    # The common type of the inputs, and that type made complex.
+    cdef readonly cnp.dtype common, promoted
     cdef readonly bint wide
 
     cpdef object finish(self)

@@ -5,6 +5,10 @@ from sipblas._call._dtypes import Array, DType, Shape
 
 @final
 class Call:
+    unwatched: bool
+    answers_nan: bool
+    @property
+    def common(self) -> DType: ...
     @property
     def inputs(self) -> list[Array]: ...
     @property

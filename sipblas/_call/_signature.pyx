@@ -4,6 +4,8 @@
 It is compiled because, on a small batch, these checks would take longer than the arithmetic.
 """
 
+from mmap import mmap
+
 import numpy as np
 
 cimport cython
@@ -11,25 +13,28 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_GET_ITEM
+from libc.stdint cimport uint16_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
 from sipblas._call._arguments cimport (as_array, as_index, as_scalar, fits_single, is_weak,
                                        refuse_device_array)
 from sipblas._call._arrays cimport (allocate, bounds, data_of, dtype_of, format_of, is_same_view,
-                                    itemsize_of, ndim_of, shape_of, strides_of, type_of)
+                                    itemsize_of, ndim_of, shape_of, strides_of, type_of, view_at)
 from sipblas._call._operands cimport MAX_AXES, Operand, leave_out
-from sipblas._machine._threads cimport overflows, resolve_workers
-from sipblas.kernels.common.types cimport (COMPLEX128, FLOAT32, FLOAT64, OTHER_FORMAT, is_complex,
-                                           is_real)
+from sipblas._machine._threads cimport flags_so_far, resolve_workers
+from sipblas.kernels.common.types cimport (COMPLEX32, COMPLEX128, FLOAT16, FLOAT32, FLOAT64,
+                                           OTHER_FORMAT, SWAPPED_COMPLEX32, SWAPPED_FLOAT16,
+                                           is_complex, is_real)
 
-from sipblas._call import _checks, _dtypes, _grammar, _overflow, _tensors
+from sipblas._call import _checks, _dtypes, _grammar, _mappings, _overflow, _tensors
 from sipblas._call._arguments import as_real_array
 
 cnp.import_array()
 
 cdef frozenset COMPLEX_TYPES = _dtypes.COMPLEX_TYPES, STORED_TYPES = _dtypes.REAL_TYPES
 cdef frozenset REAL_RESULT_TYPES = frozenset([_dtypes.FLOAT32, _dtypes.FLOAT64])
+cdef object error_state = _overflow.ERROR_STATE.get
 # By the two usual ways to ask for each.
 cdef dict known_types = {
     key: dtype for dtype in COMPLEX_TYPES | STORED_TYPES | REAL_RESULT_TYPES
@@ -98,13 +103,12 @@ cdef class Signature:
         """
         cdef Placement placement
         placement.transposed, placement.absent, placement.axis = transposed, 0, axis
-        cdef Call call = Call.__new__(Call)
+        cdef Call call = new_call(self, out)
         cdef int i
-        call.signature, call.out, call.overflows = self, out, overflows()
         cdef bint has_wide_scalar = read_inputs(call, values)
         measure(self, o, call.arrays, &placement, sizes)
         o.workers = call.workers = resolve_workers(workers)
-        o.wide = has_wide_scalar or call.promoted.itemsize > 8
+        o.wide = has_wide_scalar or has_wide_inputs(call)
         if out is None:
             call.as_tensors = is_tensor(values[0] if like is None else like)
         if make_results(call, o, dtype, &placement):
@@ -132,9 +136,8 @@ cdef class Signature:
         """For a result whose shape no signature describes. The operator checks the inputs' own."""
         cdef Operands o
         cdef Placement placement = Placement(0, 0, -1)
-        cdef Call call = Call.__new__(Call)
-        call.signature, call.out, call.overflows = self, out, overflows()
-        call.wide = read_inputs(call, values) or call.promoted.itemsize > 8
+        cdef Call call = new_call(self, out)
+        call.wide = read_inputs(call, values) or has_wide_inputs(call)
         call.workers, call.as_tensors = resolve_workers(workers), out is None and is_tensor(like)
         o.core_ndim, o.ndim = 0, len(shape)
         cdef int axis
@@ -149,8 +152,7 @@ cdef class Signature:
         """The batch axes of the call, those of each input by name, and the results' shapes."""
         cdef Operands o
         cdef Placement placement = Placement(bits_of(self, transposed), 0, -1)
-        cdef Call call = Call.__new__(Call)
-        call.signature = self
+        cdef Call call = new_call(self, None)
         for i, array in enumerate(arrays, self.results):
             if array is not None:
                 hold(call, i, array)
@@ -194,13 +196,52 @@ cdef class Call:
     cpdef object finish(self):
         """The result, or a tuple of several."""
         self.mark_written()
-        if overflows() != self.overflows:
-            _overflow.report(self.signature.name, self.results)
+        cdef Flags now = flags_so_far()
+        if now.overflows != self.flags.overflows or self.unwatched:
+            report_overflow(self, now.overflows != self.flags.overflows)
+        if now.underflows != self.flags.underflows:
+            report_underflow(self)
         if self.out is not None:
             return self.out
         if self.signature.results == 1:
             return returned(self, 0)
         return tuple([returned(self, i) for i in range(self.signature.results)])
+
+
+cdef inline Call new_call(Signature signature, out):
+    cdef Call call = Call.__new__(Call)
+    call.signature, call.out, call.flags = signature, out, flags_so_far()
+    return call
+
+
+cdef inline bint has_wide_inputs(Call call) except -1:
+    return call.promoted.itemsize > 8 and _dtypes.is_wide(call.common)
+
+
+cdef int report_overflow(Call call, bint flagged) except -1:
+    # An input that was overwritten cannot say whether it was finite, so the flag decides.
+    inputs = [array for array in call.inputs if array is not None
+              and not (flagged and is_same_view(array, <cnp.ndarray>call.arrays[0]))]
+    _overflow.report_overflow(call.signature.name, call.results, flagged,
+                              None if call.answers_nan else inputs)
+    return 0
+
+
+cdef int report_underflow(Call call) except -1:
+    """Nearly every large result has a tiny element, so the usual case must end here, and soon."""
+    cdef uint16_t first
+    cdef int i, format
+    for i in range(call.signature.results):
+        result = <cnp.ndarray>call.arrays[i]
+        format = format_of(result.descr)
+        # A softmax underflows by design, so the flag says nothing about a stored result.
+        if (format not in (COMPLEX32, FLOAT16, SWAPPED_COMPLEX32, SWAPPED_FLOAT16)
+                or call.signature.parameters[i].stored or not cnp.PyArray_SIZE(result)):
+            continue
+        memcpy(&first, result.data, sizeof(first))
+        if not (format <= FLOAT16 and first & 0x7c00 and error_state(None) is None):
+            _overflow.report_underflow(call.signature.name, result)
+    return 0
 
 
 cdef inline bint is_tensor(value) except -1:
@@ -255,11 +296,12 @@ cdef bint read_inputs(Call call, tuple values) except -1:
         else:
             first = type_of(call.arrays[i])
     if not first:
-        call.promoted = dtype_of(COMPLEX128)
+        call.common = call.promoted = dtype_of(COMPLEX128)
     elif others is None and is_complex(format_of(<cnp.dtype>first)):
-        call.promoted = <cnp.dtype>first
+        call.common = call.promoted = <cnp.dtype>first
     else:
-        call.promoted = _dtypes.promote(<object>first, *(others or ()))
+        call.common = _dtypes.common(<object>first, *(others or ()))
+        call.promoted = _dtypes.promote(call.common)
     return has_wide_scalar
 
 
@@ -459,7 +501,7 @@ cdef inline cnp.dtype default_type(Call call, const Parameter *p, const Paramete
                                    cnp.dtype asked):
     cdef cnp.dtype dtype = call.promoted
     if p.stored:
-        dtype = _dtypes.promote_real(dtype)
+        dtype = _dtypes.promote_real(call.common)
     elif p.real:
         dtype = dtype if asked is None else asked
         if dtype.itemsize <= 16:
@@ -510,24 +552,48 @@ cdef bint has_nested_axes(cnp.ndarray array) noexcept:
     return True
 
 
+cdef inline object mapping_of(cnp.ndarray array):
+    """The memory map that holds it, or None."""
+    cdef PyObject *owner = <PyObject *>array
+    while owner and cnp.PyArray_Check(<object>owner):
+        owner = cnp.PyArray_BASE(<cnp.ndarray>owner)
+    if not owner:
+        return None
+    base = (<object>owner).obj if type(<object>owner) is memoryview else <object>owner
+    return base if isinstance(base, mmap) else None
+
+
+cdef cnp.ndarray seen_from(cnp.ndarray array, mapping):
+    """Where it would lie in that map, if its own is of the same file. The view is never read."""
+    own = mapping_of(array)
+    if own is None or own is mapping:
+        return array
+    return view_at(array.data + <Size>_mappings.distance(own, mapping), array.descr, array.ndim,
+                   <const Size *>array.shape, <const Size *>array.strides)
+
+
 cdef int protect_inputs(Call call) except -1:
     """Copy each input that filling a result could change before it is read."""
     cdef Signature s = call.signature
     cdef (Size, Size) written, read
+    cdef cnp.ndarray result, alias
     cdef int i, j
     for j in range(s.results):
-        written = bounds(call.arrays[j])
+        result = <cnp.ndarray>call.arrays[j]
+        written, mapping = bounds(call.arrays[j]), mapping_of(result)
         for i in range(j + 1, s.count):
             if not call.arrays[i]:
                 continue
-            read = bounds(call.arrays[i])
+            alias = <cnp.ndarray>call.arrays[i]
+            if mapping is not None:
+                alias = seen_from(alias, mapping)
+            read = bounds(<Array *>alias)
             if read[1] <= written[0] or written[1] <= read[0]:
                 continue
-            result, array = <cnp.ndarray>call.arrays[j], <cnp.ndarray>call.arrays[i]
             if i < s.results:
-                _checks.require_apart(result, array)
-            elif not (s.parameters[i].in_place and is_same_view(array, result)):
-                hold(call, i, _checks.apart_from(array, result))
+                _checks.require_apart(result, alias)
+            elif not (s.parameters[i].in_place and is_same_view(alias, result)):
+                hold(call, i, _checks.apart_from(<object>call.arrays[i], alias, result))
     return 0
 
 

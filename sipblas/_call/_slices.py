@@ -12,7 +12,7 @@ def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
     for length in reversed(shape):
         steps.insert(0, max(min(length, limit), 1))
         limit //= steps[0]
-    return _cut(shape, steps)
+    return iter(()) if 0 in shape else _cut(shape, steps)
 
 
 def broadcast_index(shape: Shape, index: tuple[slice, ...]) -> tuple[slice, ...]:

@@ -18,7 +18,7 @@ cdef Signature ABS2 = Signature("abs2", "x() -> real ()")
 cdef Signature ARGUMENT = Signature("angle", "x() -> real ()")
 cdef Signature AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
 # The loop scales its first input.
-cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()", narrows=True)
+cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()")
 cdef Signature THREE_FACTORS = Signature("mul", "in_place x(), y(), z() -> ()")
 
 

@@ -5,8 +5,9 @@ def cast(
 ) -> Any: ...
 def from_iq(
     samples: Any,
-    dtype: Any = ...,
+    dtype: Any = None,
     *,
+    frames: bool | None = None,
     scale: complex | None = None,
     offset: complex | None = None,
     out: Any = None,
@@ -16,6 +17,7 @@ def to_iq(
     x: Any,
     dtype: Any = ...,
     *,
+    frames: bool = False,
     scale: complex | None = None,
     offset: complex | None = None,
     out: Any = None,

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport numpy as cnp
 
-from sipblas._call._arguments cimport as_array, as_scalar
+from sipblas._call._arguments cimport as_any_array, as_array, as_flag, as_scalar
 from sipblas._call._arrays cimport view_at
 from sipblas._call._operands cimport MAX_AXES, Operands
 from sipblas._call._signature cimport Call, Signature
@@ -16,13 +16,13 @@ from sipblas._call import _dtypes, _tensors
 cnp.import_array()
 
 cdef frozenset SAMPLE_TYPES = frozenset(map(np.dtype, "i1 u1 i2 u2 i4 u4 f2 f4 f8".split()))
+cdef frozenset READ_TYPES = SAMPLE_TYPES | {_dtypes.BFLOAT16}
 cdef Signature CAST = Signature("cast", "in_place x() -> ()")
 cdef Signature FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
 cdef Signature TO_IQ = Signature("to_iq", "x() -> real ()", result_types=SAMPLE_TYPES)
 cdef Signature TO_PAIRS = Signature("to_iq", "x() -> real (parts)", result_types=SAMPLE_TYPES)
-# Objects of their own, so that a default can give way to `out` and a caller's choice cannot.
+# An object of its own, so that the default can give way to `out` and a caller's choice cannot.
 cdef object DEFAULT_SAMPLES = np.dtype(np.int16, metadata={"default": True})
-cdef object DEFAULT_TYPE = np.dtype(_dtypes.COMPLEX32, metadata={"default": True})
 
 
 def cast(x, dtype, *, scale=1, out=None, workers=None):
@@ -56,17 +56,22 @@ def cast(x, dtype, *, scale=1, out=None, workers=None):
     return call.finish()
 
 
-def from_iq(samples, dtype=DEFAULT_TYPE, *, scale=None, offset=None, out=None, workers=None):
-    """Read interleaved I and Q samples as complex numbers.
+def from_iq(samples, dtype=None, *, frames=None, scale=None, offset=None, out=None, workers=None):
+    """Read I and Q samples as complex numbers.
 
     Parameters
     ----------
-    samples : array_like, shape (..., 2 * n)
+    samples : array_like, shape (..., 2 * n) or (..., n, 2)
         Integers of 8, 16 or 32 bits, signed or not, or floats of 16, 32 or 64, in either byte
-        order. ``bytes`` are uint8.
+        order. ``bytes`` are uint8. Each record of two such fields is one number, as is each
+        element of a complex array.
     dtype : {complex32, bcomplex32, complex64, complex128}, optional
-        The result's type; by default that of `out`, if it is given. complex32 keeps 11 bits, so
-        only complex64 holds every int16.
+        The result's type. By default it is that of `out`, or else complex64, or complex128 for
+        samples in double precision.
+    frames : bool, optional
+        Whether the last axis is one frame of I and Q, and so is dropped, as in a WAV file and
+        in ``torch.view_as_real``. By default it is if it has length 2 and is not the only axis,
+        unless `out` has that axis.
     scale : complex, optional
         Multiplies the centred samples. The default is SigMF's, which brings integers into
         [-1, 1): 1/128 for 8 bits, 1/32768 for 16, 2**-31 for 32, and 1 for floats.
@@ -82,24 +87,29 @@ def from_iq(samples, dtype=DEFAULT_TYPE, *, scale=None, offset=None, out=None, w
 
     Examples
     --------
-    >>> sipblas.from_iq(np.array([16384, -32768], np.int16), np.complex64)
+    >>> sipblas.from_iq(np.array([16384, -32768], np.int16))
     array([0.5-1.j], dtype=complex64)
     """
-    cdef cnp.ndarray array = as_array(
+    cdef cnp.ndarray array = as_any_array(
         "samples", np.frombuffer(samples, np.uint8) if isinstance(samples, bytes) else samples
     )
-    if array.descr not in SAMPLE_TYPES:
-        _dtypes.checked("the dtype of samples", array.descr, SAMPLE_TYPES)
+    part = part_of_element(array)
+    if part is not None:
+        array, frames = array[..., None].view(part), True
+    if array.descr not in READ_TYPES:
+        _dtypes.checked("the dtype of samples", array.descr, READ_TYPES)
     cdef double complex factor = scale_for(array, scale), centre = offset_for(array, offset)
-    if dtype is None or dtype is DEFAULT_TYPE:
-        dtype = _dtypes.COMPLEX32 if out is None else None
+    if dtype is None and out is None:
+        dtype = _dtypes.COMPLEX128 if cnp.PyArray_ITEMSIZE(array) == 8 else _dtypes.COMPLEX64
+    pairs = array if has_frames(array, frames, out) else in_pairs(array)
     cdef Operands o
-    cdef Call call = FROM_IQ.start(&o, (in_pairs(array),), out, dtype, workers, 0, -1, samples)
+    cdef Call call = FROM_IQ.start(&o, (pairs,), out, dtype, workers, 0, -1, samples)
     from_pairs(&o, factor, centre)
     return call.finish()
 
 
-def to_iq(x, dtype=DEFAULT_SAMPLES, *, scale=None, offset=None, out=None, workers=None):
+def to_iq(x, dtype=DEFAULT_SAMPLES, *, frames=False, scale=None, offset=None, out=None,
+          workers=None):
     """Write complex numbers as interleaved I and Q samples: the inverse of `from_iq`.
 
     Samples are rounded to nearest even, and saturate where ``astype`` would wrap. NaN gives the
@@ -110,6 +120,8 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, scale=None, offset=None, out=None, worker
     x : array_like, shape (..., n)
     dtype : dtype, optional
         Any type and byte order that `from_iq` reads; by default that of `out`, or else int16.
+    frames : bool, optional
+        Put I and Q along a new last axis, as a WAV file has them.
     scale, offset : optional
         As in `from_iq`: a sample is ``x / scale + offset``.
     out, workers : optional
@@ -117,7 +129,7 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, scale=None, offset=None, out=None, worker
 
     Returns
     -------
-    ndarray or Tensor, shape (..., 2 * n)
+    ndarray or Tensor, shape (..., 2 * n) or (..., n, 2)
 
     Examples
     --------
@@ -127,9 +139,13 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, scale=None, offset=None, out=None, worker
     array = as_array("x", x)
     if dtype is None or dtype is DEFAULT_SAMPLES:
         dtype = np.int16 if out is None else None
-    *batch, length = np.shape(array) or (1,)
-    cdef Call call = TO_IQ.bind_to((*batch, 2 * length), (array.reshape(*batch, length),), out,
-                                   dtype, workers, x)
+    cdef bint in_frames = as_flag("frames", frames)
+    if in_frames:
+        shape = (*np.shape(array), 2)
+    else:
+        array = np.atleast_1d(array)
+        shape = (*np.shape(array)[:-1], 2 * np.shape(array)[-1])
+    cdef Call call = TO_IQ.bind_to(shape, (array,), out, dtype, workers, x)
     cdef cnp.ndarray samples = call.results[0]
     cdef bint swapped = out is None and not np.dtype(_tensors.numpy_dtype(dtype)).isnative
     if swapped:
@@ -142,10 +158,11 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, scale=None, offset=None, out=None, worker
             f"scale and offset must be finite, and scale not 0, got {scale} and {offset}"
         )
     cdef Operands o
-    _arrays = TO_PAIRS.start(&o, tuple(call.inputs), in_pairs(samples), None, workers, 0, -1, None,
-                             {"parts": 2})
+    _arrays = TO_PAIRS.start(&o, tuple(call.inputs), samples if in_frames else in_pairs(samples),
+                             None, workers, 0, -1, None, {"parts": 2})
     to_pairs(&o, factor, centre)
-    return samples if swapped else call.finish()
+    result = call.finish()
+    return samples if swapped else result
 
 
 cdef double complex scale_for(cnp.ndarray samples, scale) except *:
@@ -163,6 +180,26 @@ cdef double complex offset_for(cnp.ndarray samples, offset) except *:
     if isinstance(offset, int) or _dtypes.is_real(as_array("offset", offset).descr):
         value.imag = value.real
     return value
+
+
+cdef object part_of_element(cnp.ndarray samples):
+    """The type of I and of Q, if each element holds both."""
+    if samples.descr in SAMPLE_TYPES:
+        return None
+    dtype = _dtypes.native(samples.descr)
+    if dtype not in _dtypes.COMPLEX_TYPES:
+        return _dtypes.part_type(samples.descr)
+    part = _dtypes.promote_real(dtype)
+    return part if dtype == samples.descr else part.newbyteorder()
+
+
+cdef bint has_frames(cnp.ndarray samples, frames, out) except -1:
+    cdef bint ends_in_two = samples.ndim > 0 and samples.shape[samples.ndim - 1] == 2
+    if frames is None:
+        return ends_in_two and samples.ndim > 1 and getattr(out, "ndim", 0) != samples.ndim
+    if as_flag("frames", frames) and not ends_in_two:
+        raise ValueError(f"samples must have shape (..., 2) for frames, got {np.shape(samples)}")
+    return frames
 
 
 cdef cnp.ndarray in_pairs(cnp.ndarray samples):

@@ -8,8 +8,8 @@ import numpy as np
 
 from sipblas._call._arguments import as_array, as_flag
 from sipblas._call._axes import NativeOrder, as_axes, collapsed
-from sipblas._call._convert import converted, kernels_read, store
-from sipblas._call._dtypes import COMPLEX128, Array
+from sipblas._call._convert import as_type, kernels_read, store
+from sipblas._call._dtypes import FLOAT64, Array, in_precision
 from sipblas._call._overflow import caller_level, noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._call._slices import block_of, blocks, broadcast_index, part_of
@@ -17,7 +17,10 @@ from sipblas._elementwise._sums import sum_over
 
 _SUM, _MEAN = Signature("sum", "x() -> ()"), Signature("mean", "x() -> ()")
 _NORM = Signature("vector_norm", "x() -> real ()")
-_PIECE = 1 << 16
+# Of a piece that NumPy makes a copy of, and of one that it reads in place.
+_PIECE, _LONG_PIECE = 1 << 16, 1 << 24
+# Squares of norms within these have neither overflowed nor lost digits.
+_LEAST_NORM, _MOST_NORM = 1e-140, 1e140
 
 
 def sum(
@@ -91,7 +94,7 @@ def vector_norm(
     dtype: Any = None,
     workers: int | None = None,
 ) -> Any:
-    """Compute the Euclidean norm. No square of a narrow type overflows or underflows.
+    """Compute the Euclidean norm. No square overflows or underflows.
 
     Parameters
     ----------
@@ -136,19 +139,41 @@ def _reduce(
 def _reduce_in_numpy(
     x: Array, result: Array, axes: tuple[int, ...], squares: bool, divisor: int
 ) -> None:
+    dtype = in_precision(x.dtype, FLOAT64)
+    in_place = x.dtype == dtype and (not squares or (result.size == 1 and x.flags.forc))
+    # Pieces follow the order in memory.
+    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+    x, result, axes = x.transpose(order), result.transpose(order), tuple(map(order.index, axes))
     with noting_overflow():
         for index in blocks(result.shape, _PIECE):
             sums = part_of(result, index)
             terms = part_of(x, broadcast_index(result.shape, index))
             total = np.zeros(sums.shape, float if squares else complex)
-            for part in blocks(terms.shape, _PIECE):
-                piece = converted(part_of(terms, part), COMPLEX128)
-                if squares:
-                    piece = np.square(piece.real) + np.square(piece.imag)
-                block_of(total, part)[...] += piece.sum(axes, keepdims=True)
-            if squares:
-                np.sqrt(total, out=total)
-            else:
+            for part in blocks(terms.shape, _LONG_PIECE if in_place else _PIECE):
+                piece, own = as_type(part_of(terms, part), dtype), block_of(total, part)
+                if not squares:
+                    own += piece.sum(axes, keepdims=True)
+                else:
+                    norms = _norms(piece, axes)
+                    # Unlike a sum of squares, hypot would let an infinity hide a NaN.
+                    own[...] = np.where(np.isnan(own + norms), np.nan, np.hypot(own, norms))
+            if not squares:
                 # Part by part, as a complex division would make NaN of an infinity.
                 total.reshape(-1).view(float)[...] /= divisor
             store(sums, total)
+
+
+def _norms(x: Array, axes: tuple[int, ...]) -> Array:
+    def plain(x: Array) -> Any:
+        if math.prod(collapsed(x.shape, list(axes))) == 1:
+            return np.linalg.norm(x)
+        squares = np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
+        return np.sqrt(np.sum(squares, axes, keepdims=True))
+
+    norms = np.asarray(plain(x))
+    if ((norms > _LEAST_NORM) & (norms < _MOST_NORM)).all():
+        return norms
+    sizes = abs(x)
+    largest = np.max(sizes, axes, keepdims=True)
+    scales = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
+    return np.asarray(plain(sizes * scales) / scales)

@@ -4,13 +4,14 @@
 to the second what the first cannot take or does not trust.
 """
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sipblas._call._arguments import as_array, as_flag, as_transposition, unbroadcast
-from sipblas._call._dtypes import Array, promote
+from sipblas._call._dtypes import FLOAT16, FLOAT64, Array, promote_real
 from sipblas._factor import _double
 from sipblas._factor._operator import Operator
 from sipblas._linalg import Errors
@@ -74,6 +75,16 @@ def _lowest(values: Array, reduce: np.ufunc) -> Any:
     return (
         values.item() if values.ndim == 0 else reduce.reduce(unbroadcast(values), None, initial=0)
     )
+
+
+def _rounding_of(a: Array) -> float:
+    """The largest share of a matrix's norm that rounding may leave in a singular value of 0."""
+    part = promote_real(a.dtype)
+    if part.itemsize == 2:
+        return 2.0**-10 if part == FLOAT16 else 2.0**-7
+    epsilon, side = float(np.finfo(part).eps), min(a.shape[-2:], default=0)
+    # Single precision has double to settle its doubts. Double must allow for LAPACK's long sums.
+    return (2 * math.sqrt(side) + 64 * (part == FLOAT64)) * epsilon
 
 
 def cholesky_batched(
@@ -153,7 +164,8 @@ def solve_triangular_batched(
     lower = as_flag("lower", lower) != (op > 0)
     run = _TRIANGULAR.start((a, b), out, dtype, workers, a, None, op)
     in_double = partial(_double.solve_triangular, lower=lower, trans=op)
-    return _TRIANGULAR.finish(run, errors, in_double, lower)
+    as_given = partial(_double.substitute, lower=lower, trans=op)
+    return _TRIANGULAR.finish(run, errors, in_double, lower, as_given)
 
 
 def eigh_batched(
@@ -282,9 +294,9 @@ def pinv_batched(
     ----------
     a : array_like, shape (..., m, n)
     rtol : float or array_like, shape (...), optional
-        Singular values up to this share of the largest count as zero. The default is
-        ``max(m, n)`` times the epsilon of float32, or of float64 if `a` is that wide. A matrix that
-        was rounded to a half type needs more to show its rank: about 1e-3 for complex32.
+        Singular values up to this share of the largest count as zero. The default drops only what
+        rounding could have made: it is the epsilon of a half type,
+        ``2 * sqrt(min(m, n))`` times that of single precision, and about 2e-14 in double.
     errors, out, dtype, workers : optional
         As in `eigh_batched`, with one array for `out`.
 
@@ -299,10 +311,9 @@ def pinv_batched(
            [0.25, 0.25]], dtype=float32)
     """
     array = as_array("a", a)
-    if rtol is None:
-        epsilon = 2.0**-52 if promote(array.dtype).itemsize > 8 else 2.0**-23
-        rtol = max(array.shape[-2:], default=0) * epsilon
-    run = _PINV.start((array, rtol), out, dtype, workers, a)
+    run = _PINV.start(
+        (array, _rounding_of(array) if rtol is None else rtol), out, dtype, workers, a
+    )
     if not (lowest := _lowest(run.call.inputs[1], np.minimum)) >= 0:
         raise ValueError(f"rtol must be a number that is not negative, got {lowest}")
     return _PINV.finish(run, errors, _double.pinv)

@@ -6,7 +6,8 @@ and then the results, which for the others are nonsense.
 
 import numpy as np
 
-from sipblas._call._dtypes import Array
+from sipblas._call._convert import as_type
+from sipblas._call._dtypes import Array, DType, common, in_precision
 from sipblas._factor import _lapack
 from sipblas._linalg import ridge_batched
 from sipblas._products import gemm_batched
@@ -60,20 +61,39 @@ def cholesky(a: Array, *, lower: bool) -> Outcome:
     # As `passes_probe` in kernels/factor/triangular.h, with the threshold of `is_singular`.
     n, sizes = a.shape[-1], np.sqrt(_diagonal(a).real)
     probes = np.exp(1j * np.arange(2.0 * n) ** 2.5).reshape(n, 2) * sizes[..., None]
-    growth = (abs(_lapack.solve_lower(factor, probes)) ** 2).sum(-2).mean(-1)
+    growth = (abs(_lapack.solve_triangles(factor, probes, True)) ** 2).sum(-2).mean(-1)
     regular = np.maximum(growth, (sizes / _diagonal(factor).real).max(-1) ** 2) < 2**50 / n**0.5
     return finite & positive & regular, factor if lower else factor.conj().mT
 
 
+def substitute(a: Array, b: Array, precision: DType, *, lower: bool, trans: int) -> Outcome | None:
+    """With no scaling and no copy of `a`, which would take longer than the solution itself.
+
+    Returns None if a number lies so far from 1 that the scaling may be needed.
+    """
+    dtype = in_precision(common(a.dtype, b.dtype), precision)
+    a, b = as_type(a, dtype), as_type(b, dtype)
+    a = a.mT if trans else a
+    x = _lapack.solve_triangles(a, b.conj() if trans == 2 else b, lower)
+    least, diagonal = 2.0 ** (np.finfo(precision).minexp // 3), abs(_diagonal(a))
+    sizes = np.concatenate([abs(x), abs(b)], None)
+    if not (
+        ((diagonal > least) & (diagonal < 1 / least)).all()
+        and np.isfinite(sizes).all()
+        and not ((sizes > 0) & (sizes < least)).any()
+    ):
+        return None
+    return np.ones((), bool), x.conj() if trans == 2 else x
+
+
 def solve_triangular(a: Array, b: Array, *, lower: bool, trans: int) -> Outcome:
     a = (a, a.mT, a.conj().mT)[trans]
-    order = slice(None, None, 1 if lower else -1)
-    finite, a = _finite(np.tril(a[..., order, order]))
+    finite, a = _finite(np.tril(a) if lower else np.triu(a))
     # As in the kernels, rows are scaled so that each sum is as large as its unknown.
     exponents = np.maximum(_exponents(_diagonal(a)[..., None], -1), _exponents(a, -1) - 900)
     scales = np.ldexp(1.0, -exponents)
-    x = _lapack.solve_lower(a * scales, b[..., order, :] * scales)
-    return finite & _diagonal(a).all(-1), x[..., order, :]
+    x = _lapack.solve_triangles(a * scales, b * scales, lower)
+    return finite & _diagonal(a).all(-1), x
 
 
 def eigh(a: Array, *, lower: bool, vectors: bool) -> Outcome:
@@ -93,9 +113,17 @@ def qr(a: Array) -> Outcome:
     return finite, q * signs[..., None, :], r * (signs[..., None] / scales) + 0
 
 
+def _svd(a: Array, vectors: bool) -> Outcome:
+    """BLAS sums along a column in several chains, which rounds less than along a long row."""
+    if a.shape[-2] >= a.shape[-1]:
+        return _lapack.svd(a, vectors)
+    v, values, uh, converged = _lapack.svd(a.mT, vectors)
+    return uh.mT, values, v.mT, converged
+
+
 def svd(a: Array, *, vectors: bool) -> Outcome:
     finite, a = _finite(a)
-    u, values, vh, converged = _lapack.svd(a, vectors)
+    u, values, vh, converged = _svd(a, vectors)
     if not vectors:
         return finite & converged, values
     u *= _fix_phases(vh.mT).conj()
@@ -105,7 +133,7 @@ def svd(a: Array, *, vectors: bool) -> Outcome:
 def pinv(a: Array, rtol: Array) -> Outcome:
     finite, a = _finite(a)
     a, scales = _normalized(a, (-2, -1))
-    u, values, vh, converged = _lapack.svd(a, True)
+    u, values, vh, converged = _svd(a, True)
     values = np.where(values > rtol[..., None] * values[..., :1], values, np.inf)
     inverse = gemm_batched(vh / values[..., None], u, trans_a="C", trans_b="C")
     return finite & converged, inverse * scales
@@ -116,7 +144,7 @@ def lmmse(h: Array, y: Array, noise_var: Array | None, noise_cov: Array | None) 
     sound, noise = np.ones((), bool), np.ones(()) if noise_var is None else noise_var
     if noise_cov is not None and noise_cov.size:
         sound, factor = cholesky(noise_cov, lower=True)
-        h, y = _lapack.solve_lower(factor, h), _lapack.solve_lower(factor, y)
+        h, y = (_lapack.solve_triangles(factor, each, True) for each in (h, y))
     weights = _normalized(ridge_batched(h, reg=noise, errors="nan"), -1)[0]
     present = h.any(-2)
     weights *= 1 / np.where(present, (weights * h.mT).sum(-1).real, np.inf)[..., None]

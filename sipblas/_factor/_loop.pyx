@@ -16,7 +16,8 @@ from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, count_tiles, cut, 
                                   share_out, start_walk)
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport common, family_table
-from sipblas.kernels.common.types cimport FLOAT32, FLOAT64, Size, ceil_div, round_up
+from sipblas.kernels.common.types cimport (COMPLEX128, FLOAT32, FLOAT64, Size, ceil_div,
+                                           is_readable, round_up)
 from sipblas.kernels.factor.table cimport (ALL_BUT_RIGHT_SIDES, COVARIANCE, LONGEST_SIDE,
                                            MOST_ELEMENTS, MOST_SOLVED, NOTHING, Batch, Stack, Table)
 from sipblas.kernels.linalg.table cimport DOUBTFUL
@@ -148,6 +149,10 @@ cdef int staging(const Operands *o, int index, const void *given) noexcept:
     cdef const Operand *operand = &o.operand[index]
     if index == options.count:
         return IN_PLACE
+    # The noise under a strong interferer may lie in the digits of a covariance that float32 lacks.
+    cdef bint is_covariance = index >= o.results and options.survives[index] == NOTHING
+    if is_covariance and not is_readable(operand.format):
+        return IN_PLACE if operand.format == COMPLEX128 else COMPLEX128
     if not operand.real:
         return usual_staging(o, index, given)
     if index >= o.results:

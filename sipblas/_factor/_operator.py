@@ -8,13 +8,14 @@ import numpy as np
 
 from sipblas._call import _dtypes, _grammar
 from sipblas._call._axes import with_rank
-from sipblas._call._convert import converted, store
-from sipblas._call._dtypes import COMPLEX128, FLOAT64, Array, Shape
-from sipblas._call._overflow import noting_overflow
+from sipblas._call._convert import as_type, store
+from sipblas._call._dtypes import COMPLEX128, FLOAT32, FLOAT64, Array, Shape
+from sipblas._call._overflow import is_finite, noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._call._slices import block_of, blocks, part_of
 from sipblas._factor._double import Outcome
 from sipblas._factor._loop import Kernel, Run
+from sipblas._machine._threads import note_flags
 
 # Of all the operands of one piece in double precision. It bounds memory, and Ctrl-C's wait.
 _PIECE_ELEMENTS = 1 << 15
@@ -36,14 +37,21 @@ class Operator:
         self._trouble = trouble
 
     def finish(
-        self, run: Run, errors: Any, in_double: Callable[..., Outcome], lower: bool = True
+        self,
+        run: Run,
+        errors: Any,
+        in_double: Callable[..., Outcome],
+        lower: bool = True,
+        as_given: Callable[..., Outcome | None] | None = None,
     ) -> Any:
+        """`as_given` has the first try at what no kernel takes, in the call's own precision."""
         if not isinstance(errors, str) or errors not in ("raise", "nan"):
             raise ValueError(f'errors must be "raise" or "nan", got {errors!r}')
+        run.call.answers_nan = True
         try:
             doubts = run.in_single(lower)
             if doubts:
-                self._redo(run, doubts, errors == "raise", in_double)
+                self._redo(run, doubts, errors == "raise", in_double, as_given)
             for result in run.call.results if run.repeats else ():
                 _spread(result, run.shape)
         except BaseException:
@@ -52,7 +60,12 @@ class Operator:
         return run.call.finish()
 
     def _redo(
-        self, run: Run, doubts: bytearray | bool, raises: bool, in_double: Callable[..., Outcome]
+        self,
+        run: Run,
+        doubts: bytearray | bool,
+        raises: bool,
+        in_double: Callable[..., Outcome],
+        as_given: Callable[..., Outcome | None] | None,
     ) -> None:
         global _doubted
         inputs, results = self._stacks(run)
@@ -77,7 +90,11 @@ class Operator:
                     for each, cut in zip(inputs, cuts, strict=True)
                 ]
                 with noting_overflow():
-                    sound, *values = in_double(*self._widened(taken))
+                    outcome = None
+                    if as_given and doubts is True:
+                        outcome = as_given(*taken, FLOAT64 if run.call.wide else FLOAT32)
+                    sound, *values = outcome or in_double(*self._widened(taken))
+                    _mark_overflow(values[0], sound, taken)
                     for result, value, each in zip(results, values, self._results, strict=True):
                         cut: Any = (..., *columns * each.last_is_optional)
                         target = part_of(result, index)[cut]
@@ -114,7 +131,7 @@ class Operator:
     def _widened(self, inputs: list[Any]) -> Iterator[Array | None]:
         for array, each in zip(inputs, self._inputs, strict=True):
             wide = FLOAT64 if "real" in each.qualifiers else COMPLEX128
-            yield None if array is None else converted(array, wide)
+            yield None if array is None else as_type(array, wide)
 
     def _message(
         self, shape: Shape, index: tuple[slice, ...], where: tuple[Array, ...], sound: Array
@@ -159,6 +176,18 @@ def _take(array: Array, index: tuple[slice, ...], where: tuple[Array, ...]) -> A
         return block
     gathered: Array = block[tuple(at * (n > 1) for at, n in zip(where, block.shape, strict=False))]
     return gathered
+
+
+def _mark_overflow(values: Array, sound: Array, inputs: list[Array | None]) -> None:
+    """Put infinities where finite operands have left NaN, which would mean a singular matrix."""
+    if is_finite(values) or values.dtype.kind != "c":
+        return
+    overflowed = sound & ~np.isfinite(values).all((-2, -1))
+    if inputs[1:] and inputs[1] is not None and inputs[1].ndim == values.ndim:
+        overflowed = overflowed & np.isfinite(as_type(inputs[1], COMPLEX128)).all((-2, -1))
+    if overflowed.any():
+        values[overflowed[..., None, None] & np.isnan(values)] = complex(np.inf, np.nan)
+        note_flags(True, False)
 
 
 def _put(target: Array, where: tuple[Array, ...], value: Array, sound: Array) -> None:

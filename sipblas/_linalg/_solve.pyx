@@ -72,6 +72,7 @@ cdef object fill(Call call, Operands *o, errors):
         raise ValueError(f'errors must be "raise" or "nan", got {errors!r}')
     cdef Solver solver
     cdef int i
+    call.answers_nan = True
     solver.raises, solver.folded_from = errors == "raise", o.ndim
     for i in range(o.ndim):
         solver.source[i] = i

@@ -16,7 +16,8 @@ from sipblas._products._multiply cimport fill_gemm
 from sipblas.kernels.common.types cimport COMPLEX64
 from sipblas.kernels.linalg.table cimport (BLOCKED, BLOCKED_DOUBLE, BY_ROWS, DOUBTFUL, LANES_RIDGE,
                                            LANES_SQUARE, MAX_BY_ROWS, MAX_LANES_RIDGE,
-                                           MAX_LANES_SQUARE, Subtraction, Systems, Table)
+                                           MAX_LANES_SQUARE, REGULARIZE, Subtraction, Systems,
+                                           Table)
 from sipblas.kernels.products.table cimport LONGEST_SUM
 
 from sipblas._machine._threads import default_threads
@@ -27,10 +28,6 @@ cdef const Table *kernels = <const Table *>family_table("linalg")
 
 cdef enum:
     BATCH, COLS
-
-cdef enum:
-    # Not a solver: the step between the Gram matrices' product and their solution.
-    REGULARIZE = -1
 
 cdef enum:
     # In one operand of a system. The scratch of a thread then stays under 4 MiB.
@@ -109,7 +106,7 @@ cdef int solve_systems(Operands *o, int method, char *status) except -1:
             return 0
         doubtful = status[:count].count(DOUBTFUL)
         doubted += doubtful
-    return run_method(o, BLOCKED_DOUBLE, doubtful, 0)
+    return run_method(o, BLOCKED_DOUBLE, doubtful, 0, method == LANES_RIDGE)
 
 
 cdef void lay_out_batch(Operands *o, int index, char *data, Size step) noexcept:
@@ -127,18 +124,16 @@ cdef void solve_tile(const void *shared, Size index, char *scratch) noexcept nog
     s.out.data, s.a.data, s.b.data = tile.data[OUT], tile.data[A], tile.data[B]
     s.reg.data, s.status = tile.data[REG], tile.data[STATUS]
     s.count, s.k = tile.size[BATCH], tile.size[COLS]
-    if s.method == REGULARIZE:
-        kernels.regularize(&s)
-    else:
-        kernels.solve(&s, scratch)
+    kernels.solve(&s, scratch)
 
 
-cdef int run_method(const Operands *o, int method, Size count, Size gram_depth) except -1:
+cdef int run_method(const Operands *o, int method, Size count, Size gram_depth,
+                    bint is_hard=False) except -1:
     """`count` is how many of the matrices it will solve."""
     cdef Job job
     cdef Systems *s = &job.systems
     s.method, s.gram_depth, s.l1_bytes = method, gram_depth, caches.l1
-    s.is_retry = method == BLOCKED_DOUBLE and not o.wide
+    s.is_retry, s.is_hard = method == BLOCKED_DOUBLE and not o.wide, is_hard
     s.m, s.n, s.k = o.size[M], o.size[N], o.size[K]
     s.out, s.a = matrix_view(&o.operand[OUT], N, K), matrix_view(&o.operand[A], M, N)
     s.b, s.reg = matrix_view(&o.operand[B], M, K), matrix_view(&o.operand[REG], M, N)
@@ -162,7 +157,7 @@ cdef int run_method(const Operands *o, int method, Size count, Size gram_depth) 
 
     cdef double size = <double>s.m * s.n, moved = size + <double>s.m * s.k, cycles
     if method == REGULARIZE:
-        cycles = count * moved / 4
+        cycles = count * (moved / 4 + (gram_depth > 0) * 0.5 * side * side * side)
     elif blocked:
         cycles = count * (8 * size * (s.k + side) / common.lanes + 30 * moved)
     else:
@@ -175,8 +170,8 @@ cdef int run_method(const Operands *o, int method, Size count, Size gram_depth) 
     share_out(&job.walk, batch, tasks_wanted(threads, cycles),
               common.lanes if method in (LANES_SQUARE, LANES_RIDGE) else 1)
     s.k = cols.tile
-    return run_tasks(solve_tile, &job, count_tiles(&job.walk), threads,
-                     0 if method == REGULARIZE else kernels.solve_scratch(s), cycles)
+    return run_tasks(solve_tile, &job, count_tiles(&job.walk), threads, kernels.solve_scratch(s),
+                     cycles)
 
 
 cdef void subtract_by_blas(const Subtraction *whole) noexcept nogil:
@@ -215,7 +210,9 @@ cdef int solve_unfused(const Operands *o, int method) except -1:
     cdef Operands square
     assign_all(&square, o)
     substitute(&square, OUT, gram, N, K)
-    run_method(&square, REGULARIZE, batch_size(o), 0)
+    # The blocked solver estimates the condition number closely enough by itself.
+    cdef Size terms = min(depth, LONGEST_SUM) + depth // LONGEST_SUM
+    run_method(&square, REGULARIZE, batch_size(o), 0 if method == BLOCKED else terms)
 
     assign_all(&square, o)
     leave_out(&square, REG)
@@ -227,7 +224,7 @@ cdef int solve_unfused(const Operands *o, int method) except -1:
         substitute(&square, B, small, M, K)
     else:
         substitute(&square, OUT, small, N, K)
-    run_method(&square, method, batch_size(o), min(depth, LONGEST_SUM) + depth // LONGEST_SUM)
+    run_method(&square, method, batch_size(o), terms if method == BLOCKED else 0)
     if not has_b:
         # The inverse's columns are accurate as solutions, so it multiplies as its adjoint.
         fill_gemm(small, a, 1, 0, None, "C", "C", out, None, workers)

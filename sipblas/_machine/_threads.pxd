@@ -4,8 +4,13 @@ from sipblas.kernels.common.types cimport Size
 
 ctypedef void (*Task)(const void *job, Size index, char *scratch) noexcept nogil
 
+# Counts of the loops, started by one thread, in which arithmetic or rounding left its range.
+cdef struct Flags:
+    unsigned overflows, underflows
+
 cpdef int resolve_workers(object workers) except -1
-cpdef Size overflows() noexcept
+cdef Flags flags_so_far() noexcept
+cpdef void note_flags(bint overflow, bint underflow) noexcept
 cdef int thread_count(int workers, double cycles) except -1
 cdef Size tasks_wanted(int threads, double cycles) noexcept
 cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,

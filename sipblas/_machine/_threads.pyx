@@ -26,16 +26,16 @@ cdef extern from "_machine/_openmp.h" nogil:
     int omp_get_max_threads()
     int omp_get_num_procs()
 
-cdef extern from "<fenv.h>" nogil:
+cdef extern from "_machine/_flags.h" nogil:
     """
-    static thread_local Py_ssize_t sipblas_overflows;
+    static thread_local struct { unsigned overflows, underflows; } sipblas_flags;
     static thread_local void *sipblas_team;
     """
-    Size sipblas_overflows
+    unsigned overflow_count "sipblas_flags.overflows"
+    unsigned underflow_count "sipblas_flags.underflows"
     void *sipblas_team  # the one whose task this thread is running
-    const int FE_OVERFLOW
-    int fetestexcept(int flags)
-    int feclearexcept(int flags)
+    const int FE_OVERFLOW, FE_UNDERFLOW
+    int take_flags "sipblas_take_flags"()
 
 cdef extern from "Python.h":
     Size clipped_index "PyNumber_AsSsize_t"(object value, PyObject *) except? -1
@@ -64,7 +64,7 @@ cdef struct Share:
     atomic[Size] next
     Size stop
     double seconds_each
-    bint overflowed
+    int flags
     char padding[100]
 
 cdef struct Team:
@@ -138,23 +138,24 @@ cdef Size tasks_wanted(int threads, double cycles) noexcept:
                <Size>min(cycles / CYCLES_PER_TASK, 1e15))
 
 
-cpdef Size overflows() noexcept:
-    """Counts the loops started by this thread in which arithmetic or rounding overflowed."""
-    return sipblas_overflows
+cdef Flags flags_so_far() noexcept:
+    return Flags(overflow_count, underflow_count)
 
 
-def note_overflow(*details):
-    """For work that NumPy does."""
-    global sipblas_overflows
-    sipblas_overflows += 1
+def overflows():
+    return overflow_count
 
 
-cdef inline bint take_overflow_flag() noexcept nogil:
-    """Reading the CPU's flag is quick, and clearing it is not."""
-    if not fetestexcept(FE_OVERFLOW):
-        return False
-    feclearexcept(FE_OVERFLOW)
-    return True
+cpdef void note_flags(bint overflow, bint underflow) noexcept:
+    """For work that is done outside the loops."""
+    global overflow_count, underflow_count
+    overflow_count += overflow
+    underflow_count += underflow
+
+
+cdef inline void count_flags(int flags) noexcept:
+    if flags:
+        note_flags(flags & FE_OVERFLOW != 0, flags & FE_UNDERFLOW != 0)
 
 
 cdef cpp_bool carry_on() noexcept nogil:
@@ -178,7 +179,7 @@ cdef void run_share(Team *team, Size own, char *scratch) noexcept nogil:
     cdef Share *share
     cdef Size index, neighbour, done = 0
     sipblas_team = team
-    take_overflow_flag()
+    take_flags()
     for neighbour in range(min(team.threads, 1 + NEIGHBOURS)):
         share = &team.shares[0 if team.uneven else (own + neighbour) % team.threads]
         while not done or now(CLOCK_MONOTONIC_COARSE) < team.pause_at:
@@ -188,12 +189,11 @@ cdef void run_share(Team *team, Size own, char *scratch) noexcept nogil:
             team.task(team.job, index, scratch)
             done += 1
     sipblas_team = outer
-    team.shares[own].overflowed = take_overflow_flag()
+    team.shares[own].flags = take_flags()
     team.shares[own].seconds_each = (now() - start) / done if done else INFINITY
 
 
 cdef int run_team(Team *team, Size count, char *scratch, Size pitch) except -1:
-    global sipblas_overflows
     cdef Size index, parts = 1 if team.uneven else team.threads
     cdef Share *shares = team.shares
     cdef double start, end, alone = INFINITY
@@ -215,7 +215,7 @@ cdef int run_team(Team *team, Size count, char *scratch, Size pitch) except -1:
             return -1
         unfinished = False
         for index in range(team.threads):
-            sipblas_overflows += shares[index].overflowed
+            count_flags(shares[index].flags)
             alone = min(alone, count * shares[index].seconds_each)
             if index < parts and shares[index].next.load(memory_order_relaxed) < shares[index].stop:
                 unfinished = paused = True
@@ -236,7 +236,6 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
     The GIL is released, but for pauses that let Ctrl-C through, and for work that is over sooner
     than it could be handed on.
     """
-    global sipblas_overflows
     cdef bint brief = threads == 1 and cycles < CYCLES_PER_THREAD // 4
     cdef Size index, pitch = round_up(scratch_bytes, SCRATCH_ALIGNMENT)
     cdef char *memory = NULL
@@ -250,11 +249,10 @@ cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scr
     cdef Team team
     try:
         if brief:
-            take_overflow_flag()
+            take_flags()
             for index in range(count):
                 task(job, index, scratch)
-            if take_overflow_flag():
-                sipblas_overflows += 1
+            count_flags(take_flags())
         else:
             team.task, team.job, team.shares = task, job, <Share *>(scratch + pitch * threads)
             team.threads, team.uneven = sipblas_startable_threads(threads), uneven

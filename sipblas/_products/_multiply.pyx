@@ -1,6 +1,7 @@
 """The signatures of the products, and the choice of a loop."""
 
 from cpython.object cimport PyObject
+from libc.math cimport isfinite
 
 from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_index, as_scalar,
                                        as_transposition, fits_single)
@@ -29,6 +30,8 @@ VECDOT = Signature(
 cdef enum:
     # Added in turn, more terms would be less accurate than NumPy's pairwise sum.
     LONGEST_PLAIN_SUM = 128
+    # OpenBLAS keeps a product of fewer multiply-adds on the calling thread.
+    LEAST_THREADED = 4096
 
 cdef float complex zero = 0
 
@@ -46,7 +49,7 @@ cdef Call fill_gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers)
                                              (op_a > 0) << A | (op_b > 0) << B)
     o.operand[A].conj = op_a == CONJUGATE_TRANSPOSE
     o.operand[B].conj = op_b == CONJUGATE_TRANSPOSE
-    multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "c", c))
+    call.unwatched = multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "c", c))
     return call
 
 
@@ -55,7 +58,7 @@ def gemv(a, x, alpha, beta, y, trans, out, dtype, workers):
     cdef Operands o
     cdef Call call = (<Signature>GEMV).start(&o, (a, x, y), out, dtype, workers, (op > 0) << A)
     o.operand[A].conj = op == CONJUGATE_TRANSPOSE
-    multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "y", y))
+    call.unwatched = multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "y", y))
     return call.finish()
 
 
@@ -67,7 +70,7 @@ def vecdot(x, y, axis, out, dtype, workers):
     if o.size[K] > LONGEST_PLAIN_SUM and not o.wide:
         sum_products(&o)
     else:
-        multiply(&o, 1, 0)
+        call.unwatched = multiply(&o, 1, 0)
     return call.finish()
 
 
@@ -87,7 +90,8 @@ cpdef double complex as_beta(beta, str name, addend) except *:
     return value
 
 
-cdef int multiply(Operands *o, double complex alpha, double complex beta) except -1:
+cdef bint multiply(Operands *o, double complex alpha, double complex beta) except -1:
+    """Returns whether only the result can show an overflow, as BLAS may have used its threads."""
     o.wide |= not (fits_single(alpha) and fits_single(beta))
     if beta == 0:
         o.count = C + 1
@@ -95,9 +99,12 @@ cdef int multiply(Operands *o, double complex alpha, double complex beta) except
     if o.size[K] == 0:
         o.size[K] = 1
         make_zero(o, A), make_zero(o, B)
-    if o.wide or not suits_kernels(o.size[M], o.size[N], o.size[K]):
-        return multiply_by_blas(o, alpha, beta)
-    return multiply_small(o, alpha, beta)
+    if not o.wide and suits_kernels(o.size[M], o.size[N], o.size[K]):
+        multiply_small(o, alpha, beta)
+        return False
+    cdef bint is_large = <double>o.size[M] * o.size[N] * o.size[K] >= LEAST_THREADED
+    multiply_by_blas(o, alpha, beta)
+    return is_large and isfinite(abs(alpha) + abs(beta))
 
 
 cdef int make_zero(Operands *o, int index) except -1:

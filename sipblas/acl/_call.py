@@ -176,14 +176,17 @@ class SignalCall(_Checks):
         call = self._signature.bind_to(
             shape, (self.x, *others), self._out, dtype, None, self._given
         )
-        self.require(not call.wide, "x and the result must be no wider than complex64", TypeError)
         [target] = call.results
+        wide = call.wide or _dtypes.is_wide(target.dtype)
+        self.require(not wide, "x and the result must be no wider than complex64", TypeError)
         if self.x.size and target.size:
             x = np.moveaxis(self.x, axes, last)
             fitted = np.zeros((*x.shape[: last[0]], *lengths.values()), next(iter(types)))
             common: Any = (..., *(slice(min(n, self.x.shape[axis])) for axis, n in lengths.items()))
             store(fitted[common], x[common])
-            store(np.moveaxis(target, axes, last), asnumpy(work(asarray(fitted))))
+            values = asnumpy(work(asarray(fitted)))
+            values = values.real if _dtypes.is_real(target.dtype) else values
+            store(np.moveaxis(target, axes, last), values)
         else:
             target[...] = 0
         return call.finish()

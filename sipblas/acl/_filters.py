@@ -7,20 +7,26 @@ from typing import Any
 import numpy as np
 
 from sipblas._call._arguments import as_array
-from sipblas._call._axes import as_axis, with_length
 from sipblas._call._dtypes import COMPLEX32, COMPLEX64, Array, is_real, promote_real
 from sipblas.acl import _launches, _moves
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._call import ATLAS_CHIPS, SignalCall
-from sipblas.signal._arguments import outputs_of_convolution
-from sipblas.signal._filters import SIGNATURES
+from sipblas.signal._convolution import plan_of
+from sipblas.signal._types import result_type, signature_for
 
 _FEWEST_TAPS, _MOST_TAPS = 8, 32
 _SHORTEST, _LONGEST = 12, 26208
 
 
 def convolve(
-    x: Any, h: Any, mode: str = "full", *, axis: int = -1, out: Any = None, dtype: Any = None
+    x: Any,
+    h: Any,
+    mode: str = "full",
+    method: str = "auto",
+    *,
+    axis: int | None = None,
+    out: Any = None,
+    dtype: Any = None,
 ) -> Any:
     """Convolve each signal with one short real filter, on the current device.
 
@@ -30,8 +36,8 @@ def convolve(
         As in `fft`, but a device array may also be complex32, if `axis` is its last.
     h : array_like
         At most 32 real taps, on the host. For complex32 on the device, float16 must hold them.
-    mode, axis : optional
-        As in `sipblas.signal.convolve`.
+    mode, method, axis : optional
+        As in `sipblas.signal.convolve`. The device has only direct sums, along one axis.
     out, dtype : optional
         As in `mul`.
 
@@ -39,11 +45,13 @@ def convolve(
     -------
     DeviceArray, ndarray or Tensor
     """
-    call = SignalCall("signal.convolve", SIGNATURES["convolve"], ATLAS_CHIPS, x, out)
-    taps, axis = as_array("h", h), as_axis(axis, call.x.ndim)
-    offset, count = outputs_of_convolution(call.x, taps, mode, axis)
+    taps, given = as_array("h", h), x if isinstance(x, DeviceArray) else as_array("x", x)
+    default = result_type(given.dtype, taps.dtype)
+    call = SignalCall("signal.convolve", signature_for("convolve", default), ATLAS_CHIPS, x, out)
+    axis, offset, shape = plan_of(call.x, taps, mode, method, axis)
+    is_one_filter = axis is not None and taps.size == taps.shape[min(axis, taps.ndim - 1)]
     call.require(
-        is_real(taps.dtype) and taps.size == taps.shape[min(axis, taps.ndim - 1)] <= _MOST_TAPS,
+        is_one_filter and is_real(taps.dtype) and taps.size <= _MOST_TAPS,
         f"h must be one filter of at most {_MOST_TAPS} real taps, "
         f"got shape {taps.shape} and dtype {taps.dtype}",
     )
@@ -53,9 +61,11 @@ def convolve(
         with np.errstate(over="ignore"):
             exact = np.array_equal(values.astype(np.float16), values, equal_nan=True)
         call.require(exact, "h must be exact in float16 beside complex32, so round it first")
-    shape = with_length(call.x.shape, axis, count)
+    assert axis is not None
+    if dtype is None and out is None and not isinstance(x, DeviceArray):
+        dtype = default
     types = {COMPLEX64: COMPLEX64, COMPLEX32: COMPLEX32}
-    work = partial(_convolve, values, offset, count)
+    work = partial(_convolve, values, offset, shape[axis])
     return call.run(work, {axis: call.x.shape[axis]}, shape, types, dtype, taps)
 
 

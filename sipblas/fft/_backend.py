@@ -1,23 +1,21 @@
 """SciPy's protocol for a backend of `scipy.fft`."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
 from sipblas._call import _dtypes
-from sipblas.fft import _functions, _scipy
+from sipblas.fft import _functions
 
 _NAMES = {"fft", "ifft", "fft2", "ifft2", "fftn", "ifftn", "rfft", "irfft"}
 _TYPES = (_dtypes.REAL_TYPES | _dtypes.COMPLEX_TYPES) - {_dtypes.COMPLEX128}
 
 
 def run(method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    name = method.__name__
-    if name not in _NAMES:
-        return NotImplemented
-    x = arguments[0] if arguments else keywords.get("x")
-    if type(x) is np.ndarray and _dtypes.native(x.dtype) in _TYPES:
+    name, x = method.__name__, arguments[0] if arguments else keywords.get("x")
+    if name in _NAMES and type(x) is np.ndarray and _dtypes.native(x.dtype) in _TYPES:
         # SciPy's default is one thread, so only a larger number is a choice.
         chosen = scipy.fft.get_workers()
         workers = {"workers": chosen} if chosen > 1 and len(arguments) < 6 else {}
@@ -27,4 +25,11 @@ def run(method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> An
                 return getattr(_functions, name)(*arguments, **workers | keywords, dtype=dtype)
         except (TypeError, ValueError):
             pass  # the caller expects SciPy's own error
-    return _scipy.call(name, *arguments, **keywords)
+    _keep_scipy()
+    return NotImplemented
+
+
+@cache
+def _keep_scipy() -> None:
+    """A global backend takes the place of SciPy's own, which must still get what this declines."""
+    scipy.fft.register_backend("scipy")

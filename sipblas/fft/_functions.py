@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array
 from sipblas._call._axes import NativeOrder, needs_double
-from sipblas._call._convert import kernels_read
-from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array
+from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
+from sipblas._call._overflow import may_fit_in_double
 from sipblas._call._signature import Signature
+from sipblas._machine._threads import overflows
 from sipblas.fft import _kernels, _request, _scipy
 from sipblas.fft._plans import LONGEST
 from sipblas.fft._request import Request
@@ -53,9 +56,10 @@ def fft(
         As in `sipblas.mul`. `out` may be `x`.
     plan : None
         Reserved, as in SciPy.
-    window : array_like, optional
-        A real or complex vector, as long as `x` along `axis`, that multiplies it first. It never
-        affects the result's type.
+    window : array_like, str or tuple, optional
+        A real or complex vector, as long as `x` along `axis`, that multiplies it first; or a name
+        for `scipy.signal.get_window`, which gives the periodic form. It never affects the
+        result's type.
     shift : bool, optional
         Centre the spectrum: ``fftshift(fft(x))``.
 
@@ -350,11 +354,22 @@ def _run(
     wide = call.wide or (request.window is not None and needs_double(request.window))
     if not (x.size and result.size):
         result[...] = 0
-    elif wide or not _suits_kernels(request, x):
-        _scipy.transform(request, x, result, COMPLEX128 if wide else COMPLEX64, call.workers)
-    else:
-        with NativeOrder(result) as native:
-            _kernels.transform(request, x, native, call.workers)
+        return call.finish()
+    if not wide:
+        before = overflows()
+        if _suits_kernels(request, x):
+            with NativeOrder(result) as native:
+                _kernels.transform(request, x, native, call.workers)
+        else:
+            _scipy.transform(request, x, result, FLOAT32, call.workers)
+        # The sums come before the scale, and so may overflow where the result would not.
+        wide = (
+            overflows() != before
+            and may_fit_in_double(result)
+            and not np.may_share_memory(x, result)
+        )
+    if wide:
+        _scipy.transform(request, x, result, FLOAT64, call.workers)
     return call.finish()
 
 
@@ -362,4 +377,4 @@ def _suits_kernels(request: Request, x: Array) -> bool:
     # A spectrum that is rotated and then cut or padded is no rotation of the transform's input.
     if request.shift and request.inverse and x.shape[request.axes[0]] != request.lengths[0]:
         return False
-    return 0 < max(request.lengths, default=0) <= LONGEST and kernels_read(x)
+    return 0 < max(request.lengths, default=0) <= LONGEST

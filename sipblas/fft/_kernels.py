@@ -1,17 +1,18 @@
 """Transforms by our own kernels: of one axis, and of several in turn."""
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from sipblas._call._arrays import empty
 from sipblas._call._axes import collapsed, with_rank
-from sipblas._call._dtypes import COMPLEX64, Array
+from sipblas._call._convert import converted, kernels_read
+from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array, in_precision
 from sipblas._call._slices import blocks
+from sipblas._machine._each import for_each
 from sipblas._machine._threads import default_threads
-from sipblas.fft import _scipy
+from sipblas.fft._cache import kept
 from sipblas.fft._loop import Plan
 from sipblas.fft._plans import choose, plan_for, quick_lengths, roots
 from sipblas.fft._request import Request
@@ -28,6 +29,13 @@ class _Bluestein(NamedTuple):
 
 
 def transform(request: Request, x: Array, out: Array, workers: int) -> None:
+    if not kernels_read(x):
+        single = in_precision(x.dtype, FLOAT32)
+        return for_each(
+            lambda piece: transform(request, converted(piece[0], single), piece[1], 1),
+            request.pieces(x, out),
+            workers,
+        )
     if len(request.axes) > 1:
         return _several_axes(request, x, out, workers)
     [axis], [n] = request.axes, request.lengths
@@ -111,24 +119,24 @@ def _product(first: Array | None, second: Array | None, length: int) -> Array | 
         return np.ascontiguousarray(window[:length], COMPLEX64)
 
 
-@lru_cache(8)
+@kept(lambda n, _: n)
 def _shift_ramp(n: int, inverse: bool) -> Array:
     """A rotation of the spectrum is this factor on the signal."""
     return roots(np.arange(n) * (n // 2 if inverse else -(n // 2)), n).astype(COMPLEX64)
 
 
-@lru_cache(8)
+@kept(lambda n: n)
 def _mirror_weights(n: int) -> Array:
     """Frequencies whose mirror image is left out count twice."""
     return np.where(2 * np.arange(n // 2 + 1) % n, 2, 1).astype(COMPLEX64)
 
 
-@lru_cache(8)
+@kept(lambda n, *_: 8 * n)
 def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool) -> _Bluestein:
     """A transform of any length is a convolution with a chirp, between two more."""
     choices = (choose(m, batch, last_axis, True) for m in quick_lengths(2 * n - 1, 4 * n))
     plan = plan_for(min(filter(None, choices)))
     chirp = roots(np.arange(n) ** 2 * (-1 if inverse else 1), 2 * n)
     taps = np.concatenate([chirp, np.zeros(plan.n - 2 * n + 1), chirp[:0:-1]]).conj()
-    spectrum = _scipy.call("fft", taps, norm="forward")
+    spectrum = np.fft.fft(taps, norm="forward")
     return _Bluestein(plan, chirp.astype(COMPLEX64), spectrum.astype(COMPLEX64))

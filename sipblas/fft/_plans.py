@@ -1,7 +1,6 @@
 """How a transform is factored, by a model of its cost, and the tables that it then needs.
 
-The choice depends on shapes alone, so neither strides nor threads change a bit of a result. The
-caches are bounded and take no lock, which makes them safe in threads and across a fork.
+The choice depends on shapes alone, so neither strides nor threads change a bit of a result.
 """
 
 import math
@@ -13,6 +12,7 @@ from scipy.fft import next_fast_len
 
 from sipblas._call._arrays import empty
 from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array
+from sipblas.fft._cache import kept
 from sipblas.fft._loop import LANES, LARGEST_RADIX, Plan
 
 LONGEST = 1 << 16
@@ -40,7 +40,7 @@ def roots(turns: Array, n: int) -> Array:
 
 def _outer(a: Array, b: Array) -> Array:
     """A ufunc that casts or broadcasts needs a buffer, and crashes if there is no room for one."""
-    products: Array = a[:, None] @ b[..., None, :]
+    products: Array = a[..., None] @ b[..., None, :]
     return products
 
 
@@ -108,13 +108,15 @@ def _stage(n: int) -> tuple[list[tuple[Array, Array]], Array]:
     return passes, places
 
 
-@lru_cache(32)
+@kept(lambda choice: math.prod(choice.lengths))
 def plan_for(choice: Choice) -> Plan:
     twiddles = None
     if len(choice.lengths) == 2:
         rows, columns = choice.lengths
-        groups = np.arange(-(-columns // LANES) * LANES).reshape(-1, LANES)
-        values = roots(_outer(np.arange(rows), groups), rows * columns)
+        n, each_row, starts = rows * columns, np.arange(rows), np.arange(0, columns, LANES)
+        # A product of two roots from small tables is far quicker than an exponential.
+        of_group, of_lane = (roots(_outer(each_row, at), n) for at in (starts, np.arange(LANES)))
+        values = _outer(of_group, of_lane).round(15).swapaxes(0, 1)
         # Only a large array is aligned.
         twiddles = empty((max(2 * values.size, 1024),), FLOAT32)[: 2 * values.size]
         np.stack([values.real, values.imag], 2, out=twiddles.reshape(-1, rows, 2, LANES))

@@ -1,22 +1,45 @@
 """What a caller asks of a transform, once it is checked."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sipblas._call._arguments import as_array, as_flag, as_index
-from sipblas._call._axes import as_axes, as_axis, as_integers
+from sipblas._call._axes import as_axes, as_axis, as_integers, collapsed
 from sipblas._call._convert import converted
-from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, promote
+from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, is_wide
+from sipblas._call._scipy_signal import named_window
+from sipblas._call._slices import blocks, part_of
+
+_MOST_POINTS, _LONGEST_WINDOW = 1 << 32, 1 << 27
+# Of a piece of the batch that is converted, or that SciPy transforms.
+_PIECE = 1 << 17
 
 
 class Request(NamedTuple):
     axes: list[int]
     lengths: list[int]  # of the signal; a real one's spectrum is shorter
     inverse: bool
-    scale: float
+    norm: str
     real: bool = False
     window: Array | None = None
     shift: bool = False
+
+    @property
+    def scale(self) -> float:
+        if self.norm == ("forward" if self.inverse else "backward"):
+            return 1
+        points = math.prod(map(float, self.lengths))
+        return 1 / (math.sqrt(points) if self.norm == "ortho" else points)
+
+    def pieces(self, x: Array, out: Array) -> Iterator[tuple[Array, Array]]:
+        """A few whole transforms at a time, of the points of x that they use."""
+        for index in blocks(collapsed(out.shape, self.axes), _PIECE // math.prod(self.lengths)):
+            read, written = list(index), list(index)
+            for axis, n in zip(self.axes, self.lengths, strict=True):
+                read[axis] = slice(None if self.shift and self.inverse else n)
+                written[axis] = slice(None)
+            yield part_of(x, read), part_of(out, written)
 
     def result_shape(self, shape: Shape) -> Shape:
         result = list(shape)
@@ -27,9 +50,10 @@ class Request(NamedTuple):
 
 def length(given: Any, default: int, name: str = "n") -> int:
     n = default if given is None else as_index(name, given)
-    if n < 1:
+    if not 1 <= n <= _MOST_POINTS:
         source = ", from the shape of x" * (given is None)
-        raise ValueError(f"{name} must be at least 1, got {n}{source}")
+        limit = "at least 1" if n < 1 else "at most 2**32"
+        raise ValueError(f"{name} must be {limit}, got {n}{source}")
     return n
 
 
@@ -46,15 +70,12 @@ def axes_and_lengths(s: Any, axes: Any, shape: Shape) -> tuple[list[int], list[i
     return found, [length(None if n == -1 else n, shape[axis], "s") for n, axis in pairs]
 
 
-def scale(norm: Any, lengths: list[int], inverse: bool) -> float:
+def _as_norm(norm: Any) -> str:
     if norm is None:
-        norm = "backward"
+        return "backward"
     if not isinstance(norm, str) or norm not in ("backward", "ortho", "forward"):
         raise ValueError(f'norm must be "backward", "ortho", "forward" or None, got {norm!r}')
-    points = math.prod(map(float, lengths))
-    if norm == "ortho":
-        return 1 / math.sqrt(points)
-    return 1 / points if inverse == (norm == "backward") else 1
+    return norm
 
 
 def one_axis(
@@ -72,6 +93,10 @@ def one_axis(
     axis = as_axis(axis, len(shape))
     points = shape[axis]
     lengths = [length(n, 2 * (points - 1) if name == "irfft" else points)]
+    if window is not None and points > _LONGEST_WINDOW:
+        raise ValueError(f"window must have at most 2**27 points, got {points}")
+    if isinstance(window, tuple | str) and isinstance(window[0] if window else "", str):
+        window = named_window(window, points, periodic=True)
     if window is not None:
         window = as_array("window", window)
         if window.shape != (points,):
@@ -80,16 +105,15 @@ def one_axis(
                 f"got {window.shape}"
             )
         # A copy, as `out` may overlap it.
-        exact = promote(COMPLEX64, window.dtype) == COMPLEX64
-        window = converted(window, COMPLEX64 if exact else COMPLEX128)
-    factor = scale(norm, lengths, inverse)
-    return Request([axis], lengths, inverse, factor, "r" in name, window, as_flag("shift", shift))
+        window = converted(window, COMPLEX128 if is_wide(window.dtype) else COMPLEX64)
+    shift = as_flag("shift", shift)
+    return Request([axis], lengths, inverse, _as_norm(norm), "r" in name, window, shift)
 
 
 def several_axes(name: str, shape: Shape, plan: None, s: Any, axes: Any, norm: Any) -> Request:
     _refuse_plan(plan)
     inverse, (axes, lengths) = name[0] == "i", axes_and_lengths(s, axes, shape)
-    return Request(axes, lengths, inverse, scale(norm, lengths, inverse))
+    return Request(axes, lengths, inverse, _as_norm(norm))
 
 
 def _refuse_plan(plan: None) -> None:

@@ -1,63 +1,64 @@
 """Transforms by SciPy, a piece of the batch at a time: in double precision, or very long."""
 
-import math
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
-from sipblas._call import _dtypes
-from sipblas._call._axes import collapsed, with_length
-from sipblas._call._convert import converted, store
-from sipblas._call._dtypes import Array, DType
-from sipblas._call._overflow import noting_overflow
-from sipblas._call._slices import blocks, part_of
-from sipblas._machine._threads import default_threads, note_overflow
+from sipblas._call._axes import with_length
+from sipblas._call._convert import as_type, converted, store
+from sipblas._call._dtypes import Array, DType, in_precision, promote
+from sipblas._call._overflow import is_finite, noting_overflow
+from sipblas._machine._each import for_each
+from sipblas._machine._threads import default_threads, note_flags
 from sipblas.fft._request import Request
 
-_PIECE = 1 << 17
+
+class _ForSciPy(np.ndarray[Any, Any]):
+    """The backend takes only plain arrays, so a call with one of these does not come back here."""
 
 
-def call(name: str, *arguments: Any, **keywords: Any) -> Any:
-    """SciPy's own code, also while this package is its backend.
-
-    `set_backend` would not do: in SciPy 1.13 it acts only on the first thread that used it.
-    """
-    own = scipy.fft._backend._ScipyBackend
-    return own.__ua_function__(getattr(scipy.fft, name), arguments, keywords)
-
-
-def transform(request: Request, x: Array, out: Array, dtype: DType, workers: int) -> None:
-    name = "i" * request.inverse + "r" * request.real + "fftn"
-    unscaled = "forward" if request.inverse else "backward"
-    rotated = request.shift and request.inverse
-    for index in blocks(collapsed(out.shape, request.axes), _PIECE // math.prod(request.lengths)):
-        cuts = list(index)
-        for axis, n in zip(request.axes, request.lengths, strict=True):
-            cuts[axis] = slice(None if rotated else n)
-        piece = converted(part_of(x, cuts), dtype)
-        for axis in request.axes:
-            cuts[axis] = slice(None)
+def transform(request: Request, x: Array, out: Array, precision: DType, workers: int) -> None:
+    def fill(piece: tuple[Array, Array]) -> None:
+        source, target = piece
+        threads = (workers or default_threads()) if target.size == out.size else 1
+        was_finite = np.may_share_memory(source, target) and is_finite(source)
         with noting_overflow():
-            if request.window is not None:
-                [axis] = request.axes
-                shape = with_length((1,) * x.ndim, axis, -1)
-                piece *= request.window[: piece.shape[axis]].astype(dtype).reshape(shape)
-            if rotated:
-                piece = np.fft.ifftshift(piece, request.axes)
-            elif request.real and not request.inverse:
-                piece = piece.real
-            was_finite = np.isfinite(piece).all()
+            values = _prepared(request, source, target, precision)
             if request.axes:
-                piece = call(
-                    name, piece, request.lengths, request.axes, unscaled, True,
-                    workers or default_threads(),
-                )  # fmt: skip
-            if was_finite and not np.isfinite(piece).all():
-                note_overflow()
-            if request.scale != 1:
-                piece = np.ascontiguousarray(piece)
-                piece.view(_dtypes.promote_real(dtype))[...] *= request.scale
-            if request.shift and not request.inverse:
-                piece = np.fft.fftshift(piece, request.axes)
-        store(part_of(out, cuts), piece)
+                values = _transformed(request, values, values is not source, threads)
+        # The flags of SciPy's threads are out of sight.
+        if not is_finite(values) and (was_finite or is_finite(source)):
+            note_flags(True, False)
+        if request.shift and not request.inverse:
+            values = np.fft.fftshift(values, request.axes)
+        if values is source or not np.may_share_memory(values, target):
+            store(target, values)
+
+    for_each(fill, request.pieces(x, out), workers)
+
+
+def _prepared(request: Request, x: Array, out: Array, precision: DType) -> Array:
+    """The input itself, or a copy that may be overwritten. That is in `out` if it fits there."""
+    if request.window is not None:
+        [axis], x = request.axes, converted(x, promote(precision))
+        window = request.window[: x.shape[axis]].astype(x.dtype)
+        x *= window.reshape(with_length((1,) * x.ndim, axis, -1))
+    dtype = in_precision(x.dtype, precision) if request.axes else promote(precision)
+    if request.shift:
+        x = as_type(x, dtype)
+        return np.fft.ifftshift(x, request.axes) if request.inverse else x
+    if (x.shape, dtype) == (out.shape, out.dtype) and out.flags.c_contiguous:
+        store(out, x)
+        return out
+    return as_type(x, dtype)
+
+
+def _transformed(request: Request, x: Array, overwrite: bool, threads: int) -> Any:
+    name = "i" * request.inverse + "r" * request.real + "fftn"
+    arguments = request.lengths, request.axes, request.norm
+    try:
+        return getattr(scipy.fft, name)(x.view(_ForSciPy), *arguments, overwrite, threads)
+    except NotImplementedError:
+        # The program has set a backend with only=True, which shuts SciPy's own code out.
+        return getattr(np.fft, name)(x, *arguments)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call import _dtypes
 from sipblas._call._arguments import as_real_array
 from sipblas._call._dtypes import BFLOAT16, Array
 from sipblas._call._overflow import noting_overflow
@@ -226,7 +225,7 @@ def contract(
         # The normaliser still divides the bias.
         sides = [np.zeros((n, weights.c_i, 1), bool) for n in shape]
         sequences = np.arange(1)
-    bfloat16 = _arguments.may_round_factors(_dtypes.promote_real(call.promoted), result.dtype)
+    bfloat16 = _arguments.may_round_factors(call.common, result.dtype)
     contraction = Contraction(weights, rows, cols, len(sequences), bfloat16, call.workers)
     copy_projection(sides[0], rows, sequences, contraction.left)
     copy_projection(sides[1], cols, sequences, contraction.right)

@@ -1,8 +1,9 @@
-"""Filters, resamplers and a mixer, along one axis of a batch of complex signals."""
+"""Filters, resamplers and a mixer, along one axis of a batch of signals."""
 
-from sipblas.signal._filters import convolve, correlate, resample_poly, upfirdn
+from sipblas.signal._convolution import convolve, correlate
 from sipblas.signal._interpolate import interpolate
 from sipblas.signal._mix import mix
+from sipblas.signal._resampling import resample_poly, upfirdn
 from sipblas.signal._stream import Filter
 
 __all__ = ["Filter", "convolve", "correlate", "interpolate", "mix", "resample_poly", "upfirdn"]

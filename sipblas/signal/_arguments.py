@@ -1,24 +1,44 @@
 """Checks that the filters share."""
 
+import math
+from collections.abc import Collection
 from typing import Any
+
+import numpy as np
 
 from sipblas._call._arguments import as_array, as_index
 from sipblas._call._axes import with_length, with_rank
 from sipblas._call._convert import converted
-from sipblas._call._dtypes import COMPLEX128, FLOAT64, Array, is_real
+from sipblas._call._dtypes import FLOAT64, Array, in_precision
 
-# So that no index into the upsampled signal passes 64 bits.
-_LARGEST_FACTOR, _LONGEST = 1 << 31, 1 << 61
+# Of a rate as it is given, and once resample_poly has put its two in their lowest terms.
+_LARGEST_GIVEN, LARGEST_FACTOR = 1 << 53, 1 << 22
+MOST_TAPS = 1 << 27
+# No index into the upsampled signal may pass 64 bits.
+_LONGEST = 1 << 61
 
 
-def as_factor(name: str, value: Any) -> int:
-    # SciPy takes whole floats.
-    factor = as_index(
-        name, int(value) if isinstance(value, float) and value.is_integer() else value
-    )
-    if not 1 <= factor <= _LARGEST_FACTOR:
-        raise ValueError(f"{name} must be from 1 to {_LARGEST_FACTOR}, got {factor}")
+def as_factor(name: str, value: Any, most: int = LARGEST_FACTOR) -> int:
+    # SciPy takes whole floats, and raises ValueError for anything else.
+    try:
+        is_whole = isinstance(value, float | np.floating) and value.is_integer()
+        factor = as_index(name, int(value) if is_whole else value)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    if not 1 <= factor <= most:
+        raise ValueError(f"{name} must be from 1 to {most}, got {factor}")
     return factor
+
+
+def lowest_terms(up: Any, down: Any) -> tuple[int, int]:
+    up, down = as_factor("up", up, _LARGEST_GIVEN), as_factor("down", down, _LARGEST_GIVEN)
+    common, terms = math.gcd(up, down), " in lowest terms"
+    return as_factor(f"up{terms}", up // common), as_factor(f"down{terms}", down // common)
+
+
+def require_few_taps(name: str, count: int) -> None:
+    if count > MOST_TAPS:
+        raise ValueError(f"{name} must have at most 2**27 taps, got {count}")
 
 
 def upsampled_length(samples: int, up: int) -> int:
@@ -28,17 +48,25 @@ def upsampled_length(samples: int, up: int) -> int:
     return (samples - 1) * up + 1
 
 
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices)
+        raise ValueError(f"{name} must be one of {listed}, got {value!r}")
+    return value
+
+
 def as_taps(name: str, value: Any) -> Array:
     taps = as_array(name, value)
     if taps.ndim != 1 or not taps.size:
         raise ValueError(f"{name} must be a vector of at least one tap, got shape {taps.shape}")
+    require_few_taps(name, taps.size)
     return taps
 
 
 def as_double_taps(name: str, value: Any) -> Array:
     """A copy in double precision. Real taps stay real, as they cost half as much."""
     taps = as_taps(name, value)
-    return converted(taps, FLOAT64 if is_real(taps.dtype) else COMPLEX128)
+    return converted(taps, in_precision(taps.dtype, FLOAT64))
 
 
 def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:
@@ -52,21 +80,6 @@ def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:
             f"but {axis}, got {vectors.shape}"
         )
     return int(vectors.shape[axis])
-
-
-def outputs_of_convolution(x: Array, h: Array, mode: Any, axis: int) -> tuple[int, int]:
-    """The first of the full convolution's outputs that the mode keeps, and their count."""
-    n, taps = x.shape[axis], length_beside("h", h, x, axis)
-    if not taps:
-        raise ValueError(f"h must have at least one tap, got shape {h.shape}")
-    ranges = {
-        "full": (0, n + taps - 1),
-        "same": ((taps - 1) // 2, n),
-        "valid": (min(n, taps) - 1, abs(n - taps) + 1),
-    }
-    if not isinstance(mode, str) or mode not in ranges:
-        raise ValueError(f'mode must be "full", "same" or "valid", got {mode!r}')
-    return ranges[mode] if n else (0, 0)
 
 
 def along_last(axis: int, x: Array, *others: Array) -> list[Array]:

@@ -1,51 +1,57 @@
 """The taps of the resamplers, in double precision."""
 
-import os
-import threading
+from collections.abc import Callable
 from functools import lru_cache
-from importlib import import_module
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.special import i0
 
-from sipblas._call._dtypes import Array
-from sipblas.signal._arguments import as_double_taps
+from sipblas._call._convert import converted
+from sipblas._call._dtypes import FLOAT64, Array, in_precision
+from sipblas._call._scipy_signal import named_window
 
 # Weights are blended between these, which leaves an error below that of the window.
 PHASES = 256
-
-# scipy.signal takes longer to import than all the rest, so it waits until a window needs it.
-# A child that was forked in the middle of that would inherit half a module.
-_importing = threading.Lock()
-os.register_at_fork(
-    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
-)
+_PIECE = 1 << 16
 
 
-def resampling_taps(up: int, down: int, window: Any) -> Array:
-    rate = max(up, down)
-    if rate == 1:
-        return np.ones(1)
+def is_name(window: Any) -> bool:
+    return isinstance(window, str | tuple | Real)
+
+
+def with_gain(h: Array, up: int) -> Array:
+    """The zeros between the samples take all but one part in `up` of the signal."""
+    if up == 1:
+        return h
+    taps = converted(h, in_precision(h.dtype, FLOAT64))
     with np.errstate(all="ignore"):
-        if isinstance(window, str | tuple | Real):
-            taps = np.sinc(np.arange(-10 * rate, 10 * rate + 1) / rate)
-            taps *= _window(window, len(taps))
-            taps *= up / taps.sum()
-            return taps
-        return up * as_double_taps("window", window)
+        taps *= up
+    return taps
 
 
-def _window(window: Any, length: int) -> Array:
-    match window:
-        case ("kaiser", float(beta) | int(beta)):
-            return np.kaiser(length, beta)
-    with _importing:
-        signal = import_module("scipy.signal")
-    try:
-        return np.asarray(signal.get_window(window, length, fftbins=False))
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
-        raise ValueError(f"window must be one that SciPy knows, got {window!r}: {error}") from None
+def low_pass(rate: int, window: Any) -> Array:
+    """The filter of SciPy's resample_poly. The usual window spares the import of scipy.signal."""
+    half = 10 * rate
+    with np.errstate(all="ignore"):
+        match window:
+            case ("kaiser", float(beta) | int(beta)):
+                taps = _even(half, lambda at: i0(beta * np.sqrt(1 - (at / half) ** 2)))
+            case _:
+                taps = named_window(window, 2 * half + 1, periodic=False)
+        taps *= _even(half, lambda at: np.sinc(at / rate))
+        taps /= taps.sum()
+    return taps
+
+
+def _even(half: int, function: Callable[[Array], Array]) -> Array:
+    """From -half to half. It is taken a piece at a time, so that its temporaries stay small."""
+    values = np.empty(2 * half + 1)
+    for first in range(0, half + 1, _PIECE):
+        end = min(first + _PIECE, half + 1)
+        values[half:][first:end] = values[half::-1][first:end] = function(np.arange(first, end))
+    return values
 
 
 @lru_cache(4)

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from sipblas._call._arguments import as_array, as_real_array, unbroadcast
-from sipblas._call._axes import NativeOrder, as_axis, needs_double, with_length
+from sipblas._call._axes import NativeOrder, as_axis, with_length
 from sipblas._call._convert import converted, kernels_read, store
-from sipblas._call._dtypes import COMPLEX128, FLOAT32, FLOAT64, Array
+from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, in_precision
 from sipblas._call._overflow import noting_overflow
-from sipblas._call._signature import Signature
 from sipblas._call._slices import block_of, blocks, broadcast_index
-from sipblas.signal import _design, _loops
-from sipblas.signal._arguments import along_last, length_beside
+from sipblas.signal import _design, _loops, _types
+from sipblas.signal._arguments import along_last, length_beside, require_few_taps
 
-_SIGNATURE = Signature("interpolate", "x(), weak positions() -> ()")
 _MOST_TAPS = 1024
 # Of positions in double precision, and of the terms that NumPy sums.
 _POSITIONS, _TERMS = 1 << 18, 1 << 16
@@ -50,7 +48,7 @@ def interpolate(
     Returns
     -------
     ndarray or Tensor
-        With a sample for each position along `axis`.
+        With a sample for each position along `axis`. It is real if `x` is.
 
     Examples
     --------
@@ -64,10 +62,11 @@ def interpolate(
     blends, table = isinstance(taps, Integral), _weights(taps)
     if shape[axis] and not array.shape[axis]:
         raise ValueError(f"x must have a sample along axis {axis}, got shape {array.shape}")
-    call = _SIGNATURE.bind_to(shape, (array, positions), out, dtype, workers, x)
+    default = _types.result_type(array.dtype, table.dtype)
+    call = _types.bind("interpolate", default, shape, (array, positions), out, dtype, workers, x)
     _require_finite(unbroadcast(positions))
     array, positions, result = along_last(axis, *call.inputs, *call.results)
-    if call.wide or needs_double(table) or not kernels_read(array):
+    if _types.precision_of(call, table) != FLOAT32 or not kernels_read(array):
         _in_numpy(array, positions, table, blends, result)
     elif result.size:
         with NativeOrder(result) as native:
@@ -85,6 +84,7 @@ def _weights(taps: Any) -> Array:
         raise ValueError(
             f"taps must be an integer or have shape (phases + 1, taps), got {table.shape}"
         )
+    require_few_taps("taps", table.size)
     return converted(table, FLOAT64)
 
 
@@ -119,5 +119,6 @@ def _in_numpy(x: Array, positions: Array, table: Array, blends: bool, out: Array
             weights += (table[row + 1] - weights) * (fraction - row)[..., None]
         picks = whole.astype(int)[..., None] + np.arange(1 - taps // 2, 1 - taps // 2 + taps)
         samples = np.take_along_axis(x[index[:-1]][..., None], picks.clip(0, x.shape[-1] - 1), -2)
+        samples = converted(samples, in_precision(x.dtype, FLOAT64))
         with noting_overflow():
-            store(out[index], np.vecdot(weights, converted(samples, COMPLEX128)))
+            store(out[index], np.vecdot(weights, samples))

@@ -3,20 +3,24 @@
 from math import gcd
 
 cimport numpy as cnp
+from libc.math cimport isfinite
 from libc.stdlib cimport labs
+from libc.string cimport memset
 
 from sipblas._call._arrays cimport line_up, rows_of
 from sipblas._call._operands cimport Operands, batch_size
 from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
-from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
+from sipblas._machine._threads cimport carry_on, run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport common, family_table
-from sipblas.kernels.common.types cimport Run, Size, ceil_div, round_up
+from sipblas.kernels.common.types cimport Run, Scalar, Size, ceil_div, round_up
+from sipblas.kernels.elementwise.table cimport Table as Elementwise
 from sipblas.kernels.filter.table cimport Interpolation, Polyphase, Table
 
 cnp.import_array()
 
 cdef const Table *kernels = <const Table *>family_table("filter")
+cdef const Elementwise *elementwise = <const Elementwise *>family_table("elementwise")
 
 LANES = common.lanes
 
@@ -27,9 +31,15 @@ cdef enum:
     MOVE_COST = 8
     # Ctrl-C waits for a lane's outputs times their taps.
     MOST_TERMS = 1 << 23
+    # Frames are searched a few at a time, and stay in the cache from their sums to their samples.
+    MOST_FRAMES = 32
+    FRAME_SAMPLES = 1 << 14
 
 # Lanes that lie far apart are too many runs of memory to fetch ahead.
 cdef double SCATTER_COST = 1.3
+# A transform errs by a rounding of its frame's mean power. An output is as accurate as a direct
+# sum, within ten times, if its taps reach one sample that has this share of that power.
+cdef double STRONG_SHARE = 1 / 16.0
 
 cdef struct FilterJob:
     Walk walk
@@ -37,9 +47,25 @@ cdef struct FilterJob:
     # The outputs that one call of the kernel covers, and how many such spans a signal has.
     Size span, spans, spans_in_task
 
+cdef struct MendingJob:
+    Walk walk
+    Polyphase filter
+    Size taps_stride
+
 cdef struct InterpolationJob:
     Walk walk
     Interpolation interpolation
+
+
+cdef Polyphase filter_of(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, const Axis *signals,
+                         Size up, Size down, Size offset) except *:
+    cdef Polyphase f
+    cdef int last = out.ndim - 1
+    f.x.view, f.x.length, f.x.hop = rows_of(x, signals.stride[X]), x.shape[last], 0
+    f.out.view, f.out.length, f.out.hop = rows_of(out, signals.stride[OUT]), out.shape[last], 0
+    f.phases, f.depth = taps.shape[last], taps.shape[last + 1]
+    f.complex_taps, f.up, f.down, f.offset = cnp.PyArray_ISCOMPLEX(taps), up, down, offset
+    return f
 
 
 def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size down, Size offset,
@@ -51,10 +77,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
     line_up(&o, (out, x, taps), out.ndim - 1)
     start_walk(&job.walk, &o, 0)
     cdef Axis *signals = batch_axis(&job.walk, job.walk.ndim)
-    f.x.view, f.x.length, f.x.hop = rows_of(x, signals.stride[X]), x.shape[o.ndim], 0
-    f.out.view, f.out.length, f.out.hop = rows_of(out, signals.stride[OUT]), out.shape[o.ndim], 0
-    f.phases, f.depth = taps.shape[o.ndim], taps.shape[o.ndim + 1]
-    f.complex_taps, f.up, f.down, f.offset = cnp.PyArray_ISCOMPLEX(taps), up, down, offset
+    f[0] = filter_of(x, taps, out, signals, up, down, offset)
 
     # The lanes take either several signals, or stretches of one that start in the same phase.
     cdef Size length = f.out.length, common_factor = gcd(up, down), period = up // common_factor
@@ -102,6 +125,83 @@ cdef void filter_spans(const void *shared, Size index, char *scratch) noexcept n
         if f.out.hop:
             f.lanes = min(ceil_div(f.out.length - f.first, f.out.hop), kernels.lanes)
         kernels.polyphase(&f, scratch)
+
+
+def mend(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size offset, int workers):
+    """Each row of `out` was made by a transform of that of `x`. Sum again, term by term, the
+    outputs that are spoilt by a NaN or a burst which their taps do not reach."""
+    cdef Operands o
+    cdef MendingJob job
+    line_up(&o, (out, x, taps), out.ndim - 1)
+    start_walk(&job.walk, &o, 0)
+    cdef Axis *frames = batch_axis(&job.walk, job.walk.ndim)
+    job.filter = filter_of(x, taps, out, frames, 1, 1, offset)
+    job.taps_stride = frames.stride[TAPS]
+    cdef Size length = job.filter.x.length, together = FRAME_SAMPLES // max(length, 1)
+    if labs(job.filter.x.view.stride[1]) < labs(job.filter.x.view.stride[2]):
+        together = MOST_FRAMES
+    cut(frames, 0, min(together, <Size>MOST_FRAMES))
+    cdef double cycles = <double>batch_size(&o) * length
+    run_tasks(mend_frames, &job, count_tiles(&job.walk) if length else 0,
+              thread_count(workers, cycles), kernels.scratch(&job.filter), cycles)
+
+
+cdef void mend_frames(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const MendingJob *job = <const MendingJob *>shared
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
+    cdef Polyphase f = job.filter
+    cdef double[4 * MOST_FRAMES] squares
+    cdef double power
+    cdef Size i
+    f.x.view.data = tile.data[X]
+    memset(squares, 0, sizeof(squares))
+    elementwise.add_terms(&f.x.view, tile.size[0], f.x.length, True, squares)
+    f.x.view.stride[1] = f.out.view.stride[1] = 0
+    for i in range(tile.size[0]):
+        f.x.view.data = tile.data[X] + i * job.filter.x.view.stride[1]
+        f.out.view.data = tile.data[OUT] + i * job.filter.out.view.stride[1]
+        f.taps = <float *>(tile.data[TAPS] + i * job.taps_stride)
+        power = (squares[2 * i] + squares[2 * i + 1]) / f.x.length
+        if not isfinite(power):
+            sum_directly(f, 0, f.out.length, scratch)
+        elif power:
+            mend_gaps(&f, power * STRONG_SHARE, scratch)
+
+
+cdef inline bint is_strong(const Run *x, Size i, double least) noexcept nogil:
+    cdef Scalar z = kernels.sample(x, i)
+    return <double>z.re * z.re + <double>z.im * z.im >= least
+
+
+cdef void mend_gaps(const Polyphase *f, double least, char *scratch) noexcept nogil:
+    """One strong sample vouches for as many outputs as there are taps, so few are looked at."""
+    cdef Run x = Run(f.x.view.data, f.x.view.format, f.x.view.stride[2])
+    cdef Size output = 0, i, oldest, end
+    while output < f.out.length:
+        oldest = max(output + f.offset - f.depth + 1, 0)
+        i = min(output + f.offset, f.x.length - 1)
+        while i >= oldest and not is_strong(&x, i, least):
+            i -= 1
+        if i < oldest:
+            i = output + f.offset + 1
+            while i < f.x.length and not is_strong(&x, i, least):
+                i += 1
+            end = min(i - f.offset, f.out.length) if i < f.x.length else f.out.length
+            sum_directly(f[0], output, end, scratch)
+            if end == f.out.length:
+                return
+        output = i + f.depth - f.offset
+
+
+cdef void sum_directly(Polyphase f, Size first, Size end, char *scratch) noexcept nogil:
+    cdef Size longest = max(MOST_TERMS // f.depth, 1)
+    f.first, f.out.length = first, end
+    while f.first < end and carry_on():
+        f.count = f.x.hop = f.out.hop = min(ceil_div(end - f.first, kernels.lanes), longest)
+        f.lanes = min(ceil_div(end - f.first, f.count), kernels.lanes)
+        kernels.polyphase(&f, scratch)
+        f.first += f.lanes * f.count
 
 
 def interpolate(cnp.ndarray x, cnp.ndarray positions, cnp.ndarray table, Size taps, bint blends,

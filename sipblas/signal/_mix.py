@@ -28,12 +28,13 @@ def mix(
     frequency: Any,
     *,
     start: int = 0,
+    phase: Any = 0,
     axis: int = -1,
     out: Any = None,
     dtype: Any = None,
     workers: int | None = None,
 ) -> Any:
-    """Shift in frequency: ``x[k] * exp(2j * pi * frequency * (start + k))``.
+    """Shift in frequency: ``x[k] * exp(2j * pi * (frequency * (start + k) + phase))``.
 
     The phase is reduced exactly, so it is as accurate after hours of samples as at the first.
 
@@ -44,6 +45,8 @@ def mix(
         In cycles per sample.
     start : int, optional
         The index of the first sample in its stream.
+    phase : float or fractions.Fraction, optional
+        In turns. With it, a loop can change its frequency without a step.
     axis : int, optional
     out, dtype, workers : optional
         As in `sipblas.mul`.
@@ -57,7 +60,8 @@ def mix(
     >>> sipblas.signal.mix(np.ones(2, np.complex64), 0.25, start=10**15)
     array([1.+0.j, 0.+1.j], dtype=complex64)
     """
-    array, cycles, start = as_array("x", x), _as_fraction(frequency), as_index("start", start)
+    array, start = as_array("x", x), as_index("start", start)
+    cycles, turns = _as_fraction("frequency", frequency), _as_fraction("phase", phase)
     axis = as_axis(axis, array.ndim)
     call = _SIGNATURE.bind_to(array.shape, (array,), out, dtype, workers, x)
     array, result = along_last(axis, *call.inputs, *call.results)
@@ -71,19 +75,19 @@ def mix(
             each[..., done : done + count * length].reshape(*each.shape[:-1], count, length)
             for each in (array, result)
         )
-        starts = _phasors(cycles * _BLOCK, block, count).astype(precision)
+        starts = _phasors(cycles * _BLOCK, block, count, turns).astype(precision)
         table = _table(cycles, precision)[first : first + length]
         multiply_three(source, table, starts[:, None], target, call.workers)
         done += count * length
     return call.finish()
 
 
-def _as_fraction(frequency: Any) -> Fraction:
-    if isinstance(frequency, Rational):
-        return Fraction(int(frequency.numerator), int(frequency.denominator))
-    value = as_scalar("frequency", as_real_array("frequency", frequency)).real
+def _as_fraction(name: str, given: Any) -> Fraction:
+    if isinstance(given, Rational):
+        return Fraction(int(given.numerator), int(given.denominator))
+    value = as_scalar(name, as_real_array(name, given)).real
     if not math.isfinite(value):
-        raise ValueError(f"frequency must be finite, got {value}")
+        raise ValueError(f"{name} must be finite, got {value}")
     return Fraction(value)
 
 
@@ -92,10 +96,11 @@ def _table(cycles: Fraction, dtype: DType) -> Array:
     return _phasors(cycles, 0, _BLOCK).astype(dtype)
 
 
-def _phasors(cycles: Fraction, first: int, count: int) -> Array:
+def _phasors(cycles: Fraction, first: int, count: int, turns: Fraction | int = 0) -> Array:
     """Phases are 64-bit fractions of a turn, which wrap as they should."""
     top, bottom = cycles.as_integer_ratio()
     start, (step, left) = (first * top << 64) // bottom, divmod(top << 64, bottom)
+    start += (turns.numerator << 64) // turns.denominator
     # What a step drops would add up. The last four bits are then rounded off, to land on the axes.
     carries = (np.arange(count, dtype=float) * (left / bottom)).astype(np.uint64)
     phases = np.arange(count, dtype=np.uint64) * (step % 2**64) + carries

@@ -27,4 +27,6 @@ def attention(
     bfloat16: bool,
     out: Array,
     workers: int,
+    log_sums: Array | None = None,
+    largest: Array | None = None,
 ) -> None: ...

@@ -5,7 +5,7 @@ the last query. A mask is contiguous float32, with a row for each line.
 """
 
 cimport numpy as cnp
-from libc.math cimport isfinite
+from libc.math cimport isfinite, logf
 from libc.string cimport memset
 
 from sipblas._gemm._panels cimport engine_for, engines
@@ -59,6 +59,9 @@ cdef struct CoreJob:
     const float *mask
     const float *bias
     float scale, inf
+    # If not NULL, for each query: the logarithm of the softmax's sum, and its largest logit.
+    float *log_sums
+    float *largest
 
 
 cdef inline Size block() noexcept nogil:
@@ -92,7 +95,7 @@ cdef void choose_keys(Keys *keys, const float *mask, Size length, float inf,
 cdef inline Head head_of(const Keys *keys, Size head, Size width, float *out) noexcept nogil:
     cdef Size at = head * keys.count * width
     return Head(NULL, 1, keys.keys + at, keys.values + at, NULL, keys.places, keys.offsets, 0,
-                keys.count, width, out, keys.scratch)
+                keys.count, width, out, keys.scratch, NULL)
 
 
 cdef inline Rows block_rows(float *data) noexcept nogil:
@@ -352,7 +355,7 @@ def gated_attention(cnp.ndarray x, cnp.ndarray mask, cnp.ndarray bias, layers, S
 
 cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nogil:
     cdef const CoreJob *job = <const CoreJob *>shared
-    cdef Size line = task // job.q.lines, index = task % job.q.lines, query = 0
+    cdef Size line = task // job.q.lines, index = task % job.q.lines, query = 0, i
     cdef Size width = round_up(job.channels, HEAD_STEP)
     cdef Size size = (width * block() + 16) * sizeof(float)
     cdef Grid q = job.q, k = job.k, v = job.v, out = job.out
@@ -362,6 +365,7 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
     take_keys(&keys, &scratch, k.length, 1, width, job.engine)
     cdef Sums rows = Sums(<float *>take(&scratch, size), width, NULL)
     cdef float *queries = <float *>take(&scratch, size)
+    cdef float *softmax = <float *>take(&scratch, 2 * block() * sizeof(float))
     choose_keys(&keys, job.mask + line * k.length, k.length, job.inf, False)
     read_positions(positions_of(&k, index, 0), keys.places, 0, keys.count, job.channels, NO_NORM,
                    keys.keys, width)
@@ -369,7 +373,7 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
                    keys.values, width)
     cdef Head head = head_of(&keys, 0, width, <float *>scratch)
     head.queries = <float *>memset(queries, 0, size)
-    head.scale = job.scale
+    head.scale, head.softmax = job.scale, softmax
     while query < q.length and carry_on():
         head.query_count = min(q.length - query, block())
         head.bias = bias_at(job.bias, index, query, q.length, k.length)
@@ -378,6 +382,9 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
         kernels.write_projection(rows.data, width, head.query_count, width, NULL, NULL,
                                  block_rows(queries))
         job.engine.attend(head)
+        for i in range(head.query_count if job.largest else 0):
+            job.largest[task * q.length + query + i] = softmax[i]
+            job.log_sums[task * q.length + query + i] = softmax[i] + logf(softmax[block() + i])
         kernels.read_transposed(block_rows(head.out), width, head.query_count, rows.data, width)
         kernels.activate(IDENTITY, rows, rows, head.query_count, job.channels, NULL,
                          positions_of(&out, index, query))
@@ -385,17 +392,23 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
 
 
 def attention(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, cnp.ndarray bias, cnp.ndarray mask,
-              float scale, float inf, bint bfloat16, cnp.ndarray out, int workers):
-    """`q`, `k`, `v` and `out` are (lines, heads, positions, contiguous channels)."""
+              float scale, float inf, bint bfloat16, cnp.ndarray out, int workers,
+              cnp.ndarray log_sums=None, cnp.ndarray largest=None):
+    """`q`, `k`, `v` and `out` are (lines, heads, positions, contiguous channels).
+
+    The last two are contiguous float32 without the channels.
+    """
     cdef CoreJob job = CoreJob(
         engine_for(bfloat16), grid_of(q[0]), grid_of(k[0]), grid_of(v[0]), grid_of(out[0]),
         q.strides[0], k.strides[0], v.strides[0], out.strides[0], q.shape[3], <float *>mask.data,
-        <float *>bias.data, scale, inf,
+        <float *>bias.data, scale, inf, NULL, NULL,
     )
+    if largest is not None:
+        job.log_sums, job.largest = <float *>log_sums.data, <float *>largest.data
     cdef Size width = round_up(job.channels, HEAD_STEP)
     cdef char *scratch = NULL
     cdef Keys keys
     take_keys(&keys, &scratch, job.k.length, 1, width, job.engine)
     cdef double cycles = <double>cnp.PyArray_SIZE(q) * job.k.length / common.lanes
     run_tasks(attend_head, &job, q.shape[0] * q.shape[1], thread_count(workers, cycles),
-              <Size>scratch + 3 * (width * block() + 32) * sizeof(float), cycles)
+              <Size>scratch + 4 * (width * block() + 32) * sizeof(float), cycles)

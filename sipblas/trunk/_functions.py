@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call._arguments import as_real_array, as_scalar
-from sipblas._call._dtypes import BFLOAT16, Array, native
+from sipblas._call import _tensors
+from sipblas._call._arguments import as_flag, as_real_array, as_scalar
+from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, native
 from sipblas._call._signature import Signature
 from sipblas.trunk import _arrays, _attend, _positions
 from sipblas.trunk._multiplication import TriangleMultiplication
@@ -21,6 +22,8 @@ _ATTENTION = Signature(
 )
 # Added to a logit, it leaves no trace of it: as good as replacing it.
 _REPLACING_INF = 1e30
+# What cuEquivariance puts in the place of a masked logit.
+_MASKED_LOGIT = -1e9
 
 
 def layer_norm(
@@ -72,7 +75,9 @@ def triangle_attention(
     bias: Any,
     mask: Any = None,
     scale: float | None = None,
+    return_aux: bool = False,
     *,
+    kv_lengths: Any = None,
     out: Any = None,
     dtype: Any = None,
     workers: int | None = None,
@@ -90,16 +95,27 @@ def triangle_attention(
         True keeps a key. Where none is kept, the result is the mean of `v`.
     scale : float, optional
         By default ``1 / sqrt(width)``.
+    return_aux : bool, optional
+        Also return the logits' log-sum-exp and their maximum, in float32, for each query.
+    kv_lengths : array_like of int, shape (..., n, 1, 1, 1), optional
+        In place of `mask`: how many keys are kept, from the first on. Where none is, the results
+        are 0.
     out, dtype, workers : optional
         As in `Transition.__call__`.
 
     Returns
     -------
     ndarray or Tensor, shape (..., n, heads, queries, width)
+        It has at least five axes, unless it is `out`.
     """
     factor = None if scale is None else as_scalar("scale", scale)
     if factor is not None and factor.imag:
         raise ValueError(f"scale must be real, got {scale!r}")
+    return_aux, like = as_flag("return_aux", return_aux), q
+    if kv_lengths is not None:
+        if mask is not None:
+            raise ValueError("at most one of mask and kv_lengths must be given")
+        mask = _prefix_mask(kv_lengths, as_real_array("k", k))
     call = _ATTENTION.bind(q, k, v, bias, mask, out=out, dtype=dtype, workers=workers, one=1)
     (q, k, v, bias, mask), [result] = call.inputs, call.results
     (n, _, _, width), keys = q.shape[-4:], k.shape[-2]
@@ -107,10 +123,11 @@ def triangle_attention(
         raise ValueError(f"k must have at least one key, got shape {k.shape}")
     scale = max(width, 1) ** -0.5 if factor is None else factor.real
     rounds = all(native(array.dtype) == BFLOAT16 for array in (q, k, v, result))
+    aux = [np.zeros(result.shape[:-1], FLOAT32) for _ in range(2 * return_aux)]
     arrays = [
         (array, 4) for array in (q, k, v, bias, _arrays.mask_or_ones(mask, (n, 1, 1, keys)), result)
-    ]
-    for q, k, v, bias, mask, each in (
+    ] + [(array, 3) for array in aux]
+    for q, k, v, bias, mask, each, *logits in (
         _arrays.each_in_batch(result.shape[:-4], *arrays) if result.size else ()
     ):
         with np.errstate(invalid="ignore"):
@@ -127,8 +144,30 @@ def triangle_attention(
                 rounds,
                 plain,
                 call.workers,
+                *logits,
             )
-    return call.finish()
+        keyless = ~shown.any((1, 2, 3))
+        for array in logits if kv_lengths is None else [each, *logits]:
+            array[keyless] = _MASKED_LOGIT if kv_lengths is None else 0
+    results = [call.finish(), *(map(_tensors.from_array, aux) if _tensors.is_tensor(like) else aux)]
+    if result.ndim == 4:
+        results = [each if each is out else each[None] for each in results]
+    return tuple(results) if return_aux else results[0]
+
+
+def _prefix_mask(kv_lengths: Any, k: Array) -> Array:
+    lengths = as_real_array("kv_lengths", kv_lengths)
+    if lengths.dtype.kind not in "iu":
+        raise TypeError(f"kv_lengths must hold integers, got dtype {lengths.dtype}")
+    if k.ndim < 4 or lengths.shape[-4:] != (k.shape[-4], 1, 1, 1):
+        raise ValueError(
+            f"kv_lengths must have shape (..., n, 1, 1, 1) beside k of shape {k.shape}, "
+            f"got {lengths.shape}"
+        )
+    if (least := lengths.min(initial=0)) < 0:
+        raise ValueError(f"kv_lengths must not be negative, got {least}")
+    mask: Array = np.arange(k.shape[-2]) < lengths
+    return mask
 
 
 def triangle_multiplicative_update(

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from sipblas._call._arguments import as_real_array
-from sipblas._call._dtypes import Array, DType
+from sipblas._call._dtypes import FLOAT16, FLOAT32, Array, DType
 from sipblas._call._signature import Signature
 from sipblas.trunk import _arrays, _triangles
 from sipblas.trunk._block import Block, one_of, packed
@@ -109,6 +109,8 @@ class TriangleMultiplication(Block):
         self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
     ) -> None:
         outgoing = self.direction == "outgoing"
+        # The factors may pass float16's range before the layer norm brings their sums back.
+        storage = FLOAT32 if storage == FLOAT16 else storage
         arrays = zip([*inputs, result], (3, 2, 3), strict=True)
         for x, mask, update in _arrays.each_in_batch(result.shape[:-3], *arrays):
             with _arrays.writable(update) as out:

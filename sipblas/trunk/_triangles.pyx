@@ -10,7 +10,7 @@ from sipblas._call._arrays cimport empty, format_of
 from sipblas._gemm._panels cimport Matrix, lay_out, packed_bytes, panels_at
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
 from sipblas._machine._tiers cimport caches, common
-from sipblas.kernels.common.types cimport BFLOAT16, FLOAT32, Rows, Size, round_up
+from sipblas.kernels.common.types cimport Rows, Size, round_up
 from sipblas.kernels.gemm.table cimport block_bytes
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
 from sipblas.trunk._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
@@ -37,7 +37,6 @@ cdef struct Job:
     const Linear *output_gate
     # A line for each residue, and in it a position for each channel.
     Grid factors[2]
-    int product_format
     Matrix left, right
 
 
@@ -92,7 +91,6 @@ cdef void multiply_channel(const void *shared, Size channel, char *scratch) noex
                 count = min(height - top, job.plan.tile)
                 sums = multiply(&left, top, count, &right, 0, width, scratch)
                 to = from_column(residues_of(&job.factors[LEFT], channel, strip + top), first)
-                to.format = job.product_format
                 kernels.activate(IDENTITY, sums, sums, count, width, NULL, to)
                 top += count
             first += width
@@ -106,7 +104,6 @@ cdef void finish_line(const void *shared, Size line, char *scratch) noexcept nog
     cdef Desk desk
     set_desk(&desk, &job.plan, scratch)
     cdef Sums rows = Sums(<float *>desk.rest, job.plan.inner, NULL)
-    product.format = job.product_format
     while start < n:
         count = min(n - start, job.plan.tile)
         kernels.read_transposed(from_column(product, start), job.plan.inner, count, rows.data,
@@ -144,8 +141,6 @@ def multiplicative_update(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers
     for side in range(2):
         job.factors[side] = Grid(memory.data + side * n * line, n, inner, line, pitch,
                                  format_of(storage))
-    # Long sums overflow float16 before the layer norm brings them back.
-    job.product_format = FLOAT32 if item == 4 else BFLOAT16
 
     cdef double cycles = <double>n * n * inner * job.plan.channels / common.lanes
     set_desk(&desk, &job.plan, NULL)

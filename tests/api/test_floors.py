@@ -19,7 +19,7 @@ BELOW = {
     "_factor": "_machine _call _products _linalg",
     "blas": "_machine _call _elementwise _products",
     "fft": "_machine _call",
-    "signal": "_machine _call _elementwise fft",
+    "signal": "_machine _call _elementwise _products fft",
     "opm": "_machine _call _gemm",
     "trunk": "_machine _call _gemm opm",
     "acl": "_machine _call _elementwise _products fft signal",

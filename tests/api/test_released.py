@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 import sipblas
-from tests.support import public_names, run_python
+from tests.support import public_names
 
 MODULES = [
     "sipblas",
@@ -165,18 +165,3 @@ def test_every_public_name_and_parameter_is_listed():
 )
 def test_which_changes_keep_a_release(released, present, holds):
     assert still_holds(released, present) == holds
-
-
-@pytest.mark.parametrize(
-    "place",
-    ["_conversions.cast", "_conversions.from_iq", "_elementwise.mul", "_products.gemv_batched"]
-    + [f"_solvers.{name}_batched" for name in ("inv", "solve", "ridge")],
-)
-def test_a_function_that_an_earlier_release_pickled_opens_first_thing(place):
-    module, name = place.split(".")
-    run_python(f"""
-        import pickle
-        function = pickle.loads(b"csipblas.{module}\\n{name}\\n.")
-        import sipblas
-        assert function is sipblas.{name} is pickle.loads(pickle.dumps(function))
-    """)

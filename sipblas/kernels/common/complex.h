@@ -9,15 +9,17 @@
 namespace sipblas {
 namespace {
 
-struct Planar {
-    Vec re, im;
+template <class Vector>
+struct PlanarOf {
+    Vector re, im;
 
-    Planar() = default;
-    INLINE Planar(Vec real, Vec imag) : re(real), im(imag) {}
+    PlanarOf() = default;
+    INLINE PlanarOf(Vector real, Vector imag) : re(real), im(imag) {}
     // Spelt out, or gcc copies by half vectors through the stack and the next load stalls.
-    INLINE Planar(const Planar &z) : re(z.re), im(z.im) {}
-    INLINE Planar &operator=(const Planar &z) { return re = z.re, im = z.im, *this; }
+    INLINE PlanarOf(const PlanarOf &z) : re(z.re), im(z.im) {}
+    INLINE PlanarOf &operator=(const PlanarOf &z) { return re = z.re, im = z.im, *this; }
 };
+using Planar = PlanarOf<Vec>;
 
 #ifndef SIPBLAS_FACTOR_IN_REGISTER
 // One complex number that multiplies whole vectors.

@@ -1,4 +1,4 @@
-// Conversions between single and double precision.
+// Double precision, and conversions between it and single precision.
 #pragma once
 
 #include "../simd/vector.h"
@@ -8,6 +8,15 @@ namespace {
 
 using Doubles = double __attribute__((vector_size(sizeof(Vec))));
 using HalfVec = float __attribute__((vector_size(sizeof(Vec) / 2)));
+
+// Doubles are used for their spare digits, so two roundings do no harm.
+INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return a * b + c; }
+INLINE Doubles negated_fma(Doubles a, Doubles b, Doubles c) { return c - a * b; }
+INLINE Doubles held(Doubles v) { return Doubles(held(Vec(v))); }
+INLINE Doubles square_root(Doubles v) {
+    for (int i = 0; i < PAIRS; i++) v[i] = __builtin_sqrt(v[i]);
+    return v;
+}
 
 // The first or the second half of a vector. On x86, gcc 12 would convert it in quarters.
 template <int Half>

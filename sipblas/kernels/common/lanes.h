@@ -8,23 +8,27 @@ namespace sipblas {
 namespace {
 
 // Groups of LANES matrices. Steps are in Planars.
-struct Lanes {
-    Planar *data;
+template <class Vector>
+struct LanesOf {
+    PlanarOf<Vector> *data;
     Size group, row, col;
 
-    INLINE Lanes(Planar *data, Size group, Size row, Size col)
+    INLINE LanesOf(PlanarOf<Vector> *data, Size group, Size row, Size col)
         : data(data), group(group), row(row), col(col) {}
     // Spelt out, or gcc copies two fields at a time, and waits for the stores that made them.
-    INLINE Lanes(const Lanes &a) : Lanes(a.data, a.group, a.row, a.col) {}
-    Lanes &operator=(const Lanes &) = default;
+    INLINE LanesOf(const LanesOf &a) : LanesOf(a.data, a.group, a.row, a.col) {}
+    LanesOf &operator=(const LanesOf &) = default;
 
-    INLINE Lanes operator[](Size index) const { return {data + index * group, group, row, col}; }
-    INLINE Planar &operator()(Size i, Size j) const { return data[i * row + j * col]; }
-    INLINE Lanes from(Size i, Size j) const { return {data + i * row + j * col, group, row, col}; }
-    INLINE Lanes transposed() const { return {data, group, col, row}; }
+    INLINE LanesOf operator[](Size index) const { return {data + index * group, group, row, col}; }
+    INLINE PlanarOf<Vector> &operator()(Size i, Size j) const { return data[i * row + j * col]; }
+    INLINE LanesOf from(Size i, Size j) const {
+        return {data + i * row + j * col, group, row, col};
+    }
+    INLINE LanesOf transposed() const { return {data, group, col, row}; }
     // The same, with a step that the compiler knows.
-    INLINE Lanes row_major() const { return {data, group, row, 1}; }
+    INLINE LanesOf row_major() const { return {data, group, row, 1}; }
 };
+using Lanes = LanesOf<Vec>;
 
 // A record is one matrix's real numbers, contiguous in memory, or one row's.
 struct Records {

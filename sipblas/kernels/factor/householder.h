@@ -32,10 +32,13 @@ INLINE Scaling normalize(Lanes a, Size rows, Size cols) {
 // first unit vector. That multiple replaces the first element, and v the others.
 INLINE Planar make_reflector(Lanes x, Size n) {
     const Planar head = x(0, 0);
-    Planar sums = {Vec{}, head.im * head.im};
-    for (Size i = 1; i < n; i++)
-        sums = {fma(x(i, 0).re, x(i, 0).re, sums.re), fma(x(i, 0).im, x(i, 0).im, sums.im)};
-    const Vec rest = sums.re + sums.im;
+    Vec rest = head.im * head.im;
+    for (Size first = 1; first < n; first += MOST_TERMS) {
+        Planar sums = {};
+        for (Size i = first; i < min(first + MOST_TERMS, n); i++)
+            sums = {fma(x(i, 0).re, x(i, 0).re, sums.re), fma(x(i, 0).im, x(i, 0).im, sums.im)};
+        rest += sums.re + sums.im;
+    }
     const Mask needed = rest > NEGLIGIBLE_SQUARE;
     const Vec norm = needed ? square_root(fma(head.re, head.re, rest)) : splat(1);
     const Vec beta = head.re < 0 ? norm : -norm;
@@ -46,6 +49,17 @@ INLINE Planar make_reflector(Lanes x, Size n) {
     return select(needed, {-first.re / beta, -first.im / beta}, Planar{});
 }
 
+// w += v^H c, for the rows from `first` to before `end`.
+template <int Cols>
+INLINE void add_projections(Planar (&w)[Cols], Lanes v, Lanes c, Size first, Size end) {
+    for (Size i = first; i < end; i++) {
+        const Planar factor = held(v(i, 0));
+        UNROLL
+        for (int j = 0; j < Cols; j++)
+            w[j] = accumulate<SET_CONJUGATING_B>(w[j], held(c(i, j)), factor);
+    }
+}
+
 // c -= tau v v^H c, for n rows.
 template <int Cols = STRIP>
 void reflect(const Lanes v, const Planar &tau, Lanes c, Size n, Size cols) {
@@ -53,11 +67,12 @@ void reflect(const Lanes v, const Planar &tau, Lanes c, Size n, Size cols) {
         Planar w[Cols];
         UNROLL
         for (int j = 0; j < Cols; j++) w[j] = c(0, j);
-        for (Size i = 1; i < n; i++) {
-            const Planar factor = held(v(i, 0));
+        add_projections(w, v, c, 1, min(n, MOST_TERMS));
+        for (Size first = MOST_TERMS; first < n; first += MOST_TERMS) {
+            Planar piece[Cols] = {};
+            add_projections(piece, v, c, first, min(first + MOST_TERMS, n));
             UNROLL
-            for (int j = 0; j < Cols; j++)
-                w[j] = accumulate<SET_CONJUGATING_B>(w[j], held(c(i, j)), factor);
+            for (int j = 0; j < Cols; j++) w[j] = {w[j].re + piece[j].re, w[j].im + piece[j].im};
         }
         UNROLL
         for (int j = 0; j < Cols; j++) {

@@ -5,7 +5,8 @@
 // E W^H L^-1 y / g, and the variance of their errors is r E[k, k] / g.
 #pragma once
 
-#include "triangular.h"
+#include "../linalg/basis.h"
+#include "covariance.h"
 
 namespace sipblas {
 namespace {
@@ -15,9 +16,12 @@ struct Lmmse {
 
     const Size m, streams, k;
     const bool whitens;
-    Mask *const is_sound;  // by the stage that is kept
-    Vec *const variances;
-    const Lanes l, h, gram, factors, inverse, matched, y;
+    Mask *const is_sound;                      // by the stage that is kept
+    Mask *const is_rough;                      // the lanes that took a second pass
+    Vec *const variances, *const reciprocals;  // the second are of the gains
+    const Covariance covariance;
+    const Lanes l, h, gram, factors, inverse, matched, y, unbased;
+    const Triangle<> basis;
     Mask *const is_zero;  // of the columns of h, and then of y
 
     Lmmse(const Batch &batch, Scratch &scratch)
@@ -26,23 +30,32 @@ struct Lmmse {
           k(batch.inputs[Y].cols),
           whitens(batch.inputs[NOISE_COV].view.data),
           is_sound(take_array<Mask>(scratch, 3)),
+          is_rough(take_array<Mask>(scratch, 1)),
           variances(take_array<Vec>(scratch, streams)),
-          l(take_square(scratch, batch.inputs[NOISE_COV])),
+          reciprocals(take_array<Vec>(scratch, streams)),
+          covariance(batch, NOISE_COV, scratch),
+          l(covariance.l),
           h(take_matrix(scratch, m, streams)),
           gram(take_matrix(scratch, streams, streams)),
           factors(take_matrix(scratch, streams, streams)),
           inverse(take_matrix(scratch, streams, streams)),
           matched(take_matrix(scratch, streams, k)),
           y(take_matrix(scratch, max(m, streams), k)),
+          unbased(take_matrix(scratch, streams, streams)),
+          basis{take_matrix(scratch, streams, streams), streams},
           is_zero(take_array<Mask>(scratch, max(streams, k))) {}
 
-    Mask factor_covariance(const Group &group, NextGroup &ahead) const {
+    Mask invert_factors(NextGroup &ahead) const {
         Vec roots[LONGEST_SIDE];
-        group.load_triangle(NOISE_COV, l, true);
-        return cholesky(l, m, roots, ahead);
+        const Mask trusted = cholesky(factors, streams, roots, ahead);
+        set_identity(inverse, streams);
+        substitute(factors, inverse, streams, streams, ahead);
+        substitute_adjoint(factors, inverse, streams, streams, ahead);
+        return trusted;
     }
 
-    // Leaves W or L^-H W in h, and the transpose of E / g in `inverse`.
+    // Leaves W or L^-H W in h, and the transpose of E / g in `inverse`. After a second pass both
+    // are in its basis, and the symbols are divided by g once they are out of it.
     Mask make_filter(const Group &group, NextGroup &ahead) const {
         group.load(H, h);
         find_zero_columns(h, m, streams, is_zero);
@@ -54,22 +67,28 @@ struct Lmmse {
             trusted &= is_zero[i] | is_square_in_range(gram(i, i).re);
             for (Size j = 0; j <= i; j++) factors(i, j) = gram(i, j);
             trusted &= is_square_in_range(factors(i, i).re += noise);
-            for (Size j = 0; j < streams; j++) inverse(i, j) = {splat(i == j), Vec{}};
         }
-        Vec roots[LONGEST_SIDE];
-        trusted &= cholesky(factors, streams, roots, ahead);
-        substitute(factors, inverse, streams, streams, ahead);
-        substitute_adjoint(factors, inverse, streams, streams, ahead);
-        Vec reciprocals[LONGEST_SIDE];
-        for (Size i = 0; i < streams; i++) trusted &= measure_gain(i, noise, reciprocals[i]);
+        const Vec least_eigenvalue = least_eigenvalue_for_one_pass(factors, streams, m);
+        trusted &= invert_factors(ahead);
+        Words most = {};
+        for (Size i = 0; i < streams; i++) most = larger(most, Words(measure_gain(i, noise)));
+        trusted &= Vec(most) * trusted_rcond(m) < 1;
+        *is_rough = trusted & (Vec(most) * least_eigenvalue > 1);
+        if (!all_of(~*is_rough)) second_pass(noise);
         for (Size i = 0; i < streams; i++)
-            multiply_all(inverse.from(0, i), streams, 1, reciprocals[i]);
+            multiply_all(inverse.from(0, i), streams, 1, *is_rough ? splat(1) : reciprocals[i]);
         if (whitens && !group.batch.whitens_y) substitute_adjoint(l, h, m, streams, ahead);
         return trusted;
     }
 
-    // Of stream i. One whose channel is zero gets symbols of 0.
-    Mask measure_gain(Size i, Vec noise, Vec &reciprocal) const {
+    // A stream whose channel is zero gets symbols of 0.
+    INLINE void set_gain(Size i, Vec error, Vec gain, Mask lanes) const {
+        variances[i] = lanes ? (is_zero[i] ? splat(__builtin_inff()) : error / gain) : variances[i];
+        reciprocals[i] = lanes ? (is_zero[i] ? Vec{} : 1 / gain) : reciprocals[i];
+    }
+
+    // Of stream i. Returns by how much it magnifies the roundings of W^H W.
+    Vec measure_gain(Size i, Vec noise) const {
         // For a weak stream 1 - error would cancel, so its gain is taken from W^H W E. Only column
         // i of E is accurate at that stream's scale.
         const Vec own = inverse(i, i).re, error = noise * own, unit = 1 / own;
@@ -81,17 +100,53 @@ struct Lmmse {
             growth = fma(square_of(times(e, unit)), gram(j, j).re, growth);
         }
         const Vec gain = error < 0.5f ? 1 - error : sum;
-        variances[i] = is_zero[i] ? splat(__builtin_inff()) : error / gain;
-        reciprocal = is_zero[i] ? Vec{} : 1 / gain;
-        // The roundings of W^H W change the variance by about own * growth / gain times their size.
-        return is_zero[i] | (own * growth * trusted_rcond(m) < gain);
+        set_gain(i, error, gain, ~Mask{});
+        // As integers, the sizes put a NaN or a gain that is negative above all others.
+        return is_zero[i] ? Vec{} : own * growth / gain;
+    }
+
+    __attribute__((noinline)) void second_pass(Vec noise) const {
+        const Mask rough = *is_rough;
+        for (Size i = 0; i < streams; i++)
+            for (Size j = 0; j < i; j++)
+                basis.l(i, j) = select(rough, times(factors(i, j), factors(j, j).re), Planar{});
+        basis.change(h.transposed(), m, noise, unbased, factors, gram);
+        NextGroup none;
+        invert_factors(none);
+        const Lanes columns = gram, e = unbased;
+        set_product<SET>(columns, inverse, unbased, streams, streams, streams, none);
+        for (Size i = 0; i < streams; i++)
+            for (Size j = 0; j < streams; j++) e(i, j) = columns(i, j);
+        basis.solve_transposed<SUBTRACT_CONJUGATING_A>(e, streams);
+        for (Size i = 0; i < streams; i++) {
+            const Vec own = e(i, i).re, error = noise * own;
+            const Mask is_strong = error < 0.5f;
+            const Vec weak = all_of(is_strong | ~rough) ? own : weak_gain(i, noise, columns, e);
+            set_gain(i, error, is_strong ? 1 - error : weak, rough);
+        }
+    }
+
+    // With e for column i of E, it is (|W e|^2 + r |e|^2 - r e[i]^2) / e[i]. Nothing in that
+    // cancels, and it is least for the true e, so the errors of e hardly count.
+    Vec weak_gain(Size i, Vec noise, Lanes in_basis, Lanes e) const {
+        const Vec unit = 1 / e(i, i).re;
+        Vec sum = {}, others = {};
+        for (Size row = 0; row < m; row++) {
+            Planar z = {};
+            for (Size j = 0; j < streams; j++)
+                z = accumulate<SET_CONJUGATING_B>(z, in_basis(j, i), h(row, j));
+            sum += square_of(times(z, unit));
+        }
+        for (Size j = 0; j < streams; j++)
+            others += j == i ? Vec{} : square_of(times(e(j, i), unit));
+        return fma(others, noise, sum) * e(i, i).re;
     }
 
     Mask run(const Group &group) const {
         const int kept = group.batch.kept;
         NextGroup ahead(group, m * streams * (k + streams / 2 + whitens * m));
         if (kept < factor::COVARIANCE)
-            is_sound[factor::COVARIANCE] = whitens ? factor_covariance(group, ahead) : ~Mask{};
+            is_sound[factor::COVARIANCE] = whitens ? covariance.factor(group, ahead) : ~Mask{};
         if (kept < factor::ALL_BUT_RIGHT_SIDES)
             is_sound[factor::ALL_BUT_RIGHT_SIDES] = make_filter(group, ahead);
         Mask trusted = is_sound[factor::COVARIANCE] & is_sound[factor::ALL_BUT_RIGHT_SIDES];
@@ -105,6 +160,11 @@ struct Lmmse {
                        is_in_range_for_sums(Vec(largest_size(matched.from(0, j), streams, 1)));
         const Lanes symbols = y;
         set_product<SET>(symbols, inverse.transposed(), matched, streams, k, streams, ahead);
+        if (!all_of(~*is_rough)) {
+            basis.solve_transposed<SUBTRACT>(symbols, k);
+            for (Size i = 0; i < streams; i++)
+                multiply_all(symbols.from(i, 0), 1, k, *is_rough ? reciprocals[i] : splat(1));
+        }
         trusted &= is_finite(largest_size(symbols, streams, k));
         group.store(0, symbols), group.store_reals(1, variances);
         return trusted;

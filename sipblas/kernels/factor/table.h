@@ -13,6 +13,7 @@ constexpr Size LONGEST_SIDE = 64, MOST_ELEMENTS = LONGEST_SIDE * LONGEST_SIDE;
 constexpr Size MOST_SOLVED = MOST_ELEMENTS / 2;
 
 // Equal matrices. A vector is one row: a real result is contiguous FLOAT32, a real input FLOAT64.
+// Only a covariance may be COMPLEX128.
 struct Stack {
     View view;  // its data is null if it was not given
     Size rows, cols;

@@ -9,9 +9,6 @@
 namespace sipblas {
 namespace {
 
-INLINE Lanes rows_reversed(Lanes a, Size rows) { return {&a(rows - 1, 0), 0, -a.row, a.col}; }
-INLINE Lanes reversed(Lanes a, Size n) { return {&a(n - 1, n - 1), 0, -a.row, -a.col}; }
-
 // b = l^-1 b, or the same with the conjugate of l off its diagonal. Reports n * n * cols of work.
 template <Update How = SUBTRACT>
 void substitute(Lanes l, Lanes b, Size n, Size cols, NextGroup &ahead) {
@@ -35,7 +32,7 @@ INLINE void substitute_adjoint(Lanes l, Lanes b, Size n, Size cols, NextGroup &a
 // Small pivots show most ill-conditioned matrices, and this shows the rest. It solves for two
 // columns, as the weakest direction may miss one. `sizes` is the diagonal of the matrix that was
 // factored.
-Mask passes_probe(Lanes l, Size n, const Vec *sizes) {
+Mask passes_probe(Lanes l, Size n, const Vec *sizes, float least_rcond = TRUSTED_RCOND) {
     Planar room[2 * LONGEST_SIDE];
     for (Size i = 0; i < 2 * n; i++)
         room[i] = times({splat(probe_element(i).re), splat(probe_element(i).im)},
@@ -44,39 +41,49 @@ Mask passes_probe(Lanes l, Size n, const Vec *sizes) {
     substitute(l, {room, 0, 2, 1}, n, 2, none);
     Vec growth = {};
     for (Size i = 0; i < 2 * n; i++) growth += square_of(room[i]);
-    return growth * TRUSTED_RCOND < 1;
+    return growth * least_rcond < 1;
 }
 
-// Two columns at a time. `roots` gets the factor's diagonal. Scaling would change no digit.
-Mask cholesky(Lanes a, Size n, Vec *roots, NextGroup &ahead) {
-    const Lanes t = a.transposed();
-    for (Size j = 0; j < n; j++) roots[j] = a(j, j).re;
-    Mask trusted = ~Mask{};
-    Vec determinant = splat(1), sizes[LONGEST_SIDE];
+// Two columns at a time. It goes on while judge(j, pivot, its root) is true. Scaling would change
+// no digit.
+template <class V, class Judge>
+INLINE void factor_cholesky(LanesOf<V> a, Size n, NextGroup &ahead, Judge judge) {
+    const LanesOf<V> t = a.transposed();
     for (Size j = 0; j < n; j++) {
         if (j % 2 == 0) {
-            if (j + 1 < n) a(j, j + 1) = Planar{};
+            if (j + 1 < n) a(j, j + 1) = PlanarOf<V>{};
             update<SUBTRACT_CONJUGATING_A>(t.from(j, j), a.from(j, 0), t.from(0, j), min(n - j, 2),
                                            n - j, j, ahead);
         } else {
-            const Planar beside = a(j, j - 1);
+            const PlanarOf<V> beside = a(j, j - 1);
             for (Size i = j; i < n; i++)
                 a(i, j) = accumulate<SUBTRACT_CONJUGATING_A>(a(i, j), beside, a(i, j - 1));
         }
-        const Vec pivot = a(j, j).re;
-        sizes[j] = roots[j];
-        if (j)
-            determinant *= pivot / sizes[j],
-                determinant = determinant > TRUSTED_RCOND ? determinant : Vec{};
-        trusted &= is_in_range_for_sums(roots[j]) & (pivot > roots[j] * TRUSTED_RCOND);
-        const Vec reciprocal = 1 / (roots[j] = square_root(pivot));
-        a(j, j) = {reciprocal, Vec{}};
+        const V pivot = a(j, j).re, root = square_root(pivot), reciprocal = 1 / root;
+        if (!judge(j, pivot, root)) return;
+        a(j, j) = {reciprocal, V{}};
         for (Size i = j + 1; i < n; i++) a(i, j) = times(a(i, j), reciprocal);
         ahead.catch_up_with(n);
     }
+}
+
+// `roots` gets the factor's diagonal. A pivot must be more than that share of its element.
+Mask cholesky(Lanes a, Size n, Vec *roots, NextGroup &ahead, float least_pivot = TRUSTED_RCOND) {
+    Mask trusted = ~Mask{};
+    Vec determinant = splat(1), sizes[LONGEST_SIDE];
+    for (Size j = 0; j < n; j++) roots[j] = sizes[j] = a(j, j).re;
+    factor_cholesky(a, n, ahead, [&](Size j, Vec pivot, Vec root) __attribute__((always_inline)) {
+        if (j)
+            determinant *= pivot / sizes[j],
+                determinant = determinant > TRUSTED_RCOND ? determinant : Vec{};
+        trusted &= is_in_range_for_sums(sizes[j]) & (pivot > sizes[j] * least_pivot);
+        roots[j] = root;
+        // The rest is wasted once every lane has failed.
+        return j % 4 != 3 || j + 1 == n || !all_of(~trusted);
+    });
     // With a unit diagonal, no eigenvalue is much below the determinant.
     const Mask is_plain = determinant > 0;
-    return all_of(is_plain) ? trusted : trusted & (is_plain | passes_probe(a, n, sizes));
+    return all_of(is_plain | ~trusted) ? trusted : trusted & (is_plain | passes_probe(a, n, sizes));
 }
 
 struct Cholesky {

@@ -53,6 +53,12 @@ void move_samples(const filter::Signal &signal, Size first, Size count, Size lan
     }
 }
 
+Scalar sample(const Run *x, Size index) {
+    Vec v;
+    with_readable(x->format, [&](auto type) { v = type.load(x->data + index * x->step, 1); });
+    return {v[0], v[1]};
+}
+
 struct RealSum {
     static constexpr int FLOATS = 1;
     Vec sum = {};

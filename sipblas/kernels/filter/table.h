@@ -40,6 +40,7 @@ struct Table {
     Size (*chunk)(const Polyphase *filter);
     Size (*scratch)(const Polyphase *filter);
     void (*polyphase)(const Polyphase *filter, char *scratch);
+    Scalar (*sample)(const Run *x, Size index);
     // The scratch holds `pitch` floats.
     void (*interpolate)(const Interpolation *interpolation, char *scratch);
 };

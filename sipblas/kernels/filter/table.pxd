@@ -1,4 +1,4 @@
-from sipblas.kernels.common.types cimport Run, Size, View
+from sipblas.kernels.common.types cimport Run, Scalar, Size, View
 
 
 cdef extern from "kernels/filter/table.h" namespace "sipblas::filter" nogil:
@@ -26,4 +26,5 @@ cdef extern from "kernels/filter/table.h" namespace "sipblas::filter" nogil:
         Size chunk(const Polyphase *) const
         Size scratch(const Polyphase *) const
         void polyphase(const Polyphase *, char *scratch) const
+        Scalar sample(const Run *x, Size index) const
         void interpolate(const Interpolation *, char *scratch) const

@@ -7,6 +7,7 @@ constexpr filter::Table TABLE = {.lanes = FILTER_LANES,
                                  .chunk = chunk_of,
                                  .scratch = polyphase_scratch,
                                  .polyphase = polyphase,
+                                 .sample = sample,
                                  .interpolate = interpolate};
 SIPBLAS_EXPORT(TABLE);
 

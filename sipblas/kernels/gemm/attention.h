@@ -65,6 +65,10 @@ void attend_with(const Head &head, const Products &products) {
         products.template add_values<N>(first, count, logits, keep);
     }
     for (int j = 0; j < N; j++) {
+        if (head.softmax) {
+            write(head.softmax + j * LANES, before[j]);
+            write(head.softmax + QUERY_BLOCK + j * LANES, totals[j]);
+        }
         const Vec scale = 1 / totals[j];
         for (Size channel = 0; channel < head.width; channel++) {
             float *at = head.out + channel * QUERY_BLOCK + j * LANES;

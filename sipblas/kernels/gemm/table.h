@@ -58,6 +58,7 @@ struct Head {
     Size query_count, key_count, width;
     float *out;  // a row for each channel
     char *scratch;
+    float *softmax;  // null, or two rows: the largest logits, and the sums of exp(logit - largest)
 };
 
 struct Engine {

@@ -42,6 +42,7 @@ cdef extern from "kernels/gemm/table.h" namespace "sipblas" nogil:
         Size query_count, key_count, width
         float *out
         char *scratch
+        float *softmax
 
     cppclass Engine:
         Size mr, nr, kr, kr_bytes

@@ -1,9 +1,9 @@
 // Inverse, solve and ridge regression for one matrix at a time, at any size, scale and precision.
 //
 // Scales are kept as exponents, so none can overflow. Ridge regression is least squares with
-// sqrt(reg) I under a. Where its normal equations are ill-conditioned, it factors that matrix as L
-// U and takes the normal equations of L, which pivoting keeps well-conditioned (Peters and
-// Wilkinson).
+// sqrt(reg) I under a. Where its normal equations are very ill-conditioned, it factors that matrix
+// as L U and takes the normal equations of L, which pivoting keeps far better (Peters and
+// Wilkinson). For a result in double precision, either may need the second pass of basis.h.
 #pragma once
 
 #include "../common/matrices.h"
@@ -30,6 +30,7 @@ class BlockedSolver {
           adjoint(take(scratch, side, ridge ? height : 0)),
           gram(take(scratch, side, ridge ? side : 0)),
           upper(take(scratch, side, ridge && !IS_SINGLE ? side : 0)),
+          basis(take(scratch, side, ridge && !s.is_retry ? side : 0)),
           tall(take(scratch, ridge && !s.b.data ? 0 : height, strip_width(s))),
           small(take(scratch, side, ridge ? strip_width(s) : 0)),
           vectors(take(scratch, side, 2)),
@@ -39,8 +40,9 @@ class BlockedSolver {
           places(take<Size>(scratch, ridge ? height : 0)),
           column_order(take<Size>(scratch, ridge ? side : 0)),
           staging(take<Number<double>>(scratch, STAGED)),
-          lu{matrix, take<Size>(scratch, side), take<T>(scratch, height), ridge, multiplier},
-          gram_lu{gram, take<Size>(scratch, side), lu.work, false, multiplier} {}
+          lu{matrix, take<Size>(scratch, side), take<T>(scratch, height),
+             ridge ? FLUSHING : PARTIAL, multiplier},
+          gram_lu{gram, take<Size>(scratch, side), lu.work, DEFINITE, multiplier} {}
 
     // Writes the result only if it is SOLVED.
     Status solve(Size index) {
@@ -76,13 +78,13 @@ class BlockedSolver {
     const Size side, depth, height;
     Multiplier &multiplier;
     // a, or its adjoint if it is wide. For ridge regression it ends as L, and `adjoint` as -L^H.
-    const Dense<T> matrix, adjoint, gram, upper, tall, small, vectors;
+    const Dense<T> matrix, adjoint, gram, upper, basis, tall, small, vectors;
     int *const row_exponents, *const column_exponents, *const b_exponents;
     Size *const places;        // where each row went
     Size *const column_order;  // as exchanges
     Number<double> *const staging;
     Lu<T> lu, gram_lu;
-    bool eliminated = false;
+    bool eliminated = false, has_basis = false;
 
     template <class Item>
     static Item *take(Scratch &scratch, Size count) {
@@ -246,7 +248,9 @@ class BlockedSolver {
     // worse. So where it leaves doubt the rows are also tried as given, and rcond decides.
     Status factor_square(Size index) {
         T rcond = factor_and_judge();
-        if (IS_SINGLE) return rcond > trusted_rcond(s.gram_depth) ? SOLVED : DOUBTFUL;
+        if (s.gram_depth)
+            return suits_normal_equations(rcond, side, s.gram_depth) ? SOLVED : DOUBTFUL;
+        if (IS_SINGLE) return rcond > TRUSTED_RCOND ? SOLVED : DOUBTFUL;
         const Range rows = range_of(row_exponents);
         if (!(rcond > TRUSTED_RCOND) && rows.spread() > 3 && rows.spread() < SPREAD) {
             const T scaled = rcond;
@@ -291,20 +295,21 @@ class BlockedSolver {
     }
 
     Status factor_ridge(Size index) {
-        eliminated = false;
+        eliminated = has_basis = false;
         const bool is_damped = read<double>(s.reg.data + index * s.reg.stride[0]) > 0;
         const Range columns = range_of(column_exponents);
-        const Number<T> least_rcond = times_two_to(Number<T>{trusted_rcond(min(depth, 1024)), 0},
-                                                   is_damped ? min(columns.spread(), 64) : 0);
-        // If single precision had the range, it has already put the same Gram matrix to this test.
-        const bool has_failed = s.is_retry &&
+        const int imbalance = is_damped ? min(columns.spread(), 64) : 0;
+        const T least_rcond = __builtin_ldexp(trusted_rcond_in_double(min(depth, 1024)), imbalance);
+        lu.a.rows = is_damped ? height : depth;
+        // If the lanes had the range, they doubted the rank, and the Gram matrix would often fail.
+        const bool has_failed = s.is_hard &&
                                 is_in_range_for_products(__builtin_ldexp(1, columns.least)) &&
                                 is_in_range_for_products(__builtin_ldexp(1, columns.most));
-        if (!has_failed && least_rcond.re < 1 && factor_gram(depth) &&
-            gram_lu.rcond(vectors) > least_rcond.re)
-            return SOLVED;
-        lu.a.rows = is_damped ? height : depth;
-        if (IS_SINGLE) return DOUBTFUL;
+        if (!has_failed && least_rcond < 1 && factor_gram(depth))
+            if (const T rcond = gram_lu.rcond(vectors); rcond > least_rcond)
+                return suits_normal_equations(rcond, side, min(depth, LONGEST_PIECE))
+                           ? SOLVED
+                           : second_pass(lu.a.rows);
         sort_columns(is_damped);
         if (!lu.factor()) return SINGULAR;
         if (!is_damped && is_singular(lu.rcond(vectors), side)) return SINGULAR;
@@ -312,7 +317,23 @@ class BlockedSolver {
         upper.clear();
         for (Size j = 0; j < side; j++)
             for (Size i = 0; i <= j; i++) upper(i, j) = matrix(i, j), matrix(i, j) = {T(i == j), 0};
-        return factor_gram(height) ? SOLVED : SINGULAR;
+        if (!factor_gram(height)) return SINGULAR;
+        // The errors of L's normal equations are multiplied by U's whole condition number.
+        return second_pass(height);
+    }
+
+    // Leaves Gram's factor L below the diagonal of `basis`, and its adjoint above.
+    Status second_pass(Size rows) {
+        if (s.is_retry) return SOLVED;
+        has_basis = true;
+        for (Size j = 0; j < side && multiplier.allows(side); j++)
+            for (Size i = j + 1; i < side; i++)
+                basis(i, j) = gram(i, j), basis(j, i) = gram(i, j).conjugate();
+        const Dense<T> across = adjoint.block(0, 0, side, rows);
+        set_adjoint(across, matrix.from_row(0, rows), T(1), multiplier);
+        solve_triangle<true, true>(basis, across, multiplier);
+        set_adjoint(matrix, across, T(1), multiplier);
+        return factor_gram(rows) ? SOLVED : SINGULAR;
     }
 
     Dense<T> solve_square(Size index, Size first, Size cols) {
@@ -346,6 +367,7 @@ class BlockedSolver {
             }
         }
         gram_lu.solve(x);
+        if (has_basis) solve_triangle<false, true>(basis, x, multiplier);
         if (eliminated) {
             solve_triangle<false, false>(upper, x, multiplier);
             exchange(x, column_order, 0, side, true, multiplier);
@@ -363,6 +385,7 @@ class BlockedSolver {
             if (first == 0) set_adjoint(adjoint, upper, T(1), multiplier);
             solve_triangle<true, false>(adjoint, b, multiplier);
         }
+        if (has_basis) solve_triangle<true, true>(basis, b, multiplier);
         gram_lu.solve(b);
         for (Size j = 0; j < cols; j++)
             for (Size i = 0; i < side; i++) b(i, j) = b(i, j) * T(-1);

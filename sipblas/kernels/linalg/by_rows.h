@@ -185,7 +185,7 @@ struct RowSystem {
     }
 
     // Without b.data, b is the identity. Returns whether the result can be trusted.
-    bool solve(const Matrices &a, const Matrices &b, const Matrices &out, float least_rcond) const {
+    bool solve(const Matrices &a, const Matrices &b, const Matrices &out) const {
         PacedLookahead ahead(a, b.data ? &b : nullptr, out, n);
         upper.load(a);
         if (b.data) {
@@ -218,7 +218,7 @@ struct RowSystem {
                 fma(size, b.data ? splat(magnitude(*x.at(i, k - 1))) : unscaled_row(i), growth);
         }
         growth = b.data ? growth / probe_size : sum_lanes(growth) / float(n);
-        return all_of(in_range & is_trusted(growth, Vec(inverse_pivot), least_rcond));
+        return all_of(in_range & is_trusted(growth, Vec(inverse_pivot), TRUSTED_RCOND));
     }
 
     // Lanes that add up to the size of a row of the scaled matrix's inverse.
@@ -240,13 +240,11 @@ INLINE Size row_scratch(const Systems &s) {
 
 void solve_by_rows(const Systems &s, char *memory) {
     const RowSystem system({memory}, s.n, s.k + (s.b.data != nullptr));
-    const float least_rcond = trusted_rcond(s.gram_depth);
     for (Size i = 0; i < s.count; i++) {
         auto one = [&](View view, Size cols) {
             return Matrices{view, s.count, s.n, cols}.slice(i, 1);
         };
-        if (!system.solve(one(s.a, s.n), s.b.data ? one(s.b, s.k) : Matrices{}, one(s.out, s.k),
-                          least_rcond))
+        if (!system.solve(one(s.a, s.n), s.b.data ? one(s.b, s.k) : Matrices{}, one(s.out, s.k)))
             s.status[i * s.status_stride] = DOUBTFUL;
     }
 }

@@ -133,6 +133,9 @@ INLINE void subtract_tiles(Dense<T> c, Dense<T> a, Dense<T> b) {
         subtract_tiles<Bytes / 2, 1>(c, a, b);
 }
 
+// Short pieces of a long sum stay in the L1 cache, and round less.
+constexpr Size LONGEST_PIECE = 128;
+
 // Where the products of a solver go, and how it learns that it should give up.
 struct Multiplier {
     Subtract large;
@@ -167,10 +170,9 @@ struct Multiplier {
                                          c.ld};
             large(&product);
         } else {
-            // Short pieces of a long sum stay in the L1 cache, and round less.
-            for (Size p = 0; p < a.cols; p += 128)
-                subtract_tiles<sizeof(Vec), 2>(c, a.block(0, p, a.rows, min(a.cols - p, 128)),
-                                               b.block(p, 0, 0, 0));
+            for (Size p = 0; p < a.cols; p += LONGEST_PIECE)
+                subtract_tiles<sizeof(Vec), 2>(
+                    c, a.block(0, p, a.rows, min(a.cols - p, LONGEST_PIECE)), b.block(p, 0, 0, 0));
         }
     }
 };

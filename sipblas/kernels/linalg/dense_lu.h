@@ -56,19 +56,25 @@ INLINE void exchange_columns(Dense<T> a, Size j, Size other) {
     }
 }
 
+enum Pivoting {
+    PARTIAL,
+    FLUSHING,  // partial too: see NEGLIGIBLE
+    DEFINITE   // none, as the matrix is Hermitian and must be positive definite
+};
+
 template <class T>
 struct Lu {
     Dense<T> a;  // at least as tall as wide
     Size *pivots;
-    T *work;       // room for a column
-    bool flushes;  // see NEGLIGIBLE
+    T *work;  // room for a column
+    Pivoting pivoting;
     Multiplier &multiplier;
 
     // Returns false at a pivot that is zero or not finite.
     bool factor() { return factor(0, a.cols) && !multiplier.stopped; }
 
     void exchange_rows(Dense<T> b, Size first, Size end, bool undo = false) const {
-        exchange(b, pivots, first, end, undo, multiplier);
+        if (pivoting != DEFINITE) exchange(b, pivots, first, end, undo, multiplier);
     }
 
     void solve(Dense<T> b) const {
@@ -176,13 +182,15 @@ struct Lu {
         multiplier.subtract(a.block(middle, middle, below, end - middle),
                             a.block(middle, first, below, half), upper);
         if (!factor(middle, end)) return false;
-        if (!flushes) exchange_rows(a.block(0, first, a.rows, half), middle, end);
+        if (pivoting == PARTIAL) exchange_rows(a.block(0, first, a.rows, half), middle, end);
         return true;
     }
 
     bool factor_leaf(Size first, Size end) {
+        const bool flushes = pivoting == FLUSHING;
         for (Size j = first; j < end; j++) {
-            pivots[j] = largest_in_column(j);
+            if (pivoting == DEFINITE && !(a(j, j).re > 0)) return false;
+            pivots[j] = pivoting == DEFINITE ? j : largest_in_column(j);
             if (flushes && flush_column(j, a(pivots[j], j).size()))
                 pivots[j] = largest_in_column(j);
             const Size start = flushes ? 0 : first;

@@ -1,6 +1,7 @@
 // Batched inverse, solve and ridge regression, with one matrix in each lane.
 #pragma once
 
+#include "basis.h"
 #include "lane_lu.h"
 
 namespace sipblas {
@@ -9,6 +10,7 @@ namespace {
 // The operands of one group. `out` starts as b wherever it has b's shape.
 struct Group {
     Lanes a, b, gram, out;
+    Lanes basis, spare;  // for ridge: as large as `gram`, and twice that
     Matrices reg;
     Size m, n, k, work, l1_bytes;
     float least_rcond;
@@ -113,10 +115,7 @@ INLINE Mask solve_square(const Group &g, bool inverse, Ahead &ahead) {
         const Vec growth = weighed_size<N>(probe, n, sizes) * (1 / g.probe_size);
         return in_range & is_finite(x, g.k) & is_trusted(growth, inverse_pivot, g.least_rcond);
     }
-    for (Size i = 0; i < n; i++) {
-        for (Size j = 0; j < n; j++) x(i, j) = Planar{};
-        x(i, i).re = splat(1);
-    }
+    set_identity(x, n);
     substitute<N>(a, x, n, n, true, ahead);
     // A few rows meet every exchange of columns while they are in the L1 cache.
     const Size rows = N ? N : n * n * Size(sizeof(Planar)) <= g.l1_bytes ? n : 4;
@@ -157,6 +156,42 @@ __attribute__((noinline)) Vec bring_into_range(Lanes a, Size rows, Size cols, Ma
     return scale;
 }
 
+// Factors `gram`, and returns the lanes in which one pass is enough. `shifted` is as large.
+template <int N, class Ahead>
+INLINE Mask factor_gram(Lanes gram, Lanes shifted, Size n, Size depth, const Vec *diagonal,
+                        Ahead &ahead) {
+    const Vec least = least_eigenvalue_for_one_pass<N>(gram, n, depth);
+    for (Size i = 0; i < n && !N; i++)
+        for (Size j = 0; j < i; j++) shifted(i, j) = gram(i, j);
+    factor<true, N>(gram, n, nullptr, ahead);
+    // With a unit diagonal, no eigenvalue is below the determinant over this factor. For a few
+    // rows that bound is close enough.
+    Vec bound = least * (N == 2 ? 2 : N ? 2.38f : 2.72f);
+    for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
+        bound = bound < 1 ? bound * (diagonal[i] * gram(i, i).re) : splat(1);
+    });
+    if (N || all_of(bound < 1)) return bound < 1;
+    // The eigenvalues all exceed a number if the matrix is still definite without it.
+    for (Size i = 0; i < n; i++) shifted(i, i) = {diagonal[i] * (1 - least), Vec{}};
+    NoLookahead none;
+    factor<true, N>(shifted, n, nullptr, none);
+    return (bound < 1) | (shifted(n - 1, n - 1).re > 0);
+}
+
+// Makes and factors the normal equations again, in the basis that their factor gives.
+template <int N>
+INLINE void second_pass(const Group &g, Lanes p, Vec reg, Mask leave) {
+    const Size n = N ? N : min(g.m, g.n), pitch = N ? N : g.gram.row;
+    const Lanes gram = {g.gram.data, 0, pitch, 1}, l = {g.basis.data, 0, pitch, 1},
+                spare = {g.spare.data, 0, pitch, 1};
+    for_each_index<N>(n, [&](Size i) __attribute__((always_inline)) {
+        for (Size j = 0; j < i; j++) l(i, j) = select(leave, Planar{}, gram(i, j));
+    });
+    Triangle<N>{l, n}.change(p, max(g.m, g.n), reg, spare, gram, spare.from(n, 0));
+    NoLookahead none;
+    factor<true, N>(gram, n, nullptr, none);
+}
+
 // Scaling a Gram matrix to a unit diagonal would change no digit, so only rcond takes that scaling.
 template <int N, class Ahead>
 INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
@@ -189,11 +224,12 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
     });
     // Only the column itself can tell zeros from squares that have underflowed.
     if (!all_of(is_plain)) trusted &= is_plain | has_columns_in_range(p.transposed(), depth, side);
-    factor<true, N>(gram, side, nullptr, ahead);
+    const Triangle<N> basis = {{g.basis.data, 0, gram.row, 1}, side};
+    const Mask is_mild = factor_gram<N>(gram, basis.l, side, depth, diagonal, ahead);
 
     // No eigenvalue is below reg, which often settles the matter.
-    const Mask damped = largest * (g.least_rcond * side) <= reg;
-    if (!all_of(damped)) {
+    const Mask settled = (largest * (g.least_rcond * side) <= reg) | (is_mild & (reg == 0));
+    if (!all_of(settled)) {
         const Vec inverse_pivot = largest_inverse_pivot<N>(gram, side, diagonal);
         Vec smallest = rough_root(largest);
         for (Size i = 0; i < side; i++) {
@@ -207,9 +243,13 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
         substitute<N>(gram, probe, side, 1, false, none);
         const Vec growth = weighed_size<N>(probe, side, diagonal) * (side / g.probe_size);
         trusted &=
-            damped | is_trusted(growth * imbalance, inverse_pivot * imbalance, g.least_rcond);
+            settled | is_trusted(growth * imbalance, inverse_pivot * imbalance, g.least_rcond);
     }
 
+    const Mask leave = is_mild | ~trusted;
+    const bool is_changed = !all_of(leave);
+    if (is_changed) second_pass<N>(g, p, reg, leave);
+    if (is_changed && wide) basis.solve(b, g.k);
     if (!has_b) {
         for (Size i = 0; i < side; i++)
             for (Size j = 0; j < depth; j++) out(i, j) = p(i, j);
@@ -217,6 +257,7 @@ INLINE Mask solve_ridge(const Group &g, bool has_b, Ahead &ahead) {
         set_product<SET>(out, p, b, side, g.k, depth, ahead);
     }
     substitute<N>(gram, wide ? b : out, side, g.k, false, ahead);
+    if (is_changed && !wide) basis.template solve_transposed<SUBTRACT_CONJUGATING_A>(out, g.k);
     trusted &= is_finite(wide ? b : out, g.k);
     if (wide)
         set_product<SET_CONJUGATING_B>(out.transposed(), b.transposed(), p, g.k, g.n, g.m, ahead);
@@ -258,7 +299,9 @@ INLINE Size group_elements(const Systems &s) {
 }
 
 INLINE Size lane_scratch(const Systems &s) {
-    return max(group_elements(s) * Size(sizeof(Planar)), s.l1_bytes) + 8 * 2048;
+    const Size side = s.method == LANES_RIDGE ? min(s.m, s.n) : 0, spare = 3 * side * (side + 1);
+    return max(group_elements(s) * Size(sizeof(Planar)), s.l1_bytes) + spare * sizeof(Planar) +
+           10 * 2048;
 }
 
 void solve_in_lanes(const Systems &s, char *memory) {
@@ -270,9 +313,12 @@ void solve_in_lanes(const Systems &s, char *memory) {
     const Lanes out = take_matrices(scratch, step, s.n, s.k);
     const Lanes b = ridge ? take_matrices(scratch, step, has_b ? s.m : 0, s.k) : out;
     const Lanes gram = take_matrices(scratch, LANES, side + 1, side);
+    const Lanes basis = take_matrices(scratch, LANES, ridge * side, side);
     char *staging = scratch.next;
+    // Nothing is staged while a group is solved.
+    const Lanes spare = take_matrices(scratch, LANES, ridge * 2 * side, side);
 
-    const float least_rcond = trusted_rcond(ridge ? max(s.m, s.n) : s.gram_depth);
+    const float least_rcond = trusted_rcond(ridge ? max(s.m, s.n) : 0);
     Scalar probe[MAX_LANES_RIDGE];
     const float probe_size = make_probe(probe, side);
     const Size work = group_work(s);
@@ -290,8 +336,8 @@ void solve_in_lanes(const Systems &s, char *memory) {
                              ceil_div(result.count, LANES) * work, 2 * TILE_COLS);
         load_lanes(left, a, staging, ridge && s.m >= s.n);
         if (has_b) load_lanes(right, b, staging);
-        Group group = {a,   b,    gram,       out,         {},    s.m,       s.n,
-                       s.k, work, s.l1_bytes, least_rcond, probe, probe_size};
+        Group group = {a,   b,   gram, out,        basis,       spare, {},        s.m,
+                       s.n, s.k, work, s.l1_bytes, least_rcond, probe, probe_size};
         for (Size done = 0; done < result.count; done += LANES) {
             if (ridge) group.reg = Matrices{s.reg, s.count, 1, 1}.slice(first + done, LANES);
             const Mask trusted = solver(group, s.method, has_b, ahead);

@@ -9,13 +9,6 @@
 namespace sipblas {
 namespace {
 
-// Rows i and i + 1, if there is one, of L^-1 b; the rows above them are done.
-template <class Ahead>
-INLINE void forward_rows(Lanes lu, Lanes b, Size i, Size n, Size cols, Ahead &ahead) {
-    update<SUBTRACT>(b.from(i, 0), lu.from(i, 0), b, min(n - i, 2), cols, i, ahead);
-    if (i + 1 < n) subtract_multiple(b.from(i + 1, 0), lu.from(i + 1, i), b.from(i, 0), cols);
-}
-
 // Of one column, for the lookahead. Pivoting takes longer than the arithmetic.
 constexpr Size factoring_work(bool hermitian, Size n) { return hermitian ? n * n / 4 + 1 : n * n; }
 

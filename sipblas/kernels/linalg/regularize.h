@@ -3,7 +3,7 @@
 
 #include "../common/complex.h"
 #include "../common/matrices.h"
-#include "rule.h"
+#include "dense_lu.h"
 
 namespace sipblas {
 namespace {
@@ -36,11 +36,37 @@ inline bool has_columns_in_range(const Matrices &matrix) {
     return true;
 }
 
-void regularize(const Systems *systems) {
-    const Systems &s = *systems;
+INLINE Size regularizing_scratch(const Systems &s) {
+    const Size side = s.gram_depth ? min(s.m, s.n) : 0;
+    return side * (side + 3) * sizeof(Scalar) + 8 * CACHE_LINE;
+}
+
+// The test of `factor_gram` in in_lanes.h, for one matrix.
+bool suits_one_pass(const Scalar *gram, Size n, const Systems &s, Scratch scratch) {
+    const Dense<float> shifted = {
+        reinterpret_cast<Number<float> *>(scratch.take(n * n * sizeof(Scalar))), n, n, n};
+    float *const reciprocals = reinterpret_cast<float *>(scratch.take(n * sizeof(float)));
+    memcpy(shifted.data, gram, n * n * sizeof(Scalar));
+    float squares = 0;
+    for (Size j = 0; j < n; j++) {
+        const float own = reciprocals[j] = 1 / shifted(j, j).re;
+        for (Size i = 0; i < j; i++) {
+            const Number<float> z = shifted(i, j);
+            squares += (z.re * (z.re * own) + z.im * (z.im * own)) * reciprocals[i];
+        }
+    }
+    const float least = (1 + 2 * squares / n) / most_gram_condition(s.gram_depth);
+    for (Size j = 0; j < n; j++) shifted(j, j).re *= 1 - least;
+    Multiplier multiplier = {nullptr, s.carry_on};
+    Size *const pivots = reinterpret_cast<Size *>(scratch.next);
+    return Lu<float>{shifted, pivots, nullptr, DEFINITE, multiplier}.factor();
+}
+
+void regularize(const Systems &s, char *scratch) {
     const Size side = min(s.m, s.n);
     for (Size index = 0; index < s.count; index++) {
-        Scalar *gram = reinterpret_cast<Scalar *>(s.out.data + index * s.out.stride[0]);
+        Scalar *const whole = reinterpret_cast<Scalar *>(s.out.data + index * s.out.stride[0]);
+        Scalar *gram = whole;
         const float reg = read<double>(s.reg.data + index * s.reg.stride[0]);
         bool is_plain = true, in_range = true;
         float smallest = __FLT_MAX__, largest = 0;
@@ -56,7 +82,8 @@ void regularize(const Systems *systems) {
         if (in_range && !is_plain) in_range = has_columns_in_range(s.m < s.n ? a.transposed() : a);
         if (in_range && s.b.data)
             in_range = has_columns_in_range(Matrices{s.b, s.count, s.m, s.k}.slice(index, 1));
-        if (!in_range) s.status[index * s.status_stride] = DOUBTFUL;
+        if (!in_range || (s.gram_depth && !suits_one_pass(whole, side, s, {scratch})))
+            s.status[index * s.status_stride] = DOUBTFUL;
     }
 }
 

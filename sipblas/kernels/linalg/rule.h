@@ -22,6 +22,24 @@ INLINE float trusted_rcond(Size gram_depth) {
     return gram_depth <= 8 ? TRUSTED_RCOND : TRUSTED_RCOND * __builtin_sqrtf(gram_depth / 8.0f);
 }
 
+// The normal equations err about cond(a) times as much as LAPACK's least squares, so they serve as
+// they are only up to this condition number of the Gram matrix, taken with a unit diagonal. It is
+// less for longer sums. Past it they are made again, in a better basis or in double precision.
+INLINE float most_gram_condition(Size gram_depth) {
+    return gram_depth <= 32 ? 32 : 32 * __builtin_sqrtf(32.0f / gram_depth);
+}
+
+// For the estimate of dense_lu.h, which is about sqrt(n) for the identity.
+INLINE bool suits_normal_equations(double rcond, Size n, Size gram_depth) {
+    return rcond * most_gram_condition(gram_depth) > __builtin_sqrt(n);
+}
+
+// The same for a Gram matrix in double precision. Down to here its errors stay below a float's last
+// bit, and its factor is good enough to give a better basis.
+INLINE double trusted_rcond_in_double(Size gram_depth) {
+    return trusted_rcond(gram_depth) * 0x1p-12;
+}
+
 // A positive reg ties the scales of the columns together: the errors of the normal equations then
 // grow by the ratio of the largest column to the smallest, and rcond must be that much larger.
 // Where a separate product makes the Gram matrix, this ratio is the most that is trusted.

@@ -7,6 +7,9 @@ namespace sipblas {
 
 // The methods round differently, so a call keeps to one.
 enum Method {
+    // Not a solver, but a step of ridge regression by separate products. `out` holds the dense
+    // COMPLEX64 Gram matrices. It adds reg, and doubts what single precision cannot solve.
+    REGULARIZE,
     LANES_SQUARE,  // one matrix in each vector lane
     LANES_RIDGE,   // the same, from the Gram matrix to the result
     BY_ROWS,       // one square matrix at a time, with vectors along its rows
@@ -41,8 +44,10 @@ struct Systems {
     Size status_stride;
     Size count, m, n, k;
     int method;
-    bool is_retry;    // of systems that single precision doubts
-    Size gram_depth;  // if a is a Gram matrix, the terms that were added in turn to make it; else 0
+    bool is_retry;  // of systems that single precision doubts
+    bool is_hard;   // the lanes doubted them, and so they are far from well-conditioned
+    // If not 0, REGULARIZE or BLOCKED judges Gram matrices, whose sums added so many terms in turn.
+    Size gram_depth;
     Size l1_bytes;
     Subtract subtract;   // for large blocks; may be null
     bool (*carry_on)();  // asked now and then; false abandons the results
@@ -53,9 +58,6 @@ namespace linalg {
 struct Table {
     Size (*solve_scratch)(const Systems *systems);
     void (*solve)(const Systems *systems, char *scratch);
-    // For ridge regression by separate products: out holds the dense COMPLEX64 Gram matrices.
-    // Adds reg to them, and doubts the systems that are out of range for single precision.
-    void (*regularize)(const Systems *systems);
 };
 
 }  // namespace linalg

@@ -5,7 +5,7 @@ from sipblas.kernels.common.types cimport Size, View
 
 cdef extern from "kernels/linalg/table.h" namespace "sipblas" nogil:
     enum Method:
-        LANES_SQUARE, LANES_RIDGE, BY_ROWS, BLOCKED, BLOCKED_DOUBLE
+        REGULARIZE, LANES_SQUARE, LANES_RIDGE, BY_ROWS, BLOCKED, BLOCKED_DOUBLE
 
     const Size MAX_LANES_SQUARE, MAX_LANES_RIDGE, MAX_BY_ROWS
 
@@ -25,7 +25,7 @@ cdef extern from "kernels/linalg/table.h" namespace "sipblas" nogil:
         char *status
         Size status_stride, count, m, n, k
         int method
-        bint is_retry
+        bint is_retry, is_hard
         Size gram_depth, l1_bytes
         void (*subtract)(const Subtraction *) noexcept nogil
         cpp_bool (*carry_on)() noexcept nogil
@@ -33,4 +33,3 @@ cdef extern from "kernels/linalg/table.h" namespace "sipblas" nogil:
     cppclass Table "sipblas::linalg::Table":
         Size solve_scratch(const Systems *) const
         void solve(const Systems *, char *scratch) const
-        void regularize(const Systems *) const

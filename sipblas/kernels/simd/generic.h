@@ -28,6 +28,9 @@ INLINE Shorts to_half(Vec v) {
     Words magnitude = Words(v) & 0x7fffffff;
     Vec size = Vec(magnitude);
     compute_for_flags(size * 0x1.001002p112f);  // overflows where float16 does
+    // In a subnormal, the last bit of this product is worth what that of a float16 is.
+    const Vec tiny = size < 0x1p-14f ? size : Vec{};
+    compute_for_flags(tiny * 0x1p-125f);
     Words half = (magnitude - EXPONENT_GAP + 0xfff + (magnitude >> 13 & 1)) >> 13;
     half = size < 0x1p-14f ? Words(size + 0.5f) - ONE_HALF : half;
     half = size >= 65536.0f ? Words{} + 0x7c00 : half;

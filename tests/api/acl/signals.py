@@ -223,3 +223,10 @@ def test_convolve_beyond_the_devices_limits(atlas, rng, mode, shape):
 def test_the_limits_of_convolve(atlas, h, limit):
     with pytest.raises(ValueError, match=rf"{limit}.*sipblas\.signal\.convolve can do this"):
         acl.convolve(acl.empty((2, 50), complex32), h)
+
+
+def test_real_samples_on_the_host_give_a_real_result(atlas, rng):
+    x, h = random(rng, (2, 50), np.float32), np.hanning(9)
+    result = acl.convolve(x, h, "same", "direct")
+    assert result.dtype == np.float32
+    assert relative_error(result, convolved(x, h, "same")) < TOLERANCE

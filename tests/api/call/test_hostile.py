@@ -56,7 +56,7 @@ def arrays_in(keywords):
     }
 
 
-@pytest.mark.filterwarnings("ignore:the mean of no elements")
+@pytest.mark.filterwarnings("ignore:the mean of no elements", "ignore:underflow encountered")
 @pytest.mark.parametrize("name", NAMES)
 @given(data=st.data())
 def test_hostile_arguments_give_a_result_or_an_error_that_wrote_nothing(name, data):
@@ -168,8 +168,8 @@ WEIGHTS = opm.Weights(np.ones((64, 1)), np.ones((64, 1)), np.ones((1, 64, 64)))
         lambda n: sipblas.solve_batched(vast(n, 1, 1), vast(1, n)),
         lambda n: sipblas.ridge_batched(vast(n, 1)),
         lambda n: sipblas.ridge_batched(vast(n, 1), vast(n, 1), dtype=complex),
-        lambda n: sipblas.fft.fft(vast(1), n),
-        lambda n: sipblas.fft.fft2(vast(n, 2)),
+        lambda n: sipblas.fft.fft(vast(n, 1), 2**32),
+        lambda n: sipblas.fft.fft2(vast(n, 1, 2)),
         lambda n: sipblas.signal.convolve(vast(n), [1]),
         lambda n: sipblas.signal.interpolate(vast(n, 1), [0]),
         lambda n: sipblas.to_iq(vast(n, dtype=bool)),

@@ -28,6 +28,6 @@ def test_a_call_under_jit_says_what_to_do():
 
 
 @pytest.mark.parametrize("dtype", [complex32, np.dtype(complex32), "complex32"])
-def test_from_iq_holds_any_spelling_of_its_default_against_out(dtype):
+def test_from_iq_holds_any_spelling_of_a_type_against_out(dtype):
     with pytest.raises(TypeError, match="out must have the dtype asked for, complex32"):
         sipblas.from_iq(np.ones(4, np.int16), dtype, out=np.ones(2, np.complex64))

@@ -23,8 +23,10 @@ def test_type_names():
 @pytest.mark.parametrize(
     ("x", "y", "expected"),
     [
-        (np.float16, np.float16, complex32),
-        (bfloat16, bfloat16, bcomplex32),
+        (np.float16, np.float16, np.complex64),
+        (np.float16, complex32, complex32),
+        (bfloat16, bfloat16, np.complex64),
+        (bfloat16, bcomplex32, bcomplex32),
         (np.float32, np.float32, np.complex64),
         (np.float64, complex32, np.complex128),
         (np.int8, np.int8, np.complex128),
@@ -104,7 +106,7 @@ def test_new_results_are_contiguous_and_aligned(operator, rng):
         (EYE.astype(object), TypeError, "must hold numbers, got dtype object"),
         (np.array([["1", "2"]] * 2), TypeError, "must hold numbers"),
         (np.zeros((2, 2), "m8[s]"), TypeError, "must hold numbers"),
-        (np.zeros((2, 2), [("re", "f2"), ("im", "f2")]), TypeError, "must hold numbers"),
+        (np.zeros((2, 2), [("re", "f2"), ("im", "f4")]), TypeError, "must hold numbers"),
         (np.zeros((2, 2), "V4"), TypeError, "must hold numbers"),
         (None, TypeError, "must hold numbers"),
         ([[1, 2], [3]], ValueError, "rectangular"),

@@ -47,10 +47,11 @@ def test_out_is_written_in_place_and_autograd_notices(torch):
         loss.backward()
 
 
-def test_bfloat16_needs_a_result_type_that_pytorch_has(torch):
+def test_a_tensor_needs_a_result_type_that_pytorch_has(torch):
     x = torch.tensor([3.0], dtype=torch.bfloat16)
     with pytest.raises(TypeError, match=r"bcomplex32 .* dtype="):
-        sipblas.mul(x, x)
+        sipblas.mul(x, x, dtype=sipblas.bcomplex32)
+    assert sipblas.mul(x, x).dtype == torch.complex64
     assert sipblas.mul(x, x, dtype=torch.complex32).tolist() == [9]
 
 

@@ -50,6 +50,33 @@ def test_code_that_calls_scipy(rng, backend):
     assert_near(scipy.signal.fftconvolve(x, h), np.convolve(wide(x), wide(h)))
 
 
+def test_as_the_global_backend():
+    done = run_python("""
+        import numpy as np, scipy.fft, scipy.signal, sipblas
+
+        def results():
+            x = np.cos(np.arange(1009.0) ** 2)
+            yield scipy.signal.fftconvolve(x.astype("f"), x[:9].astype("f"))
+            yield from (scipy.fft.dct(x), scipy.fft.rfft2(x[:1000].reshape(10, -1)))
+            for each in (x, x.astype("F"), np.resize(x, 70_000).astype("F")):
+                yield from (scipy.fft.fft(each), sipblas.fft.fft(each))
+
+        expected = list(results())
+        del scipy.fft._backend._ScipyBackend
+        scipy.fft.set_global_backend(sipblas.fft)
+        for ours, theirs in zip(results(), expected, strict=True):
+            print(ours.dtype == theirs.dtype and np.allclose(ours, theirs, atol=0.01), end="")
+    """)
+    assert done.stdout == "True" * 9
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(1009, "F"), (70_000, "F"), (50, "D")])
+def test_as_the_only_backend(rng, n, dtype):
+    x = random(rng, n, dtype)
+    with scipy.fft.set_backend(fft, only=True):
+        assert_near(fft.fft(x), np.fft.fft(wide(x)))
+
+
 def test_scipys_own_tests():
     done = run_python("""
         import collections, pathlib, pytest, scipy.fft, sipblas
@@ -63,7 +90,6 @@ def test_scipys_own_tests():
 
         _kernels.transform = counted
         scipy.fft.set_global_backend(sipblas.fft)
-        scipy.fft.register_backend("scipy")
         folder = pathlib.Path(scipy.fft.__file__).parent
         files = [str(path) for path in folder.rglob("test_basic.py")]
         options = ["-q", "-p", "no:cacheprovider", "-c", "/dev/null", "-m", "not (slow or xslow)"]

@@ -5,8 +5,9 @@ import inspect
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.signal
 
-from sipblas import bcomplex32, bfloat16, complex32, fft
+from sipblas import bfloat16, complex32, fft
 from sipblas.fft import _plans
 from tests.support import bits, every_complex, random, run_python, wide
 from tests.support.signal import assert_near
@@ -35,8 +36,8 @@ def test_another_length(dtype):
     ("given", "expected"),
     [
         (complex32, complex32),
-        (np.float16, complex32),
-        (bfloat16, bcomplex32),
+        (np.float16, np.complex64),
+        (bfloat16, np.complex64),
         (np.float32, np.complex64),
         (float, complex),
         (int, complex),
@@ -106,11 +107,30 @@ def test_tensors(rng):
     torch.testing.assert_close(fft.irfft(x), torch.fft.irfft(x))
 
 
-def test_the_cache_of_plans_is_bounded():
-    most = _plans.plan_for.cache_info().maxsize
-    for n in range(1, 4 * most):
-        assert fft.fft(np.ones(n, np.complex64))[0] == pytest.approx(n)
-    assert _plans.plan_for.cache_info().currsize == most
+def test_the_cache_of_plans_is_bounded_by_their_lengths():
+    def plan(n):
+        return _plans.plan_for(_plans.choose(n, 1, True))
+
+    short = [plan(n) for n in range(12, 720, 12)]
+    assert [plan(n) for n in range(12, 720, 12)] == short
+    long = [plan(n << 19) for n in (2, 3, 4)]
+    assert plan(4 << 19) is long[-1]
+    assert plan(12) is not short[0]
+    assert plan(2 << 19) is not long[0]
+
+
+@pytest.mark.parametrize("window", ["hann", ("kaiser", 8.0)])
+def test_a_window_by_name(rng, window):
+    x = random(rng, (3, 50), np.complex64)
+    exact = np.fft.fft(wide(x) * scipy.signal.get_window(window, 50))
+    assert_near(fft.fft(x, window=window), exact)
+
+
+@pytest.mark.parametrize("name", ["fft", "rfft", "fft2"])
+@pytest.mark.parametrize("dtype", ["i2", ">i2", "u1", "?"])
+def test_short_integers_need_no_double_precision(rng, name, dtype):
+    x = random(rng, (9, 30, 1024), dtype)
+    assert_near(getattr(fft, name)(x, dtype=np.complex64), getattr(np.fft, name)(x))
 
 
 def test_a_fork_while_threads_make_plans():

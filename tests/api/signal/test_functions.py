@@ -2,6 +2,9 @@
 
 import copy
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -87,6 +90,34 @@ def test_a_copy_of_a_filter_goes_on_from_there(rng, clone):
     assert bits(twin(x)) == bits(stream(x))
 
 
+def test_a_filter_from_a_later_release_is_refused():
+    stream = signal.Filter([1])
+    version, *rest = stream.__getstate__()
+    with pytest.raises(ValueError, match="from a later sipblas"):
+        stream.__setstate__((version + 1, *rest))
+
+
+def test_calls_from_several_threads_take_turns(rng):
+    """The blocks are alike, so their order does not matter."""
+    block, h, interval = random(rng, 4999, "F"), np.hanning(31), sys.getswitchinterval()
+    shared, alone = (signal.Filter(h, 3, 7) for _ in range(2))
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(shared, [block] * 200))
+    finally:
+        sys.setswitchinterval(interval)
+    assert sorted(map(bits, results)) == sorted(bits(alone(block)) for _ in results)
+
+
+def test_a_mixer_retunes_without_a_step():
+    ones, first, second = np.ones(3000, complex), Fraction(1, 7), Fraction(3, 11)
+    result = signal.mix(ones, second, phase=first * 10**15)
+    turns = [float((first * 10**15 + second * k) % 1) for k in range(3000)]
+    assert_near(result, np.exp(2j * np.pi * np.array(turns)))
+    assert signal.mix(ones[:1].astype("F"), 0.1, phase=-0.25).tolist() == [-1j]
+
+
 def test_a_refused_block_leaves_the_stream_as_it_was(rng):
     x, stream = random(rng, (2, 50), complex32), signal.Filter(np.hanning(9), down=2)
     first = stream(x[:, :21])
@@ -115,7 +146,13 @@ X = np.ones((2, 8), complex32)
     ("call", "message"),
     [
         (lambda: signal.convolve(X, []), "h must have at least one tap"),
-        (lambda: signal.convolve(X, np.ones((3, 2))), "h must be a vector, or broadcast"),
+        (lambda: signal.convolve(X, np.ones((3, 2)), axis=1), "h must be a vector, or broadcast"),
+        (lambda: signal.convolve(X[0], X), "h must be a vector or have the rank of x"),
+        (lambda: signal.convolve(X, [1], method="quick"), "method must be .*'quick'"),
+        (lambda: signal.upfirdn([1], X, mode="mean"), "mode must be .*'mean'"),
+        (lambda: signal.upfirdn([1], [1.0], cval=1j), "cval must be real"),
+        (lambda: signal.resample_poly(X, 1, 2, padtype="edge", cval=1), "cval must be None"),
+        (lambda: signal.mix(X, 0.1, phase=np.nan), "phase must be finite"),
         (lambda: signal.convolve(X, [1], "circular"), "mode must be .*'circular'"),
         (lambda: signal.upfirdn([1], X, 0), "up must be from 1"),
         (lambda: signal.upfirdn([1], X, down=1.5), "down must be an integer"),

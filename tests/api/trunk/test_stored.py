@@ -18,7 +18,10 @@ STORED = ROOT / "tests" / "stored"
 
 
 def test_a_pickled_layer():
-    ours, theirs = pickle.loads((STORED / "pairformer-format-2.pickle").read_bytes()), stored_layer()
+    ours, theirs = (
+        pickle.loads((STORED / "pairformer-format-2.pickle").read_bytes()),
+        stored_layer(),
+    )
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
     assert_runs_here(ours, theirs, *inputs(9), count=7)
 

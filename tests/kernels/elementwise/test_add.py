@@ -55,3 +55,8 @@ def test_the_product_is_not_rounded_to_half_precision():
 def test_nothing_is_touched_beyond_the_arrays(rng, n, side):
     x, y, out = (guarded(random(rng, n, complex32), side) for _ in range(3))
     assert_near(sipblas.add(x, y, out=out), wide(x) + wide(y), 1)
+
+
+def test_nothing_is_narrowed_before_it_is_subtracted():
+    t = 1.7e9 + np.arange(3.0)
+    assert sipblas.add(t[:, None], t, alpha=-1, dtype=np.complex64)[0].tolist() == [0, -1, -2]

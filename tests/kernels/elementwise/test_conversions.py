@@ -86,7 +86,9 @@ def test_a_complex_scale_on_a_long_run(rng, source, dtype):
 
 def test_samples_may_be_converted_in_place():
     samples = np.arange(2000, dtype=np.int16)
-    assert bits(from_iq(samples.copy())) == bits(from_iq(samples, out=samples.view(complex32)))
+    assert bits(from_iq(samples.copy(), complex32)) == bits(
+        from_iq(samples, out=samples.view(complex32))
+    )
 
 
 @every_complex

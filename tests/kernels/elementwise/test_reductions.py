@@ -95,3 +95,26 @@ def test_no_elements():
     assert sipblas.mean(x, 1).shape == (0,)
     with pytest.warns(RuntimeWarning, match="the mean of no elements"):
         assert np.isnan(wide(sipblas.mean(x, 0))).all()
+
+
+@pytest.mark.parametrize("size", [1e-320, 1e-200, 0, 1e200, 1e307])
+@pytest.mark.parametrize("axis", [None, 0])
+def test_squares_beyond_double_precision(size, axis):
+    x = np.array([[3 * size], [4j * size]])
+    assert sipblas.vector_norm(x, axis=axis) == pytest.approx(5 * size, 1e-15, 1e-323)
+
+
+@pytest.mark.parametrize("dtype", ["d", "D", "i4"])
+@every_reduction
+def test_pieces_in_double_precision(rng, name, dtype):
+    x = random(rng, (301, 700), dtype)
+    for axis in (None, 0, 1):
+        for each in (x, x.T, x[:, ::2]):
+            exact = REFERENCES[name](wide(each), axis=axis)
+            np.testing.assert_allclose(getattr(sipblas, name)(each, axis=axis), exact, 1e-13, 1e-12)
+
+
+def test_layouts_change_at_most_the_last_bits_of_a_sum(rng):
+    x = random(rng, (1000, 64), complex32)
+    by_rows, by_columns = (sipblas.vector_norm(each, axis=1) for each in (x, x.copy(order="F")))
+    np.testing.assert_array_max_ulp(by_rows, by_columns, 2)

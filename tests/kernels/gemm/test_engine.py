@@ -57,7 +57,7 @@ def test_both_products_of_attention(rng, dtype, queries, keys, width):
     bias = random(rng, (1, 1, queries, keys), np.float32)
     logits = q.astype(float) @ k.astype(float).mT / np.sqrt(width) + bias
     assert_close(
-        trunk.triangle_attention(q, k, v, bias),
+        trunk.triangle_attention(q, k, v, bias)[0],
         weights_of(logits, np.ones(keys, bool)) @ v.astype(float),
     )
 

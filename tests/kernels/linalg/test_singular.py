@@ -27,11 +27,11 @@ def test_ridge_on_both_sides_of_the_kernels_limits(rng, count, shape, k):
 
 @pytest.mark.parametrize("shape", [(600, 12), (12, 600)])
 @pytest.mark.parametrize("condition", [1, 30, 300])
-def test_long_ridge_loses_only_the_square_of_the_condition(rng, shape, condition):
+def test_long_ridge_loses_only_the_condition(rng, shape, condition):
     a = conditioned(rng, 3, *shape, condition).astype(np.complex64)
     for b in (None, a @ random(rng, (shape[1], 2), np.complex64)):
         error = relative_error(ridge_batched(a, b), exact_ridge(a, b, 0))
-        assert error < 1e-6 + 1e-7 * condition**2
+        assert error < 1e-6 + 1e-7 * condition
 
 
 def test_graded_matrices_are_not_singular():

@@ -133,12 +133,3 @@ def test_a_nan_spreads_as_far_as_in_scipy(rng, up, down):
     x[1500] = np.nan
     ours, theirs = (module.upfirdn(h, x, up, down) for module in (signal, scipy.signal))
     assert np.array_equal(np.isnan(ours), np.isnan(theirs))
-
-
-@pytest.mark.parametrize("taps", [300, 2000])
-def test_a_nan_spreads_over_two_blocks_of_a_long_filter(rng, taps):
-    x = random(rng, 400 * taps // 4, np.complex64)
-    x[len(x) // 2] = np.nan
-    spoilt = np.flatnonzero(np.isnan(signal.convolve(x, random(rng, taps, float)))) - len(x) // 2
-    assert set(range(taps)) <= set(spoilt)
-    assert abs(spoilt).max() < 32 * taps

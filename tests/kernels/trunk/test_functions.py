@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
 
 from sipblas import trunk
 from tests.support import REAL, bits, every_real, every_side, generators, guarded, layouts, random
@@ -74,3 +75,33 @@ def test_triangle_multiplicative_update(rng, form):
         x, form, mask, b.norm_scale, b.norm_offset, *joined, *last
     )
     assert_close(result, reference.exact(b, x, mask))
+
+
+def test_the_options_of_cuequivariance(rng):
+    q, k, v = (random(rng, (4, 2, each, 5), np.float32) for each in (70, 60, 60))
+    bias, lengths = random(rng, (1, 2, 70, 60), "f"), np.int32([0, 1, 51, 99]).reshape(4, 1, 1, 1)
+    mask = np.arange(60) < lengths
+    logits = np.where(mask, q.astype(float) @ k.astype(float).mT * 0.4 + bias, -1e9)
+    exact = softmax(logits, -1) @ v, logsumexp(logits, -1), logits.max(-1)
+    by_mask = trunk.triangle_attention(q, k, v, bias, mask, 0.4, True, kv_lengths=None)
+    by_lengths = trunk.triangle_attention(q, k, v, bias, None, 0.4, True, kv_lengths=lengths[None])
+    for masked, cut, expected in zip(by_mask, by_lengths, exact, strict=True):
+        assert masked.shape == cut.shape == (1, *expected.shape)
+        np.testing.assert_allclose(masked[0], expected, 1e-5, 1e-5)
+        assert bits(cut[0, 1:]) == bits(masked[0, 1:])
+        assert not cut[0, 0].any()
+    for options, message in [
+        ({"kv_lengths": lengths, "mask": mask}, "at most one of"),
+        ({"kv_lengths": -lengths}, "must not be negative"),
+        ({"kv_lengths": lengths.ravel()}, "kv_lengths must have shape"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            trunk.triangle_attention(q, k, v, bias, **options)
+
+
+@pytest.mark.parametrize("size", [1e4, 1e-6])
+def test_factors_beyond_the_range_of_float16(rng, size):
+    left, *others = rng.standard_normal((6, 16, 16))
+    block = trunk.TriangleMultiplication(left * size, *others, direction="outgoing", eps=0)
+    x = random(rng, (20, 20, 16), np.float16)
+    assert_close(block(x), block(x.astype(np.float32)).astype(float))

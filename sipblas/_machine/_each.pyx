@@ -1,0 +1,52 @@
+"""Runs Python functions on the loop's threads, for NumPy and SciPy, which release the GIL."""
+
+from itertools import islice
+
+cimport cython
+from libc.math cimport INFINITY
+
+from sipblas._machine._threads cimport (Flags, flags_so_far, note_flags, run_tasks, tasks_wanted,
+                                        thread_count)
+from sipblas.kernels.common.types cimport Size
+
+
+@cython.final
+@cython.internal
+cdef class Round:
+    cdef object function, error
+    cdef list pieces
+    cdef bint overflowed, underflowed
+
+
+cdef void run_piece(const void *shared, Size index, char *scratch) noexcept nogil:
+    with gil:
+        call(<Round>shared, index)
+
+
+cdef void call(Round job, Size index) noexcept:
+    """Each thread counts its own flags, so they are carried over to the caller's."""
+    cdef Flags before = flags_so_far()
+    if job.error is not None:
+        return
+    try:
+        job.function(job.pieces[index])
+    except BaseException as error:
+        job.error = error
+    job.overflowed |= flags_so_far().overflows != before.overflows
+    job.underflowed |= flags_so_far().underflows != before.underflows
+
+
+def for_each(function, pieces, int workers):
+    """Call function(piece) for all of them, in any order. Each should be long work."""
+    cdef Round job = Round()
+    cdef int threads = thread_count(workers, INFINITY)
+    job.function, pieces = function, iter(pieces)
+    while True:
+        job.pieces = list(islice(pieces, tasks_wanted(threads, 0)))
+        if not job.pieces:
+            return
+        run_tasks(run_piece, <void *>job, len(job.pieces), threads, 0, INFINITY, True)
+        note_flags(job.overflowed, job.underflowed)
+        if job.error is not None:
+            error, job.error = job.error, None
+            raise error
