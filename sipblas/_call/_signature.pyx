@@ -559,7 +559,11 @@ cdef inline object mapping_of(cnp.ndarray array):
         owner = cnp.PyArray_BASE(<cnp.ndarray>owner)
     if not owner:
         return None
-    base = (<object>owner).obj if type(<object>owner) is memoryview else <object>owner
+    # NumPy's as_strided puts an object of its own between two arrays.
+    base = <object>owner
+    base = base.obj if type(base) is memoryview else getattr(base, "base", base)
+    if cnp.PyArray_Check(base):
+        return mapping_of(base)
     return base if isinstance(base, mmap) else None
 
 

@@ -57,7 +57,9 @@ _EIGENVALUES = Operator("eigh_batched", "a(n, n) -> real (n)", _UNCONVERGED)
 _QR = Operator("qr_batched", "a(m, n) -> Q(m, r), R(r, n)", "")
 _SVD = Operator("svd_batched", "a(m, n) -> U(m, r), real S(r), Vh(r, n)", _UNCONVERGED)
 _SINGULAR_VALUES = Operator("svd_batched", "a(m, n) -> real (r)", _UNCONVERGED)
-_PINV = Operator("pinv_batched", "a(m, n), real weak rtol() -> (n, m)", _UNCONVERGED)
+_PINV = Operator(
+    "pinv_batched", "a(m, n), real weak rtol(), real weak rounding() -> (n, m)", _UNCONVERGED
+)
 _LMMSE = Operator(
     "lmmse_batched",
     "h(m, n), y(m, k?), optional real weak noise_var(), optional weak noise_cov(m, m)"
@@ -77,14 +79,15 @@ def _lowest(values: Array, reduce: np.ufunc) -> Any:
     )
 
 
-def _rounding_of(a: Array) -> float:
-    """The largest share of a matrix's norm that rounding may leave in a singular value of 0."""
-    part = promote_real(a.dtype)
-    if part.itemsize == 2:
-        return 2.0**-10 if part == FLOAT16 else 2.0**-7
-    epsilon, side = float(np.finfo(part).eps), min(a.shape[-2:], default=0)
+def _default_cutoffs(a: Array) -> tuple[float, float]:
+    """The share of a matrix's norm that arithmetic may leave in a singular value of 0, and the
+    share of each element that a half type may have changed."""
+    part, side = promote_real(a.dtype), min(a.shape[-2:], default=0)
+    rounding = 0.0 if part.itemsize > 2 else 2.0**-10 if part == FLOAT16 else 2.0**-7
     # Single precision has double to settle its doubts. Double must allow for LAPACK's long sums.
-    return (2 * math.sqrt(side) + 64 * (part == FLOAT64)) * epsilon
+    if part == FLOAT64:
+        return (2 * math.sqrt(side) + 64) * 2.0**-52, rounding
+    return 2 * math.sqrt(side) * 2.0**-23, rounding
 
 
 def cholesky_batched(
@@ -295,8 +298,9 @@ def pinv_batched(
     a : array_like, shape (..., m, n)
     rtol : float or array_like, shape (...), optional
         Singular values up to this share of the largest count as zero. The default drops only what
-        rounding could have made: it is the epsilon of a half type,
-        ``2 * sqrt(min(m, n))`` times that of single precision, and about 2e-14 in double.
+        rounding could have made: it is ``2 * sqrt(min(m, n))`` times the epsilon of single
+        precision, and about 2e-14 in double. With a half type, a value also counts as zero if
+        rounding the elements that it depends on could have made it.
     errors, out, dtype, workers : optional
         As in `eigh_batched`, with one array for `out`.
 
@@ -311,9 +315,8 @@ def pinv_batched(
            [0.25, 0.25]], dtype=float32)
     """
     array = as_array("a", a)
-    run = _PINV.start(
-        (array, _rounding_of(array) if rtol is None else rtol), out, dtype, workers, a
-    )
+    cutoffs = _default_cutoffs(array) if rtol is None else (rtol, 0.0)
+    run = _PINV.start((array, *cutoffs), out, dtype, workers, a)
     if not (lowest := _lowest(run.call.inputs[1], np.minimum)) >= 0:
         raise ValueError(f"rtol must be a number that is not negative, got {lowest}")
     return _PINV.finish(run, errors, _double.pinv)

@@ -130,11 +130,16 @@ def svd(a: Array, *, vectors: bool) -> Outcome:
     return finite & converged, u, values, vh
 
 
-def pinv(a: Array, rtol: Array) -> Outcome:
+def pinv(a: Array, rtol: Array, rounding: Array) -> Outcome:
     finite, a = _finite(a)
     a, scales = _normalized(a, (-2, -1))
     u, values, vh, converged = _svd(a, True)
-    values = np.where(values > rtol[..., None] * values[..., :1], values, np.inf)
+    cutoffs = rtol[..., None] * values[..., :1]
+    if rounding.any():
+        # A change e in the matrix moves a value by about u^H e v, which small elements hardly do.
+        reach = np.minimum(((abs(u).mT @ abs(a)) * abs(vh)).sum(-1), values[..., :1])
+        cutoffs = np.maximum(cutoffs, rounding[..., None] * reach)
+    values = np.where(values > cutoffs, values, np.inf)
     inverse = gemm_batched(vh / values[..., None], u, trans_a="C", trans_b="C")
     return finite & converged, inverse * scales
 

@@ -95,6 +95,8 @@ def one_axis(
     lengths = [length(n, 2 * (points - 1) if name == "irfft" else points)]
     if window is not None and points > _LONGEST_WINDOW:
         raise ValueError(f"window must have at most 2**27 points, got {points}")
+    if isinstance(window, float):
+        window = "kaiser", window
     if isinstance(window, tuple | str) and isinstance(window[0] if window else "", str):
         window = named_window(window, points, periodic=True)
     if window is not None:

@@ -29,7 +29,7 @@ def transform(request: Request, x: Array, out: Array, precision: DType, workers:
                 values = _transformed(request, values, values is not source, threads)
         # The flags of SciPy's threads are out of sight.
         if not is_finite(values) and (was_finite or is_finite(source)):
-            note_flags(True, False)
+            note_flags(request.window is None or is_finite(request.window), False)
         if request.shift and not request.inverse:
             values = np.fft.fftshift(values, request.axes)
         if values is source or not np.may_share_memory(values, target):

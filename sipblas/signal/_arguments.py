@@ -8,8 +8,7 @@ import numpy as np
 
 from sipblas._call._arguments import as_array, as_index
 from sipblas._call._axes import with_length, with_rank
-from sipblas._call._convert import converted
-from sipblas._call._dtypes import FLOAT64, Array, in_precision
+from sipblas._call._dtypes import Array
 
 # Of a rate as it is given, and once resample_poly has put its two in their lowest terms.
 _LARGEST_GIVEN, LARGEST_FACTOR = 1 << 53, 1 << 22
@@ -61,12 +60,6 @@ def as_taps(name: str, value: Any) -> Array:
         raise ValueError(f"{name} must be a vector of at least one tap, got shape {taps.shape}")
     require_few_taps(name, taps.size)
     return taps
-
-
-def as_double_taps(name: str, value: Any) -> Array:
-    """A copy in double precision. Real taps stay real, as they cost half as much."""
-    taps = as_taps(name, value)
-    return converted(taps, in_precision(taps.dtype, FLOAT64))
 
 
 def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:

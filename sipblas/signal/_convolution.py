@@ -9,7 +9,7 @@ from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array
 from sipblas._call._axes import as_axis, with_length
 from sipblas._call._convert import as_type, store
-from sipblas._call._dtypes import Array, Shape
+from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, Shape
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._scipy_signal import scipy_function
 from sipblas._call._signature import Call
@@ -165,5 +165,12 @@ def _over_all_axes(call: Call, function: Any, mode: str, method: str) -> None:
     [result], precision = call.results, _types.precision_of(call, call.inputs[1])
     x, h = (as_type(each, _dtypes.in_precision(each.dtype, precision)) for each in call.inputs)
     with noting_overflow():
+        # A transform adds up all the elements, which may overflow where no output does.
+        if precision == FLOAT32 and _sum_bound(x) * _sum_bound(h) * (x.size + h.size) > 2.0**127:
+            x, h = (as_type(each, _dtypes.in_precision(each.dtype, FLOAT64)) for each in (x, h))
         store(result, np.asarray(function(x, h, mode, method)))
     call.unwatched = True
+
+
+def _sum_bound(array: Array) -> float:
+    return max(float(abs(array).max(initial=0)) * array.size, 1)

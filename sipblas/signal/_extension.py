@@ -6,7 +6,7 @@ import numpy as np
 
 from sipblas._call._axes import with_length
 from sipblas._call._convert import as_type, converted
-from sipblas._call._dtypes import Array, DType, in_precision, is_real
+from sipblas._call._dtypes import FLOAT64, Array, DType, in_precision, is_real
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._slices import block_of, blocks
 
@@ -22,7 +22,7 @@ MODES = [
     "line",
 ]
 LEVELS: dict[str, Any] = {
-    "mean": np.mean,
+    "mean": lambda x, **axes: np.mean(x, dtype=in_precision(x.dtype, FLOAT64), **axes),
     "median": np.median,
     "minimum": np.min,
     "maximum": np.max,

@@ -43,9 +43,46 @@ def fir(
     if not (x.size and out.size):
         out[...] = 0
         return
-    if taps.keeps_rate and ends.is_zero and taps.length > x.shape[-1] + _SURPLUS_TAPS:
-        samples = np.broadcast_to(taps.values(precision), (*x.shape[:-1], taps.length))
-        return fir(samples, Taps(x, method=taps.method), out, offset, precision, workers)
+    is_plain = taps.keeps_rate and ends.is_zero
+    if is_plain and taps.length > x.shape[-1] + _SURPLUS_TAPS:
+        return _by_long_taps(x, taps, out, offset, precision, workers)
+    _by_short_taps(x, taps, out, offset, precision, workers, ends)
+    if is_plain and not np.isfinite(taps.values(precision)).all():
+        _outside_bad_taps(x, taps, out, offset, precision, workers)
+
+
+def _by_long_taps(
+    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int
+) -> None:
+    """The two change places, but only for the outputs that all of `x` reaches. Elsewhere a burst
+    in `x` must stay among the samples, where it is looked for."""
+    n, length = x.shape[-1], taps.length
+    first, end = (min(max(time - offset, 0), out.shape[-1]) for time in (n - 1, length))
+    head, tail = (taps._replace(h=h) for h in (taps.h[..., :n], taps.h[..., -n:]))
+    fir(x, head, out[..., :first], offset, precision, workers)
+    fir(x, tail, out[..., end:], offset + end - length + n, precision, workers)
+    samples = np.broadcast_to(taps.values(precision), (*x.shape[:-1], length))
+    swapped, middle = Taps(x, method=taps.method), out[..., first:end]
+    if middle.size:
+        _by_short_taps(samples, swapped, middle, offset + first, precision, workers, _ZEROS)
+
+
+def _outside_bad_taps(
+    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int
+) -> None:
+    """A tap that is not finite has also spoilt the outputs for which it lies beyond the signal."""
+    h = taps.values(precision)
+    is_bad, clean = ~np.isfinite(h), np.empty(out.shape, out.dtype)
+    fir(x, Taps(np.where(is_bad, 0, h), method=taps.method), clean, offset, precision, workers)
+    bad_before = np.insert(is_bad.cumsum(-1), 0, 0, -1)
+    ends = offset + 1 + np.arange(out.shape[-1])
+    newest, oldest = (bad_before.take(at, -1, mode="clip") for at in (ends, ends - x.shape[-1]))
+    np.copyto(out, clean, where=newest == oldest)
+
+
+def _by_short_taps(
+    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int, ends: Extension
+) -> None:
     is_inside = taps.keeps_rate and taps.length - 1 <= offset <= x.shape[-1] - out.shape[-1]
     is_few = out.size < _FEW_OUTPUTS and taps.length >= _LONG_DOT
     if is_inside and is_few and precision in (FLOAT32, FLOAT64) and not ends.is_level:

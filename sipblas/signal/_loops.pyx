@@ -34,12 +34,14 @@ cdef enum:
     # Frames are searched a few at a time, and stay in the cache from their sums to their samples.
     MOST_FRAMES = 32
     FRAME_SAMPLES = 1 << 14
+    # So many weak samples in a row are a gap. Steady noise all but never has one.
+    LEAST_GAP = 32
 
 # Lanes that lie far apart are too many runs of memory to fetch ahead.
 cdef double SCATTER_COST = 1.3
-# A transform errs by a rounding of its frame's mean power. An output is as accurate as a direct
-# sum, within ten times, if its taps reach one sample that has this share of that power.
-cdef double STRONG_SHARE = 1 / 16.0
+# A transform errs by a rounding of its frame's mean power. That is within ten times the error of
+# a direct sum where the samples have this share of that power.
+cdef double STRONG_SHARE = 1 / 64.0
 
 cdef struct FilterJob:
     Walk walk
@@ -129,7 +131,7 @@ cdef void filter_spans(const void *shared, Size index, char *scratch) noexcept n
 
 def mend(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size offset, int workers):
     """Each row of `out` was made by a transform of that of `x`. Sum again, term by term, the
-    outputs that are spoilt by a NaN or a burst which their taps do not reach."""
+    outputs that a NaN or a burst elsewhere in the row may have spoilt."""
     cdef Operands o
     cdef MendingJob job
     line_up(&o, (out, x, taps), out.ndim - 1)
@@ -174,29 +176,47 @@ cdef inline bint is_strong(const Run *x, Size i, double least) noexcept nogil:
     return <double>z.re * z.re + <double>z.im * z.im >= least
 
 
-cdef void mend_gaps(const Polyphase *f, double least, char *scratch) noexcept nogil:
-    """One strong sample vouches for as many outputs as there are taps, so few are looked at."""
-    cdef Run x = Run(f.x.view.data, f.x.view.format, f.x.view.stride[2])
-    cdef Size output = 0, i, oldest, end
-    while output < f.out.length:
-        oldest = max(output + f.offset - f.depth + 1, 0)
-        i = min(output + f.offset, f.x.length - 1)
-        while i >= oldest and not is_strong(&x, i, least):
+cdef Size next_gap(const Run *x, Size start, Size length, Size span, double least) noexcept nogil:
+    """Where `span` weak samples next begin, or else the weak samples at the end.
+
+    The search steps back from the end of each span, so in a steady signal it reads one in so many.
+    """
+    cdef Size i
+    while start < length:
+        i = min(start + span, length) - 1
+        while i >= start and not is_strong(x, i, least):
             i -= 1
-        if i < oldest:
-            i = output + f.offset + 1
-            while i < f.x.length and not is_strong(&x, i, least):
-                i += 1
-            end = min(i - f.offset, f.out.length) if i < f.x.length else f.out.length
-            sum_directly(f[0], output, end, scratch)
-            if end == f.out.length:
-                return
-        output = i + f.depth - f.offset
+        if i < start:
+            break
+        start = i + 1
+    return start
+
+
+cdef void mend_gaps(const Polyphase *f, double least, char *scratch) noexcept nogil:
+    """Sum each output that has a gap under any of its taps, as their weight may all lie there."""
+    cdef Run x = Run(f.x.view.data, f.x.view.format, f.x.view.stride[2])
+    cdef Size span = min(<Size>LEAST_GAP, f.depth), length = f.x.length, start = 0, end = 0
+    # The outputs still to be summed, counted by their newest samples. Neighbours are joined.
+    cdef Size first = 0, last = 0, low, high
+    while end < length:
+        end = start
+        while end < length and not is_strong(&x, end, least):
+            end += 1
+        low, high = start, end + f.depth - 1
+        # A shorter run at an end of the frame counts only for the outputs that see nothing else.
+        if end - start < span:
+            low, high = (start + f.depth - 1, high) if start else (low, end)
+        if low > last:
+            sum_directly(f[0], first - f.offset, last - f.offset, scratch)
+            first = low
+        last, start = high, next_gap(&x, end, length, span, least)
+    sum_directly(f[0], first - f.offset, last - f.offset, scratch)
 
 
 cdef void sum_directly(Polyphase f, Size first, Size end, char *scratch) noexcept nogil:
     cdef Size longest = max(MOST_TERMS // f.depth, 1)
-    f.first, f.out.length = first, end
+    end = min(end, f.out.length)
+    f.first, f.out.length = max(first, 0), end
     while f.first < end and carry_on():
         f.count = f.x.hop = f.out.hop = min(ceil_div(end - f.first, kernels.lanes), longest)
         f.lanes = min(ceil_div(end - f.first, f.count), kernels.lanes)

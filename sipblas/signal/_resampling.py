@@ -130,6 +130,9 @@ def resample_poly(
     ends = Extension(padtype, _as_constant(0 if cval is None else cval, default))
     shape = with_length(array.shape, axis, count)
     call = _types.bind("resample_poly", default, shape, (array, h), out, dtype, workers, x)
+    if up == down and call.results[0].dtype == array.dtype:
+        call.results[0][...] = call.inputs[0]
+        return call.finish()
     if is_named and call.results[0].size:
         h = _design.low_pass(max(up, down), window)
     return _resample(call, Taps(_design.with_gain(h, up), up, down), axis, (len(h) - 1) // 2, ends)

@@ -13,7 +13,7 @@ from sipblas._call._axes import as_axis, with_length
 from sipblas._call._convert import converted
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
 from sipblas.signal import _types
-from sipblas.signal._arguments import along_last, as_double_taps, as_factor, upsampled_length
+from sipblas.signal._arguments import along_last, as_factor, as_taps, upsampled_length
 from sipblas.signal._fir import fir
 from sipblas.signal._taps import Taps
 
@@ -57,7 +57,7 @@ class Filter:
     """
 
     def __init__(self, h: Any, up: int = 1, down: int = 1, *, axis: int = -1) -> None:
-        self._h = as_double_taps("h", h)
+        self._h = as_taps("h", h).copy()
         self._up, self._down = as_factor("up", up), as_factor("down", down)
         self._axis = as_index("axis", axis)
         self._stream: _Stream | None = None

@@ -101,9 +101,7 @@ struct Svd {
           values(take_array<Vec>(scratch, side)) {}
 
     // `values` are those of the scaled matrix.
-    Scaling decompose(const Group &group) const {
-        group.load(0, a);
-        Scaling scaling = normalize(a, m, n);
+    Scaling decompose(Scaling scaling) const {
         const bool wide = m < n;
         const Lanes tall = wide ? a.transposed() : a, rows = tall.from(0, 1).transposed();
         Band band;
@@ -134,7 +132,8 @@ struct Svd {
     }
 
     Mask run(const Group &group) const {
-        const Scaling scaling = decompose(group);
+        group.load(0, a);
+        const Scaling scaling = decompose(normalize(a, m, n));
         const Vec size = 1 / scaling.factor;
         for (Size j = 0; j < side; j++) values[j] *= size;
         group.store_reals(has_vectors, values);
@@ -154,15 +153,32 @@ struct PseudoInverse : Svd {
     PseudoInverse(const Batch &batch, Scratch &scratch)
         : Svd(batch, scratch), inverse(take_matrix(scratch, n, m)) {}
 
+    // The reflectors mix the columns of a tall matrix, so a weak one takes on the rounding of the
+    // strong ones. Past 30 dB between them, LAPACK, which starts with a QR, may do ten times better.
+    Mask has_even_columns() const {
+        const Lanes tall = m < n ? a.transposed() : a;
+        Vec strongest = {}, weakest = splat(__builtin_inff());
+        for (Size j = 0; j < side; j++) {
+            Vec power = {};
+            for (Size i = 0; i < depth; i++) power += square_of(tall(i, j));
+            strongest = power > strongest ? power : strongest;
+            weakest = (power > 0) & (power < weakest) ? power : weakest;
+        }
+        return strongest <= weakest * 0x1p10f;
+    }
+
     Mask run(const Group &group) const {
-        const Scaling scaling = decompose(group);
+        group.load(0, a);
+        const Scaling normalized = normalize(a, m, n);
+        Mask trusted = has_even_columns();
+        const Scaling scaling = decompose(normalized);
         const Vec largest = values[0], cutoff = largest * group.load_number(1);
-        Mask trusted = scaling.finite;
+        const Vec certain = largest * (group.load_number(2) + TRUSTED_RCOND);
+        trusted &= scaling.finite;
         for (Size j = 0; j < side; j++) {
             // A value that is mostly rounding must be plainly below the cutoff.
             const Vec value = values[j];
-            trusted &= (value >= largest * TRUSTED_RCOND) |
-                       (fma(largest, splat(0x1p-23f), value) <= cutoff);
+            trusted &= (value >= certain) | (fma(largest, splat(0x1p-23f), value) <= cutoff);
             const Vec reciprocal = value > cutoff ? 1 / value : Vec{};
             for (Size i = 0; i < n; i++) vh(j, i) = times(conjugate(vh(j, i)), reciprocal);
         }

@@ -28,6 +28,13 @@ def test_a_file_is_filtered_in_place(saved, mode):
     assert bits(np.fromfile(path, x.dtype)) == bits(signal.convolve(x, h, "same"))
 
 
+def test_maps_behind_as_strided(saved):
+    (x, path), h = saved, np.hanning(21)
+    source, out = (np.lib.stride_tricks.as_strided(np.memmap(path, x.dtype, "r+")) for _ in "ab")
+    signal.convolve(source, h, "same", out=out)
+    assert bits(np.fromfile(path, x.dtype)) == bits(signal.convolve(x, h, "same"))
+
+
 def test_maps_from_different_offsets(saved):
     x, path = saved
     with open(path, "rb") as file:

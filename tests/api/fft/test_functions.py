@@ -63,6 +63,11 @@ def test_long_transforms_in_half_precision(rng, n):
     assert_near(fft.fft(x, norm="ortho", window=window, shift=True, out=x), exact)
 
 
+def test_a_nan_in_the_window_is_no_overflow():
+    with np.errstate(over="raise"):
+        assert np.isnan(fft.fft(np.ones(4, complex), window=[1, np.nan, 1, 1])).all()
+
+
 def test_a_window_beyond_single_precision():
     result = fft.fft(np.full(4, 1e-30, np.complex64), window=np.full(4, 1e60))
     assert_near(result, np.array([4e30, 0, 0, 0]))
@@ -119,7 +124,7 @@ def test_the_cache_of_plans_is_bounded_by_their_lengths():
     assert plan(2 << 19) is not long[0]
 
 
-@pytest.mark.parametrize("window", ["hann", ("kaiser", 8.0)])
+@pytest.mark.parametrize("window", ["hann", ("kaiser", 8.0), 8.0])
 def test_a_window_by_name(rng, window):
     x = random(rng, (3, 50), np.complex64)
     exact = np.fft.fft(wide(x) * scipy.signal.get_window(window, 50))

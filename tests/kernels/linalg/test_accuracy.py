@@ -81,6 +81,24 @@ def test_pinv(rng, shape, condition):
     assert worst(pinv_batched(a), exact) < 10 * worst(lapack, exact)
 
 
+@pytest.mark.parametrize("scales", [[1e-2, 1, 1e2, 1], [1, 1, 1, 1e-4], [1, 1, 0.05, 1]])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_pinv_of_scaled_columns(rng, scales, transposed):
+    a = random(rng, (COUNT, 16, 4), "F") * np.float32(scales)
+    a = a.mT if transposed else a
+    lapack = np.array([scipy.linalg.pinv(x, rtol=0) for x in a])
+    exact = np.linalg.pinv(a.astype(complex))
+    assert worst(pinv_batched(a), exact) < 10 * worst(lapack, exact)
+
+
+def test_pinv_keeps_what_a_half_type_holds_exactly():
+    t = np.arange(2000)
+    line = np.stack([np.ones(2000), t], 1).astype(complex32)
+    np.testing.assert_allclose(pinv_batched(line, dtype="F") @ (300 + 2 * t), [300, 2], rtol=1e-4)
+    inverse = pinv_batched(np.diag([1, 1 / 256]).astype(bcomplex32), dtype="F")
+    np.testing.assert_allclose(inverse, np.diag([1, 256]), atol=1e-4)
+
+
 @fewer
 @given(generators, shapes.filter(lambda shape: shape[0] >= shape[1]), st.floats(0, 12))
 def test_ridge_in_double_precision(rng, shape, power):

@@ -45,6 +45,48 @@ def test_the_outputs_before_a_burst(rng, function):
     assert relative_error(function(h, x)[before], np.convolve(wide(x), h)[before]) < 1e-6
 
 
+SHAPED_TAPS = {
+    "delayed": np.r_[np.zeros(200), scipy.signal.firwin(55, 0.2)],
+    "decaying": np.exp(-np.arange(1000) / 30),
+    "tapered": scipy.signal.firwin(255, 0.1, window="blackman"),
+    "two paths": np.r_[1, np.zeros(500), 0.5],
+}
+
+
+@pytest.mark.parametrize("h", SHAPED_TAPS.values(), ids=SHAPED_TAPS)
+@pytest.mark.parametrize("length", [1, 100, 3000])
+def test_a_burst_under_weak_taps(rng, h, length):
+    x = random(rng, 30_000, "F")
+    x[15_000 : 15_000 + length] *= 1e6
+    error = abs(signal.upfirdn(h, x) - np.convolve(wide(x), h))
+    room = 40 * SINGLE * np.sqrt(np.convolve(abs(wide(x)) ** 2 + 1, h**2))
+    assert (error <= room)[1000:-1000].all()
+
+
+@every_filter
+@pytest.mark.parametrize("dtype", "FD")
+def test_more_taps_than_samples(rng, function, dtype):
+    x, h = random(rng, 2000, dtype), random(rng, 4001, "f")
+    x[1500:1600] *= 1e6
+    result, exact = function(h, x), np.convolve(wide(x), h)
+    for part in slice(1200, 1500), slice(1500, 5600), slice(5600, None):
+        assert relative_error(result[part], exact[part]) < 2e-6
+    x[300] = np.nan
+    assert np.flatnonzero(np.isnan(function(h, x))).tolist() == list(range(300, 4301))
+
+
+@pytest.mark.parametrize(("samples", "taps"), [(50, 500), (50, 5000), (3000, 200), (5, 9)])
+@pytest.mark.parametrize("dtype", "FD")
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_a_nan_in_the_second_operand(rng, samples, taps, dtype, mode):
+    x, h = random(rng, (2, samples), dtype), random(rng, (2, taps), dtype)
+    h[0, [3, taps // 2, -4]] = np.nan
+    exact = np.array([np.convolve(*pair) for pair in zip(x, h, strict=True)])
+    count = scipy.signal.convolve(np.ones(samples), np.ones(taps), mode).size
+    exact = exact[:, (exact.shape[1] - count) // 2 :][:, :count]
+    np.testing.assert_allclose(signal.convolve(x, h, mode, axis=1), exact, atol=1e-4)
+
+
 @given(
     generators,
     st.integers(60, 700),
@@ -88,3 +130,17 @@ def test_a_result_that_fits_does_not_overflow_on_the_way(method):
     x, h = np.full(100_000, 1e37, np.complex64), np.ones(101) / 101
     assert relative_error(signal.convolve(x, h, method=method), np.convolve(wide(x), h)) < 1e-6
     assert relative_error(signal.upfirdn(h, x), np.convolve(wide(x), h)) < 1e-6
+    image, box = np.full((300, 300), 1e37, np.float32), np.ones((30, 30), np.float32) / 900
+    np.testing.assert_allclose(signal.convolve(image, box, "valid", "fft"), 1e37, rtol=1e-6)
+    level = np.full(1000, 3e37, np.float32)
+    np.testing.assert_allclose(signal.resample_poly(level, 2, 1, padtype="mean"), 3e37, rtol=1e-6)
+
+
+def test_an_unchanged_rate_is_a_copy():
+    x = np.array([1 + 1j, np.inf, 2])
+    assert bits(signal.resample_poly(x, 2, 2)) == bits(x)
+
+
+def test_a_stream_has_the_type_of_upfirdn(rng):
+    h, x = random(rng, 9, "f"), np.arange(99, dtype=np.int16)
+    assert streamed(h, x).dtype == scipy.signal.upfirdn(h, x).dtype
