@@ -2,17 +2,18 @@
 
 # `import sipblas` loads this file, so what needs PyTorch is imported only once the caller has it.
 
-import sys
 import warnings
 from typing import Any, TypeVar
+
+from sipblas._dropin.torch import has_operators, require_module
 
 __all__ = ["accelerate"]
 
 _Model = TypeVar("_Model")
 
-# A saved graph loads only if the operator is registered, which PyTorch allows from 2.4 on.
-if hasattr(sys.modules.get("torch.library"), "register_fake"):
-    from sipblas.opm import _torch_operator  # noqa: F401
+# A saved graph loads only if the operator is registered.
+if has_operators():
+    from sipblas._dropin.torch import _outer_product_operator  # noqa: F401
 
 
 def accelerate(model: _Model) -> _Model:
@@ -41,11 +42,9 @@ def accelerate(model: _Model) -> _Model:
         If the model has no such module. Later, once for each module and reason, when a module
         runs its own code.
     """
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    from sipblas.opm._dropin._swap import find_blocks, swap
-    from sipblas.opm._torch_kinds import OUTER_PRODUCT_MEANS
+    require_module(model)
+    from sipblas._dropin.torch._outer_product_kinds import OUTER_PRODUCT_MEANS
+    from sipblas._dropin.torch._swap import find_blocks, swap
 
     blocks = find_blocks(model, OUTER_PRODUCT_MEANS)
     for _, module, kind in blocks:
@@ -57,8 +56,8 @@ def accelerate(model: _Model) -> _Model:
 
 def _blank(own: type, kind_name: str) -> Any:
     """An accelerated module with no state yet. Pickles name this function, so it never moves."""
-    from sipblas.opm._dropin._swap import subclass
-    from sipblas.opm._torch_kinds import OUTER_PRODUCT_MEANS
+    from sipblas._dropin.torch._outer_product_kinds import OUTER_PRODUCT_MEANS
+    from sipblas._dropin.torch._swap import subclass
 
     kinds = {kind.name: kind for kind in OUTER_PRODUCT_MEANS}
     return object.__new__(subclass(own, kinds[kind_name], _blank))

@@ -1,10 +1,6 @@
 """The blocks of AlphaFold's Evoformer and of the Pairformer, beside `sipblas.opm`."""
 
-# Every block is a chain of the real GEMM's products on one tile of positions. `_steps` has the
-# steps of such a chain; `_positions`, `_triangles` and `_attend` the loops; `_block` what the
-# public classes share.
-
-from sipblas.trunk._attention import (
+from sipblas._blocks._attention import (
     ColumnAttention,
     GlobalAttention,
     PairBiasAttention,
@@ -12,11 +8,15 @@ from sipblas.trunk._attention import (
     RowAttention,
     TriangleAttention,
 )
-from sipblas.trunk._functions import layer_norm, triangle_attention, triangle_multiplicative_update
-from sipblas.trunk._haiku import accelerate_haiku
-from sipblas.trunk._multiplication import TriangleMultiplication
+from sipblas._blocks._functions import (
+    layer_norm,
+    triangle_attention,
+    triangle_multiplicative_update,
+)
+from sipblas._blocks._multiplication import TriangleMultiplication
+from sipblas._blocks._transition import Transition
+from sipblas._dropin.jax._intercept import accelerate_haiku
 from sipblas.trunk._torch import accelerate, explain
-from sipblas.trunk._transition import Transition
 
 __all__ = [
     "ColumnAttention",

@@ -20,8 +20,11 @@ BELOW = {
     "blas": "_machine _call _elementwise _products",
     "fft": "_machine _call",
     "signal": "_machine _call _elementwise _products fft",
-    "opm": "_machine _call _gemm",
-    "trunk": "_machine _call _gemm opm",
+    "_models": "_call",
+    "_blocks": "_machine _call _gemm _models",
+    "_dropin": "_call _models _blocks",
+    "opm": "_blocks _dropin",
+    "trunk": "_models _blocks _dropin",
     "acl": "_machine _call _elementwise _products fft signal",
 }
 

@@ -7,7 +7,8 @@ from unittest import mock
 import pytest
 import torch
 
-from sipblas.opm import _torch_operator
+from sipblas._dropin.torch import _outer_product_operator
+from sipblas._dropin.torch._private import HAS_OLD_COMPILER
 from sipblas.opm.torch import accelerate
 
 
@@ -31,13 +32,13 @@ def inputs(n_seq=5, n_res=6):
 @contextmanager
 def sipblas_calls():
     """Lists the Weights of each call that reaches the kernels."""
-    calls, evaluate = [], _torch_operator.evaluate
+    calls, evaluate = [], _outer_product_operator.evaluate
 
     def spy(act, mask, weights, **options):
         calls.append(weights)
         return evaluate(act, mask, weights, **options)
 
-    with mock.patch.object(_torch_operator, "evaluate", spy):
+    with mock.patch.object(_outer_product_operator, "evaluate", spy):
         yield calls
 
 
@@ -58,3 +59,6 @@ def assert_runs_its_own_code(ours, theirs, reason, *args):
             torch.testing.assert_close(*results, rtol=0, atol=0)
     assert sum("runs its own code" in str(each.message) for each in caught) == 1
     assert not calls
+
+
+needs_a_new_compiler = pytest.mark.skipif(HAS_OLD_COMPILER, reason="needs PyTorch 2.10")

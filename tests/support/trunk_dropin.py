@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sipblas import trunk
-from sipblas.trunk._block import Block
+from sipblas._blocks._block import Block
 from tests.support.opm import TOLERANCE
 
 # Batch, sequences, residues; channels of the MSA, pair and single; heads and their width.

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sipblas import bfloat16, opm
+from sipblas._blocks.outer_product._contraction import Contraction
 from sipblas._gemm._panels import Packed, product
-from sipblas.opm._contraction import Contraction
 from tests.support import opm as reference
 from tests.support import random, relative_error
 from tests.support.engines import KERNELS, compiled, engines_of

@@ -9,10 +9,18 @@ pytest.importorskip("torch")
 
 import torch
 
+from sipblas._dropin.torch import _private
 from sipblas.opm.torch import accelerate
+from sipblas.trunk import explain
 from tests.stored.modules import BoltzLike, FastFoldLike, OpenFoldLike
 from tests.support import ROOT
-from tests.support.dropin import assert_runs_here, assert_runs_its_own_code, inputs, layers
+from tests.support.dropin import (
+    assert_runs_here,
+    assert_runs_its_own_code,
+    inputs,
+    layers,
+    needs_a_new_compiler,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.*is deprecated")
 
@@ -40,7 +48,23 @@ RECORDERS = {
     "strict export": lambda module: exported(module, strict=True),
     "trace": lambda module: torch.jit.trace(module, inputs()),
 }
-every_recorder = pytest.mark.parametrize("record", RECORDERS.values(), ids=RECORDERS)
+every_recorder = pytest.mark.parametrize(
+    "record",
+    [
+        pytest.param(record, id=name, marks=[needs_a_new_compiler] * (name != "trace"))
+        for name, record in RECORDERS.items()
+    ],
+)
+
+
+@pytest.mark.filterwarnings("ignore:.*runs its own code")
+@pytest.mark.parametrize("name", RECORDERS)
+def test_an_old_compiler_works_or_gets_the_own_code(monkeypatch, name):
+    monkeypatch.setattr(_private, "HAS_OLD_COMPILER", True)
+    (ours, theirs), args = layers(), inputs(9, 4)
+    torch.testing.assert_close(RECORDERS[name](ours)(*args), theirs(*args))
+    if name == "compile":
+        assert "before PyTorch 2.10" in explain(ours)[""]
 
 
 @every_recorder
@@ -72,6 +96,7 @@ def test_a_hook_is_recorded(record):
         (lambda m: setattr(m.proj_a, "forward", lambda x: x[..., :2]), "proj_a.forward"),
     ],
 )
+@needs_a_new_compiler
 def test_a_change_after_compiling(change, reason):
     ours, theirs = layers()
     graph = compiled(ours, "eager")
@@ -81,6 +106,7 @@ def test_a_change_after_compiling(change, reason):
     assert_runs_its_own_code(graph, theirs, reason, *inputs())
 
 
+@needs_a_new_compiler
 def test_a_hook_added_after_compiling():
     # PyTorch looks for new hooks only if it is told to.
     with torch._dynamo.config.patch(skip_nnmodule_hook_guards=False):
@@ -92,6 +118,7 @@ def test_a_hook_added_after_compiling():
         assert_runs_its_own_code(graph, theirs, "has a hook", *inputs())
 
 
+@needs_a_new_compiler
 def test_compiling_with_options_and_gradients():
     ours, theirs = layers()
     graph = compiled(ours, "eager")
@@ -103,6 +130,7 @@ def test_compiling_with_options_and_gradients():
         assert_runs_its_own_code(graph, theirs, "needs a gradient", *inputs())
 
 
+@needs_a_new_compiler
 def test_compiling_the_other_models():
     m, mask, z = torch.randn(2, 4, 7, 6), torch.rand(2, 4, 7), torch.randn(2, 7, 7, 5)
     for module, args in [(OpenFoldLike(), (m,)), (FastFoldLike(), (m, mask, z))]:

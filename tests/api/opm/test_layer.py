@@ -5,7 +5,7 @@ import pytest
 
 import sipblas
 from sipblas import opm
-from sipblas.opm._contraction import Contraction
+from sipblas._blocks.outer_product._contraction import Contraction
 from tests.support import bits, random
 from tests.support.opm import random_weights
 

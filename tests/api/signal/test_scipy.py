@@ -72,7 +72,8 @@ def test_the_ends_of_upfirdn(mode, rng, n, taps, up, down, dtype):
 @pytest.mark.parametrize("shape", [(9, 3), (150_000,)])
 def test_the_ends_of_resample_poly(rng, padtype, dtype, shape):
     x = random(rng, shape, dtype) + 3
-    expected = scipy.signal.resample_poly(x, 3, 2, padtype=padtype)
+    # SciPy 1.13 rounds the taps to the type of integer samples, and gives zeros.
+    expected = scipy.signal.resample_poly(x * 1.0, 3, 2, padtype=padtype)
     assert_same(signal.resample_poly(x, 3, 2, padtype=padtype), expected, 10)
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import sipblas
 from sipblas import trunk
-from sipblas.trunk import _haiku, _haiku_host, _haiku_trial, accelerate_haiku
+from sipblas._dropin.jax import _host, _intercept, _trial
+from sipblas.trunk import accelerate_haiku
 from tests.support import random
 from tests.support.trunk import assert_close
 
@@ -25,7 +26,7 @@ config, multimer, layer_stack, mapping, prng, utils = (
 S, N, C_M, C_Z = 5, 9, 16, 8
 KEY = np.array([0, 7], np.uint32)
 # Compiling is nearly all of these tests' time.
-jit = functools.partial(jax.jit, compiler_options=_haiku_trial.QUICK_TO_COMPILE)
+jit = functools.partial(jax.jit, compiler_options=_trial.QUICK_TO_COMPILE)
 
 
 def settings(name="model_1", fused=False, **overall):
@@ -58,13 +59,13 @@ def data(rng):
 @pytest.fixture
 def calls(monkeypatch):
     """The blocks that ran in sipblas."""
-    ran, run = [], _haiku_host.Host.run
+    ran, run = [], _host.Host.run
 
     def counted(self, kind, *rest):
         ran.append(kind)
         return run(self, kind, *rest)
 
-    monkeypatch.setattr(_haiku_host.Host, "run", counted)
+    monkeypatch.setattr(_host.Host, "run", counted)
     return ran
 
 
@@ -235,9 +236,9 @@ def test_a_function_that_is_already_jitted(rng, data, calls):
 def test_weights_are_packed_once_and_the_cache_is_bounded(rng, data, monkeypatch):
     apply, (params, *rest) = one_block(rng, data, "transition")
     own, ours = jit(apply), jit(accelerate_haiku(apply))
-    loads, load = [], _haiku_host.loaded
-    monkeypatch.setattr(_haiku_host, "loaded", lambda *given: loads.append(1) or load(*given))
-    monkeypatch.setattr(_haiku_host, "MOST_PARAMETERS", 2 * _haiku_host._LEAST_CHARGE)
+    loads, load = [], _host.loaded
+    monkeypatch.setattr(_host, "loaded", lambda *given: loads.append(1) or load(*given))
+    monkeypatch.setattr(_host, "MOST_PARAMETERS", 2 * _host._LEAST_CHARGE)
     for value, count in [(1, 1), (1, 1), (2, 2), (1, 2), (3, 3), (1, 3), (2, 4)]:
         params["block/transition2"]["weights"][-1, -1] = value
         assert_close(np.asarray(ours(params, *rest)), np.asarray(own(params, *rest)))
@@ -330,8 +331,8 @@ def test_state_that_is_set_within_a_block(rng, data, calls):
 
 
 def test_a_version_of_xla_with_other_options(rng, data, calls, monkeypatch):
-    monkeypatch.setattr(_haiku_trial, "QUICK_TO_COMPILE", {"no_such_option": 1})
-    monkeypatch.setattr(_haiku_trial, "_VERDICTS", {})
+    monkeypatch.setattr(_trial, "QUICK_TO_COMPILE", {"no_such_option": 1})
+    monkeypatch.setattr(_trial, "_VERDICTS", {})
     assert_agrees(*one_block(rng, data, "transition"))
     assert len(calls) == 1
 
@@ -364,7 +365,7 @@ def test_a_program_for_another_device_has_no_callback(rng, data):
 
 
 def test_a_version_of_jax_without_the_callback(rng, data, calls, monkeypatch):
-    monkeypatch.setattr(_haiku, "_CALLBACKS", "jax.experimental.absent")
+    monkeypatch.setattr(_intercept, "_CALLBACKS", "jax.experimental.absent")
     assert_own_code_runs(*one_block(rng, data, "transition"), calls, "version of JAX has no")
 
 
@@ -397,11 +398,53 @@ def test_unknown_model(rng, data, calls):
     assert_own_code_runs(apply, arguments, calls, "no block that sipblas knows.*TriangleAttention")
 
 
-def test_a_fractional_attention_mask_is_refused(rng, data):
-    data["m_mask"] /= 2
-    apply, arguments = one_block(rng, data, "column")
-    with pytest.raises(jax.errors.JaxRuntimeError, match="must hold only 0 and 1"):
-        run(accelerate_haiku(apply), arguments)
+@pytest.mark.parametrize("value", [0.5, -1])
+def test_a_mask_of_other_values_takes_the_own_code(rng, data, calls, value):
+    apply, (params, key, m, mask) = one_block(rng, data, "column")
+
+    def of_two_masks(function):
+        both = jax.vmap(function, (None, None, None, 0))
+        return run(both, (params, key, m, np.stack([mask, value * mask])))
+
+    assert_close(of_two_masks(accelerate_haiku(apply)), of_two_masks(apply))
+    assert len(calls) == 1
+
+
+def window(logits, positions):
+    places = positions(logits.shape[-1])
+    return logits - 1e9 * (abs(places[:, None] - places) > 4)
+
+
+EDITS = {
+    "window": (lambda x: window(x, jax.numpy.arange), "computes abs"),
+    "constant window": (lambda x: window(x, np.arange), "table of constants"),
+    "clip": (lambda x: x.clip(-50, 50), r"computes max\(-50\)"),
+    "by length": (lambda x: 2 * x if x.shape[-1] > 8 else x, "on a small trial"),
+}
+
+
+@pytest.mark.parametrize(("edit", "reason"), EDITS.values(), ids=EDITS)
+def test_an_edit_that_shows_at_other_sizes_or_values(rng, data, calls, monkeypatch, edit, reason):
+    apply, arguments = one_block(rng, data, "starting")
+    jax.eval_shape(accelerate_haiku(apply), *arguments)
+    softmax = jax.nn.softmax
+    monkeypatch.setattr(jax.nn, "softmax", lambda logits, **k: softmax(edit(logits), **k))
+    assert_own_code_runs(*one_block(rng, data, "starting"), calls, reason)
+
+
+def test_shard_map(rng, data, calls):
+    evoformer, overall = settings(subbatch_size=None)
+
+    def function(m, mask):
+        return modules.MSAColumnAttention(evoformer.msa_column_attention, overall)(m, mask)
+
+    apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "d")
+    whole, split = jax.P(), jax.P(None, "d")
+    specs = {"mesh": mesh, "in_specs": (whole, whole, split, split), "out_specs": split}
+    result = run(jax.shard_map(accelerate_haiku(apply), **specs), arguments)
+    assert_close(result, run(apply, arguments))
+    assert len(calls) == 1
 
 
 def test_what_is_not_a_function():
@@ -425,11 +468,14 @@ shapes = jax.eval_shape(block.init, np.zeros(2, np.uint32), *inputs)
 params = jax.tree.map(lambda each: np.ones(each.shape, "f"), shapes)
 apply = jax.jit(sipblas.trunk.accelerate_haiku(block.apply))
 jax.block_until_ready([apply(params, None, *inputs) for _ in range(4)])
+x = inputs[0]
+for _ in range(50):
+    x = apply(params, None, x, inputs[1])
 """
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_jax_is_imported_late_and_one_core_does_not_hang():
+def test_a_process_imports_jax_late_runs_on_one_core_and_ends_with_calls_in_flight():
     subprocess.run(
         [sys.executable, "-W", "error::UserWarning", "-c", FRESH_PROCESS], check=True, timeout=60
     )

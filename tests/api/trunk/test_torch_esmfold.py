@@ -121,6 +121,8 @@ def test_from_sequence_to_coordinates():
         result = ours(sequence, mask, num_recycles=1)
     expected = theirs(sequence, mask, num_recycles=1)
     assert len(calls) == 2 * 2 * 6
-    assert list(trunk.explain(ours).values()) == ["sipblas"] * 2 * 6
+    found = trunk.explain(ours)
+    assert list(found.values()).count("sipblas") == 2 * 6
+    assert found["trunk.blocks.1.seq_attention"] == "sipblas has no block for EsmFoldSelfAttention"
     for key in ("s_z", "positions", "plddt"):
         assert_same(result[key], expected[key])

@@ -144,7 +144,8 @@ def test_fused_multiplication():
 def test_the_confidence_head_is_not_a_transition():
     head = Transition()
     head.linear_3 = nn.Linear(C_M, 2)
-    assert list(trunk.explain(nn.ModuleDict({"head": head, "block": Transition()}))) == ["block"]
+    found = trunk.explain(trunk.accelerate(nn.ModuleDict({"head": head, "block": Transition()})))
+    assert found == {"block": "sipblas", "head": "sipblas has no block for Transition"}
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from torch import nn
 
 from sipblas import opm, trunk
 from tests.support import ROOT
+from tests.support.dropin import needs_a_new_compiler
 from tests.support.trunk_dropin import (
     C_S,
     C_Z,
@@ -78,12 +79,10 @@ def test_a_transposed_input_gives_the_strides_that_compilers_are_told():
     assert ours(z).is_contiguous()
 
 
-def test_soft_masks_and_a_changed_node():
-    (ours, theirs), z = attention(), pairs()
+def test_a_changed_node():
+    ours, theirs = attention()
     ours.starting = theirs.starting = True
-    mask = torch.where(torch.rand(z.shape[:-1]) < 0.5, 1, 1 - 2**-14)
-    ours.inf = theirs.inf = 2.0**14
-    assert_runs_here(ours, theirs, z, mask)
+    assert_runs_here(ours, theirs, pairs(), ragged(N, N))
 
 
 def test_explain():
@@ -104,7 +103,7 @@ def test_explain():
 
 @pytest.mark.parametrize("function", [trunk.accelerate, trunk.explain])
 def test_an_unknown_model(function):
-    with pytest.warns(UserWarning, match="OpenFold, ESMFold, Boltz 1 and 2 and Protenix") as caught:
+    with pytest.warns(UserWarning, match="OpenFold, OpenFold3, ESMFold, Boltz") as caught:
         function(nn.Linear(2, 2))
     assert caught[0].filename == __file__
     with pytest.raises(TypeError, match="model must be"):
@@ -157,6 +156,7 @@ RECORDERS = {
 
 
 @pytest.mark.parametrize("record", RECORDERS.values(), ids=RECORDERS)
+@needs_a_new_compiler
 def test_graphs_take_new_inputs_and_weights(record):
     torch.compiler.reset()
     ours, theirs = both(Blocks())

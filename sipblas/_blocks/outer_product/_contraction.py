@@ -1,0 +1,137 @@
+"""The second half of the layer: holds both projections, and fills the result a slab at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sipblas._blocks.outer_product import _contract, _prepared
+from sipblas._blocks.outer_product._weights import Weights
+from sipblas._call._dtypes import FLOAT32, Array
+from sipblas._call._overflow import noting_overflow
+from sipblas._call._slices import blocks
+from sipblas._gemm._panels import Packed, padded
+from sipblas._machine._threads import default_threads
+
+# Pairs whose normalisers are held at once.
+_BAND_PAIRS = 1 << 19
+# Folding keeps transposed copies of the projections, and the output layer times each sequence.
+_MOST_FOLDED_SEQUENCES = 64
+_MOST_FOLDED_FLOATS = 1 << 20
+
+
+class Contraction:
+    """The result's `rows` and `cols` are computed; all other pairs have no sequence in common.
+
+    The caller fills `left` and `right`, each (residues, c_i, n_seq), and then calls `run` once.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        rows: Array,
+        cols: Array,
+        n_seq: int,
+        bfloat16: bool,
+        workers: int,
+    ) -> None:
+        assert weights.c_z is not None
+        self._weights, self._rows, self._cols = weights, rows, cols
+        self._bfloat16, self._workers = bfloat16, workers
+        c_i = weights.c_i
+        self._left = Packed(len(rows) * c_i, n_seq, right=False, bfloat16=bfloat16)
+        self._right = Packed(len(cols) * c_i, n_seq, right=True, bfloat16=bfloat16)
+        self.left = self._left.matrix.reshape(len(rows), c_i, n_seq)
+        self.right = self._right.matrix.reshape(len(cols), c_i, n_seq)
+        self._bias = np.zeros(weights.c_z, FLOAT32) if weights.outer_b is None else weights.outer_b
+        self._boltz = weights.variant == "boltz"
+
+    def run(
+        self, out: Array, norm_of: Callable[[Array], Array], report: Callable[[int], None]
+    ) -> None:
+        """norm_of(rows) gives their normalisers in `cols`; report(n) follows n more whole rows."""
+        hidden_cols = np.setdiff1d(np.arange(out.shape[1]), self._cols, assume_unique=True)
+        with noting_overflow():
+            lone_bias = self._bias * np.float32(_contract.scales(0, self._boltz)[1])
+            lone_bias = lone_bias.astype(out.dtype)
+        computed = set(self._rows.tolist()) if self.right.size else set()
+        done = 0
+        for stop in self._compute(out, norm_of) if computed else [len(out)]:
+            for row in range(done, stop):
+                if row not in computed:
+                    out[row] = lone_bias
+                elif hidden_cols.size:
+                    out[row, hidden_cols] = lone_bias
+            report(stop - done)
+            done = stop
+
+    def _compute(self, out: Array, norm_of: Callable[[Array], Array]) -> Iterator[int]:
+        """Yields after each slab how many rows of `out` lie before the next."""
+        slab_rows, compute = self._folded() if self._folding_is_cheaper() else self._direct()
+        band_rows = max(_BAND_PAIRS // len(self._cols) // slab_rows, 1) * slab_rows
+        ends = [*self._rows[slab_rows::slab_rows].tolist(), len(out)]
+        for first, end in zip(range(0, len(self._rows), slab_rows), ends, strict=True):
+            if first % band_rows == 0:
+                band = norm_of(self._rows[first : first + band_rows])
+            slab = slice(first, first + slab_rows)
+            norm = band[first % band_rows :][:slab_rows]
+            rows = self._rows[slab]
+            compute(slab, _contract.Pairs(out, rows, self._cols, norm, self._bias, self._boltz))
+            yield end
+
+    def _folding_is_cheaper(self) -> bool:
+        """Compares the multiply-adds for one right residue, padding included."""
+        (n_left, c_i, n_seq), c_z = self.left.shape, len(self._bias)
+        c_i_padded, n_seq_padded = (padded(k, self._bfloat16) for k in (c_i, n_seq))
+        direct = n_left * c_i * (c_i * n_seq_padded + c_i_padded * c_z)
+        folded = (n_left + c_i) * n_seq * c_i_padded * c_z
+        scratch = max(n_seq, 4 * self._left.panel_rows) * c_i_padded * c_z
+        return (
+            folded < direct and n_seq <= _MOST_FOLDED_SEQUENCES and scratch <= _MOST_FOLDED_FLOATS
+        )
+
+    def _direct(self) -> tuple[int, Callable[[slice, _contract.Pairs], None]]:
+        c_i, workers = self._weights.c_i, self._workers
+        layer = _prepared.output_layer(self._weights, self._bfloat16)
+        self._left.pack(workers)
+        self._right.pack(workers)
+
+        def compute(slab: slice, pairs: _contract.Pairs) -> None:
+            _contract.direct(self._left, slab.start, self._right, layer, c_i, pairs, workers)
+
+        # Enough tiles that threads seldom wait for the last of a slab.
+        pairs_wanted = 8192 * (workers or default_threads())
+        tile_rows, _ = _contract.direct_tile_shape(self._left, c_i, len(self._bias))
+        return _round_up(pairs_wanted / len(self._cols), 4 * tile_rows), compute
+
+    def _folded(self) -> tuple[int, Callable[[slice, _contract.Pairs], None]]:
+        (n_right, c_i, n_seq), bfloat16, workers = self.right.shape, self._bfloat16, self._workers
+        layer = _prepared.folding_layer(self._weights, bfloat16)
+        right = Packed(n_right * n_seq, c_i, right=False, bfloat16=bfloat16)
+        right.matrix.reshape(n_right, n_seq, c_i)[...] = self.right.mT
+        right.pack(workers)
+
+        def compute(slab: slice, pairs: _contract.Pairs) -> None:
+            source, depth = self.left[slab].mT, padded(c_i, bfloat16)
+            left = Packed(len(source), n_seq * depth, right=False, bfloat16=bfloat16)
+            channels = left.matrix.reshape(len(source), n_seq, depth)
+            channels[..., :c_i], channels[..., c_i:] = source, 0
+            left.pack(workers)
+            _contract.folded(left, right, layer, pairs, workers)
+
+        # Each slab folds the right projection anew, at the cost of c_i rows.
+        rows = max(min(18 * c_i, _BAND_PAIRS // n_right), 8 * c_i, 256)
+        return _round_up(rows, self._left.panel_rows), compute
+
+
+def _round_up(number: float, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple
+
+
+def copy_projection(source: Array, residues: Array, sequences: Array, target: Array) -> None:
+    """target = source[residues][:, :, sequences], in pieces that keep the copies small."""
+    whole = len(sequences) == source.shape[2]
+    with noting_overflow():
+        for (piece,) in blocks(residues.shape, (1 << 18) // max(source[:1].size, 1)):
+            part = source[residues[piece]]
+            target[piece] = part if whole else part[..., sequences]

@@ -1,0 +1,1 @@
+"""Runs the blocks of other people's models here, whenever that gives what their own code would."""

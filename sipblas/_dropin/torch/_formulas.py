@@ -1,0 +1,133 @@
+"""The blocks in plain PyTorch: what a module's code is compared with, and what gives gradients.
+
+Each takes the arguments of the block's constructor, and then its input, mask and pair.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+NORM_EPS = 1e-5
+_LINES = 16
+Arguments = Mapping[str, Any]
+
+
+def _linear(given: Arguments, name: str, x: Any) -> Any:
+    return functional.linear(x, given[f"{name}_w"], given.get(f"{name}_b"))
+
+
+def _norm(given: Arguments, name: str, x: Any) -> Any:
+    scale, offset = given.get(f"{name}_scale"), given.get(f"{name}_offset")
+    return functional.layer_norm(x, x.shape[-1:], scale, offset, NORM_EPS)
+
+
+def _transition(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
+    x = _norm(given, "norm", x)
+    hidden = _linear(given, "hidden", x)
+    if "gate_w" in given:
+        update = _linear(given, "out", functional.silu(_linear(given, "gate", x)) * hidden)
+    else:
+        update = _linear(given, "out", hidden.relu())
+    return update if mask is None else update * mask[..., None]
+
+
+def _multiplication(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
+    x, kept = _norm(given, "norm", x), 1 if mask is None else mask[..., None]
+    a, b = (
+        kept * _linear(given, f"{side}_gate", x).sigmoid() * _linear(given, side, x)
+        for side in ("left", "right")
+    )
+    factors = "...ikc,...jkc" if given["direction"] == "outgoing" else "...kic,...kjc"
+    total = _norm(given, "center", torch.einsum(f"{factors}->...ijc", a, b))
+    return _linear(given, "out_gate", x).sigmoid() * _linear(given, "out", total)
+
+
+def _attend(given: Arguments, x: Any, mask: Any, bias: Any, queries: Any = None) -> Any:
+    """Along the last axis of positions. The mask is of the keys; the bias is (..., q, k, heads)."""
+    if bias is not None:
+        width = len(given["gate_w"]) // bias.shape[-1]
+    else:
+        width = len(given["gate_w"]) // given["heads"] if queries is None else len(given["k_w"])
+
+    def by_head(name: str, source: Any) -> Any:
+        return _linear(given, name, source).unflatten(-1, (-1, width)).transpose(-2, -3)
+
+    logits: Any = 0 if bias is None else bias.movedim(-1, -3)
+    if "q_w" in given:
+        products = by_head("q", x if queries is None else queries) @ by_head("k", x).mT
+        logits = logits + products / width**0.5
+    if mask is not None:
+        logits = logits + given["inf"] * (mask[..., None, None, :] - 1)
+    attended = (torch.softmax(logits, -1) @ by_head("v", x)).transpose(-2, -3).flatten(-2)
+    return _linear(given, "out", _linear(given, "gate", x).sigmoid() * attended)
+
+
+def _attend_by_lines(given: Arguments, x: Any, mask: Any, bias: Any) -> Any:
+    """A few lines at a time, as the logits of all of them grow with the cube of the length."""
+    lines = x.split(_LINES, -3)
+    masks = [None] * len(lines) if mask is None else mask.split(_LINES, -2)
+    return torch.cat([_attend(given, *each, bias) for each in zip(lines, masks, strict=True)], -3)
+
+
+def _pair_bias(given: Arguments, pair: Any) -> Any:
+    return _linear(given, "bias", _norm(given, "pair", pair)) if "bias_w" in given else pair
+
+
+def _transposed(x: Any, mask: Any) -> tuple[Any, Any]:
+    return x.transpose(-2, -3), None if mask is None else mask.mT
+
+
+def _triangle(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
+    if given["node"] == "ending":
+        starting = {**given, "node": "starting"}
+        return _triangle(starting, *_transposed(x, mask), None).transpose(-2, -3)
+    x = _norm(given, "norm", x)
+    bias = _linear(given, "bias", x)
+    if given.get("variant") == "openfold3":
+        bias = bias.transpose(-2, -3)
+    return _attend_by_lines(given, x, mask, bias.unsqueeze(-4))
+
+
+def _row(given: Arguments, x: Any, mask: Any, pair: Any) -> Any:
+    bias = _pair_bias(given, pair).unsqueeze(-4)
+    return _attend_by_lines(given, _norm(given, "norm", x), mask, bias)
+
+
+def _column(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
+    x, mask = _transposed(_norm(given, "norm", x), mask)
+    return _attend_by_lines(given, x, mask, None).transpose(-2, -3)
+
+
+def _global(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
+    x, mask = _transposed(_norm(given, "norm", x), mask)
+    kept = torch.ones_like(x[..., :1]) if mask is None else mask[..., None]
+    mean = (kept * x).sum(-2, keepdim=True) / (kept.sum(-2, keepdim=True) + given["count_eps"])
+    return _attend(given, x, mask, None, mean).transpose(-2, -3)
+
+
+def _single(given: Arguments, x: Any, mask: Any, pair: Any) -> Any:
+    x = _norm(given, "norm", x) if given.get("normalize", True) else x
+    return _attend(given, x, mask, _pair_bias(given, pair))
+
+
+def _averaging(given: Arguments, x: Any, mask: Any, pair: Any) -> Any:
+    bias = _pair_bias(given, pair)
+    if mask is not None:
+        bias = bias + given["inf"] * (mask[..., None] - 1)
+    return _attend(given, _norm(given, "norm", x), None, bias.unsqueeze(-4))
+
+
+FORMULAS: Mapping[str, Callable[[Arguments, Any, Any, Any], Any]] = {
+    "Transition": _transition,
+    "TriangleMultiplication": _multiplication,
+    "TriangleAttention": _triangle,
+    "RowAttention": _row,
+    "ColumnAttention": _column,
+    "GlobalAttention": _global,
+    "PairBiasAttention": _single,
+    "PairWeightedAveraging": _averaging,
+}
+# These add their mask to logits. The others multiply by it.
+ATTENDING = frozenset(FORMULAS) - {"Transition", "TriangleMultiplication"}

@@ -1,0 +1,98 @@
+"""Finds the global values that a model's code reads, so that a change to one is seen.
+
+Each name in a function that ran is looked up in its globals. From there the search follows the
+attributes that the function names, and the items under its constants, as in `config.FLAGS["x"]`.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from sipblas._dropin.torch._describe import PLAIN, plain
+
+_LIBRARIES = frozenset(["torch", "einops", "numpy", "sympy", "sipblas", *sys.stdlib_module_names])
+_ABSENT = object()
+# `torch.compile` can guard only what it reaches from a global, so it is shown the owners here.
+_owners = SimpleNamespace()
+
+
+class _Read(NamedTuple):
+    owner: Any
+    key: Any
+    is_item: bool
+
+    def value(self) -> Any:
+        if isinstance(self.owner, list):
+            return self.owner[self.key] if -len(self.owner) <= self.key < len(self.owner) else None
+        return (self.owner if self.is_item else vars(self.owner)).get(self.key, _ABSENT)
+
+
+class Globals:
+    """What was read, and the value that it had when the code began."""
+
+    def __init__(self) -> None:
+        self._seen: set[CodeType] = set()
+        self._values: dict[tuple[int, Any], tuple[_Read, Any]] = {}
+        # The plain ones, for `guard`.
+        self.names: tuple[tuple[str, Any, bool], ...] = ()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """The functions that this thread calls."""
+        before = sys.gettrace()
+        sys.settrace(self._enter)
+        try:
+            yield
+        finally:
+            sys.settrace(before)
+
+    def changed(self) -> str | None:
+        """The name of one that has another value now."""
+        for read, old in tuple(self._values.values()):
+            new = read.value()
+            if new is not old and not (type(new) is type(old) in PLAIN and new == old):
+                return str(read.key)
+        return None
+
+    def _enter(self, frame: FrameType, event: str, argument: Any) -> None:
+        code = frame.f_code
+        if code in self._seen:
+            return
+        self._seen.add(code)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+            reads = [_Read(frame.f_globals, name, True) for name in code.co_names]
+            reads = [read for read in reads if read.value() is not _ABSENT]
+            self._follow(reads, code)
+
+    def _follow(self, reads: list[_Read], code: CodeType) -> None:
+        met = set()
+        while reads:
+            read = reads.pop()
+            if (key := (id(read.owner), read.key)) in met:
+                continue
+            met.add(key)
+            value = read.value()
+            reads += _within(value, code)
+            if key not in self._values:
+                self._values[key] = read, value
+                if isinstance(value, PLAIN) and read.owner is not os.environ:
+                    setattr(_owners, name := f"at{id(read.owner)}", read.owner)
+                    self.names += ((name, read.key, read.is_item),)
+
+
+def _within(owner: Any, code: CodeType) -> list[_Read]:
+    if isinstance(owner, dict | list) or owner is os.environ:
+        kind = int if isinstance(owner, list) else str
+        return [_Read(owner, key, True) for key in code.co_consts if type(key) is kind]
+    names = getattr(owner, "__dict__", ())
+    return [_Read(owner, name, False) for name in code.co_names if name in names]
+
+
+def guard(names: tuple[tuple[str, Any, bool], ...]) -> None:
+    """Read them in sight of `torch.compile`, which then compiles again when one changes."""
+    for name, key, is_item in names:
+        owner = getattr(_owners, name)
+        plain(str(key), owner[key] if is_item else getattr(owner, key))

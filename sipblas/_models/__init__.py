@@ -1,0 +1,11 @@
+"""Where each model keeps its blocks' parameters, and how it calls them. Needs no framework."""
+
+from sipblas._models import boltz, esmfold, fastfold, openfold, openfold3, protenix
+
+# A module is of the first kind whose children it has.
+MODELS = [each.MODEL for each in (openfold, openfold3, esmfold, boltz, protenix, fastfold)]
+
+# Saved graphs and pickles hold the names in these tables, so those never change.
+LAYOUTS = {name: each for model in MODELS for name, each in model.layouts.items()}
+CALLS = {name: each for model in MODELS for name, each in model.calls.items()}
+OUTER_PRODUCTS = {name: each for model in MODELS for name, each in model.outer_products.items()}

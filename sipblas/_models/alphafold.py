@@ -1,0 +1,247 @@
+"""Where AlphaFold 2 and 3 keep each block's parameters, and in what form."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+from sipblas._call._dtypes import Array
+from sipblas._models._checkpoints import flattened, joined, loaded, one_layer, picked_path
+
+
+class _Source(NamedTuple):
+    """A parameter. Its axes are `inputs` then `outputs`, or the reverse if it is transposed."""
+
+    key: str
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
+    transposed: bool = False
+    # Which of a fused layer's outputs, given their number.
+    part: Callable[[int], slice] = slice
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return self.outputs + self.inputs if self.transposed else self.inputs + self.outputs
+
+    def converted(self, array: Array) -> Array:
+        """As a vector, or a matrix of (outputs, inputs)."""
+        if self.inputs:
+            split = len(self.outputs if self.transposed else self.inputs)
+            array = array.reshape(math.prod(array.shape[:split]), math.prod(array.shape[split:]))
+            array = array if self.transposed else array.T
+        else:
+            array = array.ravel()
+        return array[self.part(len(array))]
+
+
+_Sources = dict[str, _Source]
+
+
+class _Layout(NamedTuple):
+    # By the constructor's arguments. The first is a matrix, and marks a path as a candidate.
+    sources: _Sources
+    defaults: Mapping[str, Any] = {}
+    # How its keys begin, if other blocks have the same path.
+    stems: tuple[str, ...] = ("",)
+
+
+_C, _C_Z, _C_OUT, _HIDDEN, _FUSED = ("c",), ("c_z",), ("c_out",), ("hidden",), ("2 * hidden",)
+_HEADS, _WIDTH, _BY_HEAD, _INNER = ("heads",), ("width",), ("heads", "width"), ("heads * width",)
+
+_HALVES = (lambda n: slice(n // 2), lambda n: slice(n // 2, n))
+_ALTERNATE = (lambda n: slice(0, n, 2), lambda n: slice(1, n, 2))
+
+
+def _norm(name: str, module: str, axes: tuple[str, ...] = _C) -> _Sources:
+    return {f"{name}_{each}": _Source(f"{module}/{each}", axes) for each in ("scale", "offset")}
+
+
+def _linear(
+    name: str,
+    module: str,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    bias: bool = False,
+    **form: Any,
+) -> _Sources:
+    sources = {f"{name}_w": _Source(f"{module}/weights", outputs, inputs, **form)}
+    return sources | ({f"{name}_b": _Source(f"{module}/bias", outputs, **form)} if bias else {})
+
+
+def _fused_multiplication(parts: tuple[Callable[[int], slice], ...], bias: bool) -> _Layout:
+    sources: _Sources = {}
+    for side, part in zip(("left", "right"), parts, strict=True):
+        sources |= _linear(f"{side}_gate", "gate", _C, _FUSED, bias, part=part)
+        sources |= _linear(side, "projection", _C, _FUSED, bias, part=part)
+    return _Layout(
+        sources
+        | _linear("out", "output_projection", _HIDDEN, _C_OUT, bias)
+        | _linear("out_gate", "gating_linear", _C, _C_OUT, bias)
+        | _norm("norm", "left_norm_input")
+        | _norm("center", "center_norm", _HIDDEN)
+    )
+
+
+# AlphaFold clips or replaces a masked logit, and adding this much is as good.
+_REPLACING = {"inf": 1e30}
+
+_ATTENTION_2 = {
+    "q_w": _Source("attention/query_w", _BY_HEAD, _C),
+    "k_w": _Source("attention/key_w", _BY_HEAD, _C),
+    "v_w": _Source("attention/value_w", _BY_HEAD, _C),
+    "gate_w": _Source("attention/gating_w", _BY_HEAD, _C),
+    "gate_b": _Source("attention/gating_b", _BY_HEAD),
+    "out_w": _Source("attention/output_w", _C_OUT, _BY_HEAD),
+    "out_b": _Source("attention/output_b", _C_OUT),
+} | _norm("norm", "query_norm")
+
+# For each class, AlphaFold 2's layouts and then AlphaFold 3's.
+_LAYOUTS = {
+    "TriangleMultiplication": [
+        _Layout(
+            _linear("left_gate", "left_gate", _C, _HIDDEN, True)
+            | _linear("left", "left_projection", _C, _HIDDEN, True)
+            | _linear("right_gate", "right_gate", _C, _HIDDEN, True)
+            | _linear("right", "right_projection", _C, _HIDDEN, True)
+            | _linear("out", "output_projection", _HIDDEN, _C_OUT, True)
+            | _linear("out_gate", "gating_linear", _C, _C_OUT, True)
+            | _norm("norm", "layer_norm_input")
+            | _norm("center", "center_layer_norm", _HIDDEN)
+        ),
+        _fused_multiplication(_HALVES, bias=True),
+        _fused_multiplication(_ALTERNATE, bias=False),
+    ],
+    "TriangleAttention": [
+        _Layout(_ATTENTION_2 | {"bias_w": _Source("feat_2d_weights", _HEADS, _C)}, _REPLACING),
+        _Layout(
+            _linear("bias", "pair_bias_projection", _C, _HEADS)
+            | _linear("q", "q_projection", _C, _BY_HEAD, transposed=True)
+            | _linear("k", "k_projection", _C, _BY_HEAD, transposed=True)
+            | _linear("v", "v_projection", _C, _BY_HEAD)
+            | _linear("gate", "gating_query", _C, _INNER, transposed=True)
+            | _linear("out", "output_projection", _INNER, _C_OUT)
+            | _norm("norm", "act_norm"),
+            _REPLACING | {"variant": "alphafold3"},
+        ),
+    ],
+    "RowAttention": [
+        _Layout(
+            {"bias_w": _Source("feat_2d_weights", _HEADS, _C_Z)}
+            | _ATTENTION_2
+            | _norm("pair", "feat_2d_norm", _C_Z),
+            _REPLACING,
+        )
+    ],
+    "ColumnAttention": [_Layout(_ATTENTION_2, _REPLACING)],
+    "GlobalAttention": [
+        _Layout(
+            _ATTENTION_2
+            | {"k_w": _Source("attention/key_w", _WIDTH, _C)}
+            | {"v_w": _Source("attention/value_w", _WIDTH, _C)},
+            _REPLACING,
+        )
+    ],
+    "Transition": [
+        _Layout(
+            _linear("hidden", "transition1", _C, _HIDDEN, True)
+            | _linear("out", "transition2", _HIDDEN, _C_OUT, True)
+            | _norm("norm", "input_layer_norm")
+        ),
+        _Layout(
+            _linear("gate", "transition1", _C, _FUSED, part=_HALVES[0])
+            | _linear("hidden", "transition1", _C, _FUSED, part=_HALVES[1])
+            | _linear("out", "transition2", _HIDDEN, _C_OUT)
+            | _norm("norm", "input_layer_norm")
+        ),
+    ],
+    "PairWeightedAveraging": [
+        _Layout(
+            _linear("bias", "pair_logits", _C_Z, _HEADS)
+            | _linear("v", "v_projection", _C, _BY_HEAD)
+            | _linear("gate", "gating_query", _C, _INNER)
+            | _linear("out", "output_projection", _INNER, _C_OUT)
+            | _norm("norm", "act_norm")
+            | _norm("pair", "pair_norm", _C_Z)
+        )
+    ],
+    "PairBiasAttention": [
+        _Layout(
+            _linear("q", "single_attention_q_projection", _C, _BY_HEAD, True)
+            | _linear("k", "single_attention_k_projection", _C, _BY_HEAD)
+            | _linear("v", "single_attention_v_projection", _C, _BY_HEAD)
+            | _linear("gate", "single_attention_gating_query", _C, _INNER)
+            | _linear("out", "single_attention_transition2", _INNER, _C_OUT)
+            | _linear("bias", "single_pair_logits_projection", _C_Z, _HEADS)
+            | _norm("norm", "single_attention_layer_norm")
+            | _norm("pair", "single_pair_logits_norm", _C_Z),
+            stems=("single_attention_", "single_pair_logits_"),
+        )
+    ],
+}
+
+# What no parameter shows.
+_NEEDED = {
+    "TriangleMultiplication": ("direction", '"outgoing" or "incoming"'),
+    "TriangleAttention": ("node", '"starting" or "ending"'),
+}
+_TAKE_HEADS = ("ColumnAttention", "PairBiasAttention")
+# Both models have the right projection as the first factor of the incoming update.
+_INCOMING = {"left": "right", "right": "left"}
+
+
+def arguments(
+    class_name: str, params: Any, prefix: str, block: int | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For the constructor of that class."""
+    if class_name not in _LAYOUTS:
+        raise TypeError(f"from_alphafold knows {', '.join(_LAYOUTS)}, got {class_name}")
+    if class_name in _NEEDED and _NEEDED[class_name][0] not in options:
+        name, choices = _NEEDED[class_name]
+        raise TypeError(f"{name} must be given, as {choices}: no parameter shows it")
+    loaders = dict(flattened("params", params, "/", prefix))
+    found = _candidates(loaders, _LAYOUTS[class_name])
+    path = picked_path(found, prefix)
+    start = path and f"{path}/"
+    present = {key.removeprefix(start) for key in loaders if key.startswith(start)}
+    # The one that explains most, so that AlphaFold 2 less a bias is not taken for AlphaFold 3.
+    layout = max(
+        _LAYOUTS[class_name], key=lambda each: (len(_keys(each) & present), -len(_keys(each)))
+    )
+
+    sources = layout.sources
+    keys = {name: joined("/", path, source.key) for name, source in sources.items()}
+    arrays = loaded("params", loaders, keys, found)
+    if extra := sorted(key for key in present - _keys(layout) if key.startswith(layout.stems)):
+        raise ValueError(f"{path!r} has parameters that a {class_name} lacks: {extra}")
+    shapes = {name: (source.key, source.axes) for name, source in sources.items()}
+    arrays = one_layer(arrays, path, shapes, found, block)
+
+    shown: dict[str, Any] = {name: sources[name].converted(arrays[name]) for name in arrays}
+    if repeated := sorted(shown.keys() & options):
+        raise TypeError(f"{', '.join(repeated)} must not be given: params has that")
+    if options.get("direction") == "incoming":
+        shown = {_other_side(name): array for name, array in shown.items()}
+    if class_name in _TAKE_HEADS:
+        shown["heads"] = heads = arrays["q_w"].shape[1]
+        if options.get("heads", heads) != heads:
+            raise ValueError(f"heads must be the {heads} of {path!r}, got {options['heads']!r}")
+    return {**layout.defaults, **shown, **options}
+
+
+def _keys(layout: _Layout) -> set[str]:
+    return {source.key for source in layout.sources.values()}
+
+
+def _candidates(keys: Collection[str], layouts: list[_Layout]) -> list[str]:
+    marks = [f"/{next(iter(layout.sources.values())).key}" for layout in layouts]
+    paths = (
+        f"/{key}".removesuffix(mark)[1:]
+        for key in keys
+        for mark in marks
+        if f"/{key}".endswith(mark)
+    )
+    return list(dict.fromkeys(paths))
+
+
+def _other_side(name: str) -> str:
+    side, _, rest = name.partition("_")
+    return f"{_INCOMING.get(side, side)}_{rest}"

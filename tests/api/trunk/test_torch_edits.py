@@ -1,0 +1,171 @@
+"""Edits to Boltz's source that no small trial shows, and masks that only its own code can read."""
+
+import copy
+import inspect
+import sys
+from types import ModuleType
+
+import pytest
+
+pytest.importorskip("torch")
+pytest.importorskip("einops")
+pytest.importorskip("boltz")
+
+import torch
+from boltz.model.layers import triangular_mult
+from boltz.model.layers.pair_averaging import PairWeightedAveraging
+from boltz.model.layers.triangular_attention.attention import TriangleAttention
+
+from sipblas import trunk
+from sipblas._dropin.torch import _private, _trial
+from tests.support.dropin import needs_a_new_compiler
+from tests.support.trunk_dropin import (
+    C_M,
+    C_Z,
+    HEADS,
+    WIDTH,
+    N,
+    assert_runs_here,
+    assert_runs_its_own_code,
+    assert_same,
+    both,
+    inference,  # noqa: F401
+    msa,
+    pairs,
+    ragged,
+)
+
+NORM = "x = self.norm_in(x)"
+
+
+@pytest.fixture
+def edited(monkeypatch):
+    """Gives the module's globals, and the triangle multiplication with a line after its norm."""
+
+    def make(line, start=""):
+        source = inspect.getsource(triangular_mult)
+        assert NORM in source
+        fork = ModuleType("boltz.fork")
+        monkeypatch.setitem(sys.modules, fork.__name__, fork)
+        exec(source.replace(NORM, f"{NORM}\n        {line}") + start, vars(fork))
+        return fork, both(fork.TriangleMultiplicationOutgoing(C_Z))
+
+    return make
+
+
+def triangle(n=N):
+    return pairs()[:, :n, :n].contiguous(), ragged(N, N)[:, :n, :n].contiguous()
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("if x.shape[1] > 16: x = x.clamp(-1, 1)", "computes clamp"),
+        ("if x.shape[1] > 16: x = x.clamp(-50, 50)", "computes clamp"),
+        ("if x.shape[1] == 19: x = x.transpose(1, 2)", "other results"),
+        ("if x.shape[1] > 16 and x.device.type == 'cpu': x = self.norm_in(x)", "other results"),
+        ("x = x * (1 if x.shape[1] < 16 else 2)", "other results"),
+        ("x[:, 16:] *= 2", "other results"),
+        ("y = x + x; x = y if x.shape[1] > 16 else x", "other results"),
+        ("if x.shape[1] > 16: return x", "other results"),
+    ],
+)
+def test_an_edit_that_shows_at_another_size(edited, line, reason):
+    ours, theirs = edited(line)[1]
+    assert_runs_here(ours, theirs, *triangle(9))
+    assert_runs_its_own_code(ours, theirs, reason, *triangle())
+    assert reason in trunk.explain(ours)[""]
+    assert_runs_here(ours, theirs, *triangle(9))
+
+
+def test_an_edit_that_shows_in_another_batch_under_autocast(edited):
+    ours, theirs = edited("if len(x) == 1 and torch.is_autocast_enabled('cpu'): x = -x")[1]
+    with torch.autocast("cpu"):
+        assert_runs_here(ours, theirs, *triangle())
+        assert_runs_its_own_code(ours, theirs, "other results", *(t[:1] for t in triangle()))
+
+
+def test_another_way_to_the_same_result_gets_a_short_trial(edited, monkeypatch):
+    ours, theirs = edited("if x.shape[1] > 16: x = x * 1")[1]
+    tried, compare = [], _trial._compare
+    monkeypatch.setattr(_trial, "_compare", lambda *a: tried.append(a[2]) or compare(*a))
+    assert_runs_here(ours, theirs, torch.randn(1, 99, 99, C_Z), torch.ones(1, 99, 99))
+    assert max(n for _, n in tried) == 19
+
+
+GLOBALS = {
+    "a flag": ("FLAG", "FLAG = False", "FLAG = True"),
+    "in a helper": ("on()", "FLAG = 0\ndef on(): return FLAG > 1", "FLAG = 2"),
+    "a function": ("on()", "def on(): return False", "def on(): return True"),
+    "an item": ("FLAGS.get('x')", "FLAGS = {}", "FLAGS['x'] = True"),
+    "an attribute": ("Config.x", "class Config: x = False", "Config.x = True"),
+    "the environment": ("os.environ.get('EDITED')", "import os", "os.environ['EDITED'] = '1'"),
+}
+
+
+@pytest.mark.parametrize(("condition", "start", "change"), GLOBALS.values(), ids=GLOBALS)
+def test_a_global_that_changes_later(edited, monkeypatch, condition, start, change):
+    monkeypatch.setenv("EDITED", "")
+    fork, modules = edited(f"if {condition}: x = -x", start)
+    assert_runs_here(*modules, *triangle())
+    exec(change, vars(fork))
+    assert "other results" in trunk.explain(modules[0])[""]
+    assert_runs_its_own_code(*modules, "other results", *triangle())
+
+
+def test_code_that_counts_its_calls(edited):
+    modules = edited("STATE['calls'] += 1", "STATE = {'calls': 0}")[1]
+    assert_runs_its_own_code(*modules, "changes the global calls", *triangle())
+
+
+@needs_a_new_compiler
+def test_a_compiled_module_follows_sizes_and_globals(edited):
+    torch.compiler.reset()
+    fork, (ours, theirs) = edited("if FLAG or x.shape[1] > 16: x = -x", "FLAG = False")
+    graph = torch.compile(ours, backend="eager", fullgraph=True, dynamic=True)
+    assert_runs_here(graph, theirs, *triangle(9))
+    assert_runs_its_own_code(graph, theirs, "other results", *triangle())
+    fork.FLAG, args = True, triangle(9)
+    assert torch.equal(graph(*args), theirs(*args))
+
+
+ATTENTIONS = {
+    "attention": (lambda: TriangleAttention(C_Z, WIDTH, HEADS), lambda: [pairs()]),
+    "averaging": (lambda: PairWeightedAveraging(C_M, C_Z, WIDTH, HEADS), lambda: [msa(), pairs()]),
+}
+
+
+@pytest.mark.parametrize(("make", "operands"), ATTENTIONS.values(), ids=ATTENTIONS)
+@pytest.mark.parametrize("value", [-1, 1e-8, 0.5])
+def test_a_mask_of_other_values(make, operands, value):
+    (ours, theirs), args = both(make()), (*operands(), value * ragged(N, N))
+    assert_runs_its_own_code(ours, theirs, "other values than 0 and 1", *args)
+    assert "mask" in trunk.explain(ours)[""]
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.*is deprecated")
+@pytest.mark.parametrize(("make", "operands"), ATTENTIONS.values(), ids=ATTENTIONS)
+def test_a_graph_takes_a_mask_of_other_values(make, operands):
+    (ours, theirs), inputs, mask = both(make()), operands(), ragged(N, N)
+    mask[..., 0] = 0
+    graph = torch.jit.trace(ours, (*inputs, mask))
+    assert_same(graph(*inputs, -mask), theirs(*inputs, -mask))
+
+
+def test_a_negative_mask_that_multiplies():
+    modules = both(triangular_mult.TriangleMultiplicationIncoming(C_Z))
+    assert_runs_here(*modules, pairs(), torch.randn(2, N, N) * ragged(N, N))
+
+
+def test_a_version_of_pytorch_without_a_private_name(monkeypatch):
+    modules = both(triangular_mult.TriangleMultiplicationIncoming(C_Z))
+    monkeypatch.setattr(_private, "MISSING", [])
+    assert _private._found("torch:_C._gone") is object
+    assert_runs_its_own_code(*modules, "PyTorch has no torch._C._gone", *triangle())
+
+
+def test_a_version_of_pytorch_that_is_too_old(monkeypatch):
+    module = triangular_mult.TriangleMultiplicationIncoming(C_Z)
+    monkeypatch.delattr(torch.library, "register_fake")
+    with pytest.raises(RuntimeError, match=r"needs PyTorch 2\.4 or later"):
+        trunk.accelerate(copy.deepcopy(module))
