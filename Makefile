@@ -113,8 +113,12 @@ docs: build $(PLOTS) $(VENV)/docs.group $(VENV)/test.group
 wheel: $(VENV)/package.group $(VENV)/lint.group
 	tools/check-wheel
 
+# OpenBLAS chooses its own kernels. glibc keeps the pages that are freed, or a model's own code would
+# spend most of a large layer in page faults.
+FAIR = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=68719476736
+
 bench: build peers $(VENV)/compiled-peers.group
-	$(BIN)/python -m benchmarks $(or $(ARGS),--save build/bench.md)
+	$(FAIR) $(BIN)/python -m benchmarks $(or $(ARGS),--save build/bench.md)
 
 lint: build $(VENV)/lint.group
 	$(BIN)/ruff check

@@ -48,6 +48,18 @@ def random_parameter(_: str, name: str, spec: Any) -> np.ndarray:
     return random(spec.shape, FLOAT32) / 16 + (name == "scale")
 
 
+def flops(part: str, n: int) -> float:
+    """Of the matrix products, with 32 channels for each side of the outer product."""
+    positions, pairs = N_SEQ * n, n * n
+    row = 2 * positions * C_M * (5 * C_M + 2 * n)
+    column = 2 * positions * C_M * (5 * C_M + 2 * N_SEQ)
+    transition = 16 * positions * C_M**2
+    outer_product = 128 * positions * C_M + 2048 * pairs * (N_SEQ + C_Z)
+    pair_stack = 2 * pairs * C_Z * (30 * C_Z + 6 * n)
+    whole = row + column + transition + outer_product + pair_stack
+    return {"row attention": row, "column attention": column}.get(part, whole)
+
+
 def contest(part: str, n_res: int) -> Contest:
     import haiku
     import jax
@@ -85,7 +97,7 @@ def contest(part: str, n_res: int) -> Contest:
     # The contest's tolerance has to admit the peers in bfloat16, and ours must do better.
     if not (off := error(*map(np.asarray, ours()))) <= TOLERANCE["float32"]:
         raise WrongResultError(f"sipblas is off by {off:.2g}, above {TOLERANCE['float32']}")
-    return Contest(ours, peers, error, TOLERANCE["bfloat16"])
+    return Contest(ours, peers, error, TOLERANCE["bfloat16"], flops=flops(part, n_res))
 
 
 def cases() -> Iterator[Case]:

@@ -42,6 +42,12 @@ def peak_flops(bfloat16: bool, rounds: int) -> float:
         return spin_all() / min(timed_round(spin_all) for _ in range(rounds))
 
 
+def torch_flops() -> float:
+    """The rate of PyTorch's float32 product. On AMD's cores MKL may reach only half of the peak."""
+    a, out = torch.ones(2048, 2048), torch.empty(2048, 2048)
+    return 2 * 2048**3 / min(timed_round(lambda: torch.mm(a, a, out=out)) for _ in range(ROUNDS))
+
+
 @best_so_far
 def bandwidth(log2_bytes: int, rounds: int) -> float:
     """Bytes a second that a float32 addition streams, over a working set of this size."""

@@ -1,5 +1,6 @@
 """Peak resident memory of the outer product mean, each contender in a process of its own."""
 
+import ctypes
 import multiprocessing
 import re
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ def resident_mib(field: str) -> float:
 
 
 def peak_mib(call: Callable[[], object]) -> float:
+    # The allocator has been told to keep freed pages, which the call could use unseen.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_mib("VmRSS")
     call()

@@ -13,11 +13,12 @@ import numba
 import numpy as np
 import scipy
 import torch
+from threadpoolctl import threadpool_info
 
 from benchmarks.catalogue import CASES, SECTION_OF, TABLES
 from benchmarks.checks import check
 from benchmarks.harness import CONFIG, THREADS, Case, Peers
-from benchmarks.limits import bandwidth, peak_flops, share_of_limit
+from benchmarks.limits import bandwidth, peak_flops, share_of_limit, torch_flops
 from benchmarks.markdown import duration, heading, row
 from benchmarks.timing import Call, race, timed_round
 
@@ -99,12 +100,15 @@ def section(cases: Iterable[Case], failures: list[str]) -> Iterator[str]:
 
 def lines(names: list[str], failures: list[str]) -> Iterator[str]:
     cpu = re.search(r"Model name: *(.*)|$", subprocess.check_output("lscpu", text=True))[1]
+    kernels = {each["architecture"] for each in threadpool_info() if "architecture" in each}
     yield (
         "# Results\n\nThe report of `make bench`; [the method](performance.md#method).\n\n"
         f"{cpu}, tier {CONFIG['tier']}, {THREADS} threads; NumPy {np.__version__}, "
         f"SciPy {scipy.__version__}, PyTorch {torch.__version__}, Numba {numba.__version__}.\n"
         f"Peak {peak_flops(False) / 1e9:.0f} GFLOP/s in float32 and {peak_flops(True) / 1e9:.0f} "
-        f"for bfloat16; memory streams {bandwidth(29) / 1e9:.1f} GB/s."
+        f"for bfloat16; memory streams {bandwidth(29) / 1e9:.1f} GB/s.\n"
+        f"PyTorch's float32 product reaches {torch_flops() / 1e9:.0f} GFLOP/s. "
+        f"OpenBLAS chose its kernels for {', '.join(sorted(kernels))}."
     )
     for title, rows in groupby(names, SECTION_OF.get):
         yield f"\n## {title or 'Memory, interrupts and profiles'}"

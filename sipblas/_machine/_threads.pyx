@@ -92,6 +92,9 @@ cdef double now(int clock=CLOCK_MONOTONIC) noexcept nogil:
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
+cdef Size shared_loop_count = 0
+
+
 cpdef int usable_cpus():
     """CPUs in the affinity mask, or as many as the cgroup pays for."""
     return min(sipblas_allowed_cpus(), quota)
@@ -140,6 +143,11 @@ cdef Size tasks_wanted(int threads, double cycles) noexcept:
 
 cdef Flags flags_so_far() noexcept:
     return Flags(overflow_count, underflow_count)
+
+
+def shared_loops():
+    """How many have had more than one thread. Results would not show it."""
+    return shared_loop_count
 
 
 def overflows():
@@ -198,6 +206,8 @@ cdef int run_team(Team *team, Size count, char *scratch, Size pitch) except -1:
     cdef Share *shares = team.shares
     cdef double start, end, alone = INFINITY
     cdef bint unfinished = True, paused = False
+    global shared_loop_count
+    shared_loop_count += team.threads > 1
     for index in range(parts):
         shares[index].next.store(count * index // parts, memory_order_relaxed)
         shares[index].stop = count * (index + 1) // parts

@@ -1,11 +1,16 @@
 """Checks that are the same for the kernels of several families."""
 
+import tempfile
+
 import numpy as np
 import pytest
 
-from sipblas import complex32
+from sipblas import gemm_batched
 from tests.support import bits, needs_plain_malloc, random, run_python
-from tests.support.calls import every_operator
+from tests.support.calls import NAMES, every_product, valid_calls
+from tests.support.machine import on_several_threads
+
+BY_RESIDUE = ("contract", "calc_left_and_right_mul", "incoming")
 
 
 @needs_plain_malloc
@@ -32,18 +37,45 @@ def test_no_arithmetic_is_done_on_stale_scratch():
     assert done.stdout == ""
 
 
-@every_operator
-def test_offsets_beyond_32_bits(operator, rng, tmp_path):
-    sparse = np.memmap(tmp_path / "sparse", complex32, "w+", shape=(3, 2**30 + 8))
-    x, out = (sparse[:, start : start + 4].reshape(3, 2, 2) for start in (0, 4))
-    x[...] = random(rng, x.shape, complex32)
-    assert bits(operator(x, x, out=out)) == bits(operator(x.copy(), x.copy()))
+def results(function, keywords):
+    found = function(**keywords)
+    return [bits(np.asarray(each)) for each in (found if isinstance(found, tuple) else [found])]
 
 
-@every_operator
+def far_apart(value, folder):
+    """A copy in a sparse file, in which a step along the first axis is over 2**31 elements."""
+    if isinstance(value, tuple):
+        return tuple(far_apart(each, folder) for each in value)
+    if not isinstance(value, np.ndarray) or value.ndim < 2 or len(value) != 3:
+        return value
+    with tempfile.TemporaryFile(dir=folder) as file:
+        sparse = np.memmap(file, value.dtype, "w+", shape=(3, 2**31 + 4096))
+    copy = sparse[:, : value[0].size].reshape(value.shape)
+    copy[...] = value
+    return copy
+
+
+# The first axes of the others' operands are residues.
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in BY_RESIDUE])
+def test_offsets_beyond_32_bits(name, tmp_path):
+    function, keywords = valid_calls(3)[name]
+    spread = {key: far_apart(value, tmp_path) for key, value in valid_calls(3)[name][1].items()}
+    if "incx" in keywords:
+        spread["x"], keywords["x"] = (
+            far_apart(keywords["x"][:3, None], tmp_path)[:, 0],
+            keywords["x"][:3],
+        )
+    assert any(isinstance(value, np.memmap) for value in spread.values())
+    assert results(function, spread) == results(function, keywords)
+
+
+@every_product
 @pytest.mark.parametrize("shape", [(9001, 3, 3), (50, 7, 17, 17), (127, 127)])
 def test_workers_do_not_change_a_bit(rng, operator, shape):
     x, y = random(rng, shape, np.complex64), random(rng, shape, np.complex64)
+    if operator is not gemm_batched:
+        x = np.broadcast_to(x, (2**17 // x.size, *shape))
     serial = bits(operator(x, y, workers=1))
-    for workers in (2, 3, 7, 97, 10**9, -1, None):
-        assert bits(operator(x, y, workers=workers)) == serial
+    with on_several_threads():
+        for workers in (2, 3, 7, 97, 10**9, -1, None):
+            assert bits(operator(x, y, workers=workers)) == serial

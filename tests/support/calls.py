@@ -110,9 +110,9 @@ NAMES = list(valid_calls(1))
 
 
 # Each takes two batches of square matrices.
-OPERATORS = {
+PRODUCTS = {
     "mul": sipblas.mul,
     "colwise_mul": lambda x, y, **options: sipblas.colwise_mul(x, y[..., 0], **options),
     "gemm_batched": sipblas.gemm_batched,
 }
-every_operator = pytest.mark.parametrize("operator", OPERATORS.values(), ids=OPERATORS)
+every_product = pytest.mark.parametrize("operator", PRODUCTS.values(), ids=PRODUCTS)

@@ -61,4 +61,4 @@ def assert_runs_its_own_code(ours, theirs, reason, *args):
     assert not calls
 
 
-needs_a_new_compiler = pytest.mark.skipif(HAS_OLD_COMPILER, reason="needs PyTorch 2.10")
+needs_a_new_compiler = pytest.mark.skipif(HAS_OLD_COMPILER, reason="needs PyTorch 2.13")

@@ -143,16 +143,19 @@ class _Interceptor:
             vmap_method="sequential",
         )
 
-        def run(params: Any, operands: list[Any]) -> Any:
+        def run(*inputs: Any) -> Any:
             # Under shard_map, a type also says along which axes of the mesh the values differ.
-            # This gives the result those of the model's own, and XLA drops the addition.
-            return call_back(params, operands) + jax.numpy.zeros_like(own)
+            # These zeros give the result the axes of the inputs, and XLA drops them.
+            zeros = (jax.numpy.zeros_like(each, own.dtype, ()) for each in jax.tree.leaves(inputs))
+            return call_back(*inputs) + sum(zeros)
+
+        traced = kind.needs_binary_mask and _trial.traced_call(module, flags, params, operands)
 
         def checked(params: Any, operands: list[Any]) -> Any:
-            if not kind.needs_binary_mask:
+            if not traced:
                 return run(params, operands)
             is_binary = ((operands[1] == 0) | (operands[1] == 1)).all()
-            own_code = functools.partial(_trial.own_code, module, flags)
+            own_code = functools.partial(_trial.evaluate, traced)
             return jax.lax.cond(is_binary, run, own_code, params, operands)
 
         def here(own: Any, *inputs: Any) -> Any:

@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def check_agreement(
 
         weights = {name: spec(each.shape, each) for name, each in params.items()}
         specs = list(map(spec, _shapes(kind, operands, lengths), operands))
-        return jax.make_jaxpr(lambda *given: own_code(module, flags, *given))(weights, specs)
+        return traced_call(module, flags, weights, specs)
 
     @cache
     def graph(lengths: Lengths) -> _graph.Value:
@@ -79,21 +79,31 @@ def check_agreement(
         raise UnsupportedError(reason)
 
 
-def own_code(module: Any, flags: Mapping[str, Any], weights: Any, operands: list[Any]) -> Any:
-    """It draws none of the model's keys."""
-    return _call(module, operands, flags, weights.get)
+def traced_call(module: Any, flags: Mapping[str, Any], weights: Any, operands: list[Any]) -> Any:
+    """The jaxpr of the module's own code. It draws none of the model's keys."""
+
+    def call(weights: Any, operands: list[Any]) -> Any:
+        return _call(module, operands, flags, weights.get)
+
+    return importlib.import_module("jax").make_jaxpr(call)(weights, operands)
+
+
+def evaluate(traced: Any, *arguments: Any) -> Any:
+    """Unlike the module, its jaxpr may be called after Haiku has left the module's scope."""
+    jax = importlib.import_module("jax")
+    # The model's real parameters are among the constants, unused, and may have no values.
+    constants = [
+        jax.numpy.zeros(each.shape, each.dtype) if isinstance(each, jax.core.Tracer) else each
+        for each in traced.consts
+    ]
+    return jax.core.eval_jaxpr(traced.jaxpr, constants, *jax.tree.leaves(arguments))[0]
 
 
 def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[str]) -> str:
     """How the two differ, or nothing. The jaxpr takes the weights of those names, and the rest."""
     jax = importlib.import_module("jax")
-    jaxpr, specs = traced.jaxpr, traced.in_avals[len(names) :]
+    specs = traced.in_avals[len(names) :]
     weight_specs = dict(zip(names, traced.in_avals, strict=False))
-    # The model's real parameters are among the constants, unused, and have no values yet.
-    constants = [
-        np.zeros(each.shape, each.dtype) if isinstance(each, jax.core.Tracer) else each
-        for each in traced.consts
-    ]
     rng = np.random.default_rng(0)
     weights = {
         name: rng.standard_normal(spec.shape, FLOAT32) / math.sqrt(spec.shape[0]) ** (spec.ndim > 1)
@@ -111,15 +121,14 @@ def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[st
     except ValueError as error:
         return f"its parameters are not the stock ones ({str(error).partition('; ')[0]})"
 
-    arguments = constants, jax.tree.leaves((weights, small))
-    program = jax.jit(lambda given, leaves: jax.core.eval_jaxpr(jaxpr, given, *leaves))
+    arguments, program = (weights, small), jax.jit(partial(evaluate, traced))
     # Compiled ahead, it runs now instead of joining the model that is being traced.
     lowered = program.lower(*arguments)
     try:
         compiled = lowered.compile(QUICK_TO_COMPILE)
     except RuntimeError:  # XLA's options come and go.
         compiled = lowered.compile()
-    own = np.asarray(compiled(*arguments)[0])
+    own = np.asarray(compiled(*arguments))
     if own.shape == ours.shape:
         distance, size = (np.linalg.norm(each, axis=-1) for each in (ours - own, own))
         if (distance <= _TOLERANCE * size).all():

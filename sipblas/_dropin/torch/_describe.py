@@ -29,8 +29,6 @@ def check_context() -> None:
     """Refuse what watches or alters every module or operation."""
     if _private.MISSING:
         raise Departure("this version of PyTorch has no " + _private.MISSING[0])
-    if _private.HAS_OLD_COMPILER and torch.compiler.is_dynamo_compiling():
-        raise Departure("before PyTorch 2.10, its compiler cannot follow sipblas's checks")
     if _private.has_global_hooks():
         raise Departure("a global module hook is registered")
     if _private.is_transformed():

@@ -6,14 +6,15 @@ attributes that the function names, and the items under its constants, as in `co
 
 import os
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from sipblas._dropin.torch._describe import PLAIN, plain
 
-_LIBRARIES = frozenset(["torch", "einops", "numpy", "sympy", "sipblas", *sys.stdlib_module_names])
+_LIBRARIES = frozenset(["torch", "einops", "sipblas", *sys.stdlib_module_names])
 _ABSENT = object()
 # `torch.compile` can guard only what it reaches from a global, so it is shown the owners here.
 _owners = SimpleNamespace()
@@ -31,9 +32,10 @@ class _Read(NamedTuple):
 
 
 class Globals:
-    """What was read, and the value that it had when the code began."""
+    """What the code of the packages `homes` read, or its helpers, and the values when it began."""
 
-    def __init__(self) -> None:
+    def __init__(self, homes: Collection[str] = ()) -> None:
+        self._homes = homes
         self._seen: set[CodeType] = set()
         self._values: dict[tuple[int, Any], tuple[_Read, Any]] = {}
         # The plain ones, for `guard`.
@@ -59,13 +61,14 @@ class Globals:
 
     def _enter(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
-        if code in self._seen:
+        if code in self._seen or (package := _package_of(frame)) in _LIBRARIES:
             return
-        self._seen.add(code)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+        is_called = frame.f_back is not None and frame.f_back.f_code in self._seen
+        # A module that is first imported now sets its own globals.
+        if (package in self._homes or is_called) and not _is_importing(frame):
+            self._seen.add(code)
             reads = [_Read(frame.f_globals, name, True) for name in code.co_names]
-            reads = [read for read in reads if read.value() is not _ABSENT]
-            self._follow(reads, code)
+            self._follow([read for read in reads if read.value() is not _ABSENT], code)
 
     def _follow(self, reads: list[_Read], code: CodeType) -> None:
         met = set()
@@ -81,6 +84,14 @@ class Globals:
                 if isinstance(value, PLAIN) and read.owner is not os.environ:
                     setattr(_owners, name := f"at{id(read.owner)}", read.owner)
                     self.names += ((name, read.key, read.is_item),)
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def _is_importing(frame: FrameType) -> bool:
+    return any(_package_of(each) == "importlib" for each, _ in traceback.walk_stack(frame))
 
 
 def _within(owner: Any, code: CodeType) -> list[_Read]:

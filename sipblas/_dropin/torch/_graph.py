@@ -93,7 +93,7 @@ class Graph(TorchFunctionMode):
             has_tensors = any(isinstance(each, torch.Tensor) for each in value)
             return tuple(dict.fromkeys(forms) if has_tensors else forms)
         if is_shape and isinstance(value, int | slice):
-            return type(value)
+            return type(value).__name__
         return repr(value)
 
 

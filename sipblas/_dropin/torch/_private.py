@@ -11,7 +11,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # While there is one, every module runs its own code.
 MISSING: list[str] = []
 # Earlier ones crash as they trace a look at the attributes of a module.
-HAS_OLD_COMPILER = torch.__version__ < "2.10.0.dev0"
+HAS_OLD_COMPILER = torch.__version__ < "2.13.0.dev0"
 
 
 def _found(name: str) -> Any:

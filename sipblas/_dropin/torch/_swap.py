@@ -21,7 +21,7 @@ _warned: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
 _latest: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
-def find_blocks(model: nn.Module, kinds: Sequence[Kind]) -> list[tuple[str, nn.Module, Kind]]:
+def find_blocks(model: Any, kinds: Sequence[Kind]) -> list[tuple[str, nn.Module, Kind]]:
     """Each block's name and module, and the first of the kinds that it may be."""
     found = []
     for name, module in model.named_modules():
@@ -82,7 +82,7 @@ def obstacle(module: Any) -> str:
         return str(departure)
     except (AttributeError, IndexError, TypeError):
         return "its weights are not those of the stock module"
-    latest = _latest.get(module)
+    latest = _latest.get(module, _latest.get(type(module)))
     return f"at its latest call, {latest}" if latest else ""
 
 
@@ -141,8 +141,8 @@ def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
         if not kind.fits(weights, *operands):
             raise Departure("sipblas does not take these shapes or types")
         # A compiler has no values, so in its graph the operator looks at them.
-        has_values = kind.binary is not None and not torch.compiler.is_compiling()
-        if has_values and not is_binary(operands[kind.binary]):
+        mask = None if kind.binary is None else operands[kind.binary]
+        if not torch.compiler.is_compiling() and not is_binary(mask):
             raise Departure("its mask holds other values than 0 and 1")
         sizes = operands[0].shape[: len(kind.short(operands[0].dim()))]
         case = (name, parts, tuple(forms), tuple(options), autocast)
@@ -173,6 +173,10 @@ def _method(own: type, kind: Kind, name: str) -> Callable[..., Any]:
 
     @wraps(getattr(own, name))
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # Such a compiler can neither trace an exception of ours, nor hand `_warn` a module.
+        if _private.HAS_OLD_COMPILER and torch.compiler.is_dynamo_compiling():
+            _warn(type(self), "before PyTorch 2.13, its compiler cannot follow sipblas's checks")
+            return getattr(own, name)(self, *args, **kwargs)
         try:
             chosen, weights, dtype, operands = _untraced(choose, self, args, kwargs)
         except Departure as departure:

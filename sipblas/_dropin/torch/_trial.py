@@ -73,7 +73,8 @@ class _Judge:
     """What is known of one case, for as long as the globals that its code reads stay the same."""
 
     def __init__(self, case: _Case) -> None:
-        self.globals = Globals()
+        classes = [base for part in case.parts for base in part[1].__mro__]
+        self.globals = Globals({package(cls.__module__) for cls in classes})
         self.verdicts: dict[tuple[int | None, ...], torch.dtype | str] = {}
         self._case, self._kind = case, KINDS[case.kind_name]
         self._short = self._kind.short(case.operands[0][1][0])

@@ -9,7 +9,7 @@ import pytest
 import sipblas
 from sipblas import bcomplex32, bfloat16, complex32
 from tests.support import bits, random, wide
-from tests.support.calls import every_operator
+from tests.support.calls import every_product
 
 EYE = np.eye(2, dtype=np.complex64)
 
@@ -19,7 +19,7 @@ def test_type_names():
     assert sipblas.complex64 is np.complex64
 
 
-@every_operator
+@every_product
 @pytest.mark.parametrize(
     ("x", "y", "expected"),
     [
@@ -59,12 +59,12 @@ def test_python_scalars_are_weak_but_not_rounded_to_half_precision():
     assert sipblas.mul(np.ones(1), 0.1).tolist() == [0.1]
 
 
-@every_operator
+@every_product
 def test_double_inputs_are_not_narrowed_before_the_product(operator):
     assert operator(1e60 * np.eye(2), 1e-60 * np.eye(2), dtype=complex32).astype(complex)[0, 0] == 1
 
 
-@every_operator
+@every_product
 def test_a_double_result_is_computed_in_double(operator):
     x = np.array([[1 + 2.0**-20]], np.complex64)
     assert operator(x, x, dtype=complex) == (1 + 2.0**-20) ** 2
@@ -77,7 +77,7 @@ def test_extended_precision_is_narrowed_only_on_request():
     assert sipblas.mul(x, x, dtype=complex).tolist() == [1, 1]
 
 
-@every_operator
+@every_product
 def test_lists_and_read_only_maps(operator, rng, tmp_path):
     x = random(rng, (9, 3, 3), np.complex64)
     x.tofile(tmp_path / "x")
@@ -88,7 +88,7 @@ def test_lists_and_read_only_maps(operator, rng, tmp_path):
     assert bits(operator(x.tolist(), x)) == bits(operator(wide(x), x))
 
 
-@every_operator
+@every_product
 def test_new_results_are_contiguous_and_aligned(operator, rng):
     for count in range(100, 108):
         x = random(rng, (count, 4, 4), complex32).copy(order="F")
@@ -98,7 +98,7 @@ def test_new_results_are_contiguous_and_aligned(operator, rng):
         assert result.ctypes.data % 64 == 0
 
 
-@every_operator
+@every_product
 @pytest.mark.parametrize(
     ("value", "error", "message"),
     [
@@ -126,7 +126,7 @@ def restrided(strides):
     return np.lib.stride_tricks.as_strided(np.zeros(4, np.complex64), (2, 2), strides)
 
 
-@every_operator
+@every_product
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
@@ -149,7 +149,7 @@ def test_refused_options(operator, options, error, message):
         operator(EYE, EYE, **options)
 
 
-@every_operator
+@every_product
 @pytest.mark.parametrize("count", [2**44, 2**58])
 def test_a_result_that_cannot_be_allocated(operator, count):
     x = np.broadcast_to(EYE.astype(complex32), (count, 2, 2))
@@ -157,7 +157,7 @@ def test_a_result_that_cannot_be_allocated(operator, count):
         operator(x, x, dtype=complex)
 
 
-@every_operator
+@every_product
 @pytest.mark.parametrize("dtype", [complex32, ">c8", np.int16, np.complex128], ids=str)
 def test_no_operand_is_expanded_or_converted_whole(operator, dtype):
     x = np.broadcast_to(np.ones((1, 8, 8), dtype), (20_000, 8, 8))

@@ -3,7 +3,7 @@ import pytest
 
 import sipblas
 from tests.support import bits, random, relative_error, run_python, wide
-from tests.support.calls import every_operator
+from tests.support.calls import every_product
 
 
 def test_pytorch_is_not_imported():
@@ -11,7 +11,7 @@ def test_pytorch_is_not_imported():
     assert run_python(code).stdout == "False\n"
 
 
-@every_operator
+@every_product
 @pytest.mark.parametrize("name", ["complex32", "complex64", "complex128"])
 def test_a_tensor_gives_a_tensor_with_the_same_values(torch, rng, operator, name):
     x = random(rng, (20, 3, 3), sipblas.complex32)

@@ -9,7 +9,7 @@ pytest.importorskip("torch")
 
 import torch
 
-from sipblas._dropin.torch import _private
+from sipblas._dropin.torch import _private, _swap
 from sipblas.opm.torch import accelerate
 from sipblas.trunk import explain
 from tests.stored.modules import BoltzLike, FastFoldLike, OpenFoldLike
@@ -61,10 +61,16 @@ every_recorder = pytest.mark.parametrize(
 @pytest.mark.parametrize("name", RECORDERS)
 def test_an_old_compiler_works_or_gets_the_own_code(monkeypatch, name):
     monkeypatch.setattr(_private, "HAS_OLD_COMPILER", True)
-    (ours, theirs), args = layers(), inputs(9, 4)
-    torch.testing.assert_close(RECORDERS[name](ours)(*args), theirs(*args))
+    monkeypatch.setattr(_swap, "_latest", {})
+    (ours, theirs), args = layers(), inputs()
+    # Old compilers cannot export Boltz's own code with open lengths.
+    if "export" in name:
+        graph = torch.export.export(ours, inputs(), strict="strict" in name).module()
+    else:
+        graph = RECORDERS[name](ours)
+    torch.testing.assert_close(graph(*args), theirs(*args))
     if name == "compile":
-        assert "before PyTorch 2.10" in explain(ours)[""]
+        assert "before PyTorch 2.13" in explain(ours)[""]
 
 
 @every_recorder

@@ -116,3 +116,19 @@ def test_memory(rng, form, pair_tensors, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - result.nbytes < pair_tensors * x.nbytes + (4 << 20)
+
+
+@pytest.mark.parametrize("form", ["row", "column", "global", "averaging", "single", "starting"])
+@pytest.mark.parametrize("hidden", [-1e9, -np.inf])
+def test_an_additive_mask_is_refused(rng, form, hidden):
+    block, (x, mask, *pair) = random_case(rng, form)
+    with pytest.raises(ValueError, match="for an additive mask"):
+        block(x, np.where(mask, 0, hidden), *pair)
+
+
+def test_triangle_attention_refuses_an_additive_mask():
+    q, bias = np.ones((2, 1, 2, 4), np.float32), np.ones((1, 1, 2, 2), np.float32)
+    with pytest.raises(ValueError, match="for an additive mask"):
+        trunk.triangle_attention(
+            q, q, q, bias, np.float32([0, -1e9]).reshape(1, 1, 1, 2).repeat(2, 0)
+        )

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from sipblas import trunk
 from tests.support import EMULATED, bits, every_real, every_side, generators, guarded, layouts
+from tests.support.machine import on_several_threads
 from tests.support.trunk import FORMS, assert_close, exact, random_case
 
 every_form = pytest.mark.parametrize("form", FORMS)
@@ -24,12 +25,21 @@ def test_matches_double_precision(rng, form, dtype, c, heads, width):
 
 @every_form
 @pytest.mark.parametrize("length", [67] if EMULATED else [64, 211])
-def test_long_lines_and_any_number_of_workers(rng, form, length):
+def test_long_lines(rng, form, length):
     s, n = (length, 4) if form in ("column", "global") else (4, length)
     block, operands = random_case(rng, form, np.float32, s, n, 8, 2, 4)
     result = block(*operands, workers=1)
     assert_close(result, exact(block, *operands))
-    assert bits(block(*operands, workers=7)) == bits(result)
+
+
+@every_form
+def test_workers_do_not_change_a_bit(rng, form):
+    block, operands = random_case(
+        rng, form, np.float32, 33, 67 if form == "single" else 33, 48, 4, 16
+    )
+    with on_several_threads():
+        result = block(*operands, workers=7)
+    assert bits(result) == bits(block(*operands, workers=1))
 
 
 @given(
