@@ -15,8 +15,9 @@ from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_u
 from sipblas.kernels.gemm.table cimport HEAD_STEP, Engine, Head
 from sipblas.kernels.nn.table cimport IDENTITY, NO_NORM, SIGMOID_GATE, Sums
 from sipblas._blocks._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
-                                   grid_of, in_place, kernels, pack_inner, pack_positions, plan_for,
-                                   positions_of, read_positions, set_desk, take, write_output)
+                                     grid_of, in_place, kernels, pack_inner, pack_positions,
+                                     plan_for, positions_of, read_positions, set_desk, take,
+                                     write_output)
 
 cnp.import_array()
 

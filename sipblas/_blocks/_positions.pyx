@@ -7,8 +7,8 @@ from sipblas._machine._tiers cimport common
 from sipblas.kernels.common.types cimport Size, ceil_div, round_up
 from sipblas.kernels.nn.table cimport AFFINE, RELU, SILU_GATE, Sums
 from sipblas._blocks._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
-                                   grid_of, in_place, kernels, pack_inner, pack_positions, plan_for,
-                                   positions_of, read_positions, set_desk, write_output)
+                                     grid_of, in_place, kernels, pack_inner, pack_positions,
+                                     plan_for, positions_of, read_positions, set_desk, write_output)
 
 cnp.import_array()
 

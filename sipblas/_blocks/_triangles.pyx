@@ -14,9 +14,9 @@ from sipblas.kernels.common.types cimport Rows, Size, round_up
 from sipblas.kernels.gemm.table cimport block_bytes
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
 from sipblas._blocks._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
-                                   from_column, grid_of, in_place, kernels, multiply,
-                                   pack_positions, plan_for, positions_of, set_desk, sums_bytes,
-                                   take, write_output)
+                                     from_column, grid_of, in_place, kernels, multiply,
+                                     pack_positions, plan_for, positions_of, set_desk, sums_bytes,
+                                     take, write_output)
 
 cnp.import_array()
 

@@ -18,6 +18,8 @@ from sipblas._dropin.jax._kinds import Kind, UnsupportedError
 _SHORT = 3, 4
 # At any one position. Rounding gives about 1e-6.
 _TOLERANCE = 2e-4
+# Over all positions, in bfloat16.
+_HALF_TOLERANCE = 0.1
 # A trial compiles, and a model has the same block in many places.
 _VERDICTS: dict[tuple[Any, ...], str] = {}
 _MOST_VERDICTS = 64
@@ -72,6 +74,9 @@ def check_agreement(
     if (reason := _VERDICTS.get(key)) is None:
         lengths = for_trial(real, _SHORT[-len(real) :], graph)
         reason = _compare(kind, options, trace(lengths, FLOAT32), sorted(params))
+        # A half type hides a small difference, but the code may take other steps in it.
+        if not reason and operands[0].dtype != FLOAT32:
+            reason = _compare(kind, options, trace(lengths), sorted(params))
         if len(_VERDICTS) >= _MOST_VERDICTS:
             _VERDICTS.clear()
         _VERDICTS[key] = reason
@@ -121,17 +126,20 @@ def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[st
     except ValueError as error:
         return f"its parameters are not the stock ones ({str(error).partition('; ')[0]})"
 
-    arguments, program = (weights, small), jax.jit(partial(evaluate, traced))
+    given = zip(jax.tree.leaves((weights, small)), traced.in_avals, strict=True)
+    arguments = [array.astype(spec.dtype) for array, spec in given]
+    program = jax.jit(partial(evaluate, traced))
     # Compiled ahead, it runs now instead of joining the model that is being traced.
     lowered = program.lower(*arguments)
     try:
         compiled = lowered.compile(QUICK_TO_COMPILE)
     except RuntimeError:  # XLA's options come and go.
         compiled = lowered.compile()
-    own = np.asarray(compiled(*arguments))
+    own = np.asarray(compiled(*arguments), FLOAT32)
     if own.shape == ours.shape:
-        distance, size = (np.linalg.norm(each, axis=-1) for each in (ours - own, own))
-        if (distance <= _TOLERANCE * size).all():
+        axis, tolerance = (-1, _TOLERANCE) if specs[0].dtype == FLOAT32 else (None, _HALF_TOLERANCE)
+        distance, size = (np.linalg.norm(each, axis=axis) for each in (ours - own, own))
+        if np.all(distance <= tolerance * size):
             return ""
     return "on a small trial it does not compute what the stock module does"
 

@@ -1,7 +1,7 @@
 """Finds the global values that a model's code reads, so that a change to one is seen.
 
 Each name in a function that ran is looked up in its globals. From there the search follows the
-attributes that the function names, and the items under its constants, as in `config.FLAGS["x"]`.
+attributes that the function names, and the items under its strings, as in `config.FLAGS["x"]`.
 """
 
 import os
@@ -26,6 +26,8 @@ class _Read(NamedTuple):
     is_item: bool
 
     def value(self) -> Any:
+        if isinstance(self.owner, set):
+            return self.key in self.owner
         if isinstance(self.owner, list):
             return self.owner[self.key] if -len(self.owner) <= self.key < len(self.owner) else None
         return (self.owner if self.is_item else vars(self.owner)).get(self.key, _ABSENT)
@@ -61,27 +63,35 @@ class Globals:
 
     def _enter(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
+        if code is os.environ.__getitem__.__code__ and self._has_called(frame):
+            self._follow([_Read(os.environ, frame.f_locals["key"], True)], code)
         if code in self._seen or (package := _package_of(frame)) in _LIBRARIES:
             return
-        is_called = frame.f_back is not None and frame.f_back.f_code in self._seen
         # A module that is first imported now sets its own globals.
-        if (package in self._homes or is_called) and not _is_importing(frame):
+        if (package in self._homes or self._has_called(frame)) and not _is_importing(frame):
             self._seen.add(code)
             reads = [_Read(frame.f_globals, name, True) for name in code.co_names]
             self._follow([read for read in reads if read.value() is not _ABSENT], code)
 
+    def _has_called(self, frame: FrameType) -> bool:
+        """Whether watched code has, itself or through the standard library."""
+        caller = frame.f_back
+        while caller and _package_of(caller) in sys.stdlib_module_names:
+            caller = caller.f_back
+        return caller is not None and caller.f_code in self._seen
+
     def _follow(self, reads: list[_Read], code: CodeType) -> None:
-        met = set()
+        met, keys = set(), [*code.co_consts, *(read.value() for read in reads)]
         while reads:
             read = reads.pop()
             if (key := (id(read.owner), read.key)) in met:
                 continue
             met.add(key)
             value = read.value()
-            reads += _within(value, code)
+            reads += _within(value, code.co_names, keys)
             if key not in self._values:
                 self._values[key] = read, value
-                if isinstance(value, PLAIN) and read.owner is not os.environ:
+                if isinstance(value, PLAIN) and (not read.is_item or type(read.owner) is dict):
                     setattr(_owners, name := f"at{id(read.owner)}", read.owner)
                     self.names += ((name, read.key, read.is_item),)
 
@@ -94,12 +104,15 @@ def _is_importing(frame: FrameType) -> bool:
     return any(_package_of(each) == "importlib" for each, _ in traceback.walk_stack(frame))
 
 
-def _within(owner: Any, code: CodeType) -> list[_Read]:
-    if isinstance(owner, dict | list) or owner is os.environ:
+def _within(owner: Any, names: Collection[str], keys: Collection[Any]) -> list[_Read]:
+    if isinstance(owner, dict | list | set):
         kind = int if isinstance(owner, list) else str
-        return [_Read(owner, key, True) for key in code.co_consts if type(key) is kind]
-    names = getattr(owner, "__dict__", ())
-    return [_Read(owner, name, False) for name in code.co_names if name in names]
+        return [_Read(owner, key, True) for key in keys if type(key) is kind]
+    # An attribute that the class provides may later be set on the instance.
+    holders = [each for each in (owner, *type(owner).__mro__) if hasattr(each, "__dict__")]
+    found = [name for name in names if any(name in vars(each) for each in holders)]
+    own = [each for each in holders if each is owner or each.__module__ != "builtins"]
+    return [_Read(each, name, False) for name in found for each in own]
 
 
 def guard(names: tuple[tuple[str, Any, bool], ...]) -> None:

@@ -105,4 +105,16 @@ def _moved(argument: Any) -> Any:
 def _extent(whole: torch.Tensor, part: torch.Tensor) -> Hashable:
     """A crop that takes all of a small tensor, or none of it, takes a part of a large one."""
     same = tuple(n == full for n, full in zip(part.shape, whole.shape, strict=False))
-    return part.numel() == 0, part.numel() == whole.numel(), part.dim() == whole.dim() and same
+    # A loop that stops short has no turn that reaches the end.
+    is_last = _last_offset(part) == _last_offset(whole)
+    return (
+        part.numel() == 0,
+        part.numel() == whole.numel(),
+        part.dim() == whole.dim() and same,
+        is_last,
+    )
+
+
+def _last_offset(tensor: Any) -> int:
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return int(tensor.storage_offset() + sum((n - 1) * stride for n, stride in steps))

@@ -154,7 +154,8 @@ struct PseudoInverse : Svd {
         : Svd(batch, scratch), inverse(take_matrix(scratch, n, m)) {}
 
     // The reflectors mix the columns of a tall matrix, so a weak one takes on the rounding of the
-    // strong ones. Past 30 dB between them, LAPACK, which starts with a QR, may do ten times better.
+    // strong ones. Past 30 dB between them, LAPACK, which starts with a QR, may do ten times
+    // better.
     Mask has_even_columns() const {
         const Lanes tall = m < n ? a.transposed() : a;
         Vec strongest = {}, weakest = splat(__builtin_inff());

@@ -432,6 +432,14 @@ def test_an_edit_that_shows_at_other_sizes_or_values(rng, data, calls, monkeypat
     assert_own_code_runs(*one_block(rng, data, "starting"), calls, reason)
 
 
+def test_an_edit_that_shows_in_bfloat16(rng, data, calls, monkeypatch):
+    relu = jax.nn.relu
+    monkeypatch.setattr(jax.nn, "relu", lambda x: relu(x) if x.dtype == np.float32 else 2 * relu(x))
+    apply, (params, key, *inputs) = one_block(rng, data, "transition")
+    halves = [each.astype(sipblas.bfloat16) for each in inputs]
+    assert_own_code_runs(apply, (params, key, *halves), calls, "on a small trial")
+
+
 def test_shard_map(rng, data, calls):
     evoformer, overall = settings(subbatch_size=None)
 

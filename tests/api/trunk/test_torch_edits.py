@@ -67,6 +67,10 @@ def triangle(n=N):
         ("x = x * (1 if x.shape[1] < 16 else 2)", "other results"),
         ("x[:, 16:] *= 2", "other results"),
         ("y = x + x; x = y if x.shape[1] > 16 else x", "other results"),
+        (
+            "for i in range(0, min(x.shape[1], 16), 4): x[:, i : i + 4] /= 2\n        x = x * 2",
+            "other results",
+        ),
         ("if x.shape[1] > 16: return x", "other results"),
     ],
 )
@@ -99,6 +103,10 @@ GLOBALS = {
     "a function": ("on()", "def on(): return False", "def on(): return True"),
     "an item": ("FLAGS.get('x')", "FLAGS = {}", "FLAGS['x'] = True"),
     "an attribute": ("Config.x", "class Config: x = False", "Config.x = True"),
+    "a default": ("config.x", "class Config: x = False\nconfig = Config()", "config.x = True"),
+    "a member": ("'x' in FLAGS", "FLAGS = set()", "FLAGS.add('x')"),
+    "by a named key": ("FLAGS[KEY]", "KEY = 'x'; FLAGS = {KEY: 0}", "FLAGS[KEY] = 1"),
+    "getenv": ("os.getenv('EDITED')", "import os", "os.environ['EDITED'] = '1'"),
     "the environment": ("os.environ.get('EDITED')", "import os", "os.environ['EDITED'] = '1'"),
 }
 
