@@ -20,8 +20,10 @@ struct Lmmse {
     Mask *const is_rough;                      // the lanes that took a second pass
     Vec *const variances, *const reciprocals;  // the second are of the gains
     const Covariance covariance;
-    const Lanes l, h, gram, factors, inverse, matched, y, unbased;
+    const Lanes l, h, gram, factors, inverse, unbased;
     const Triangle<> basis;
+    // What is kept must come before these, as the last tile of y may have fewer columns.
+    const Lanes matched, y;
     Mask *const is_zero;  // of the columns of h, and then of y
 
     Lmmse(const Batch &batch, Scratch &scratch)
@@ -39,10 +41,10 @@ struct Lmmse {
           gram(take_matrix(scratch, streams, streams)),
           factors(take_matrix(scratch, streams, streams)),
           inverse(take_matrix(scratch, streams, streams)),
-          matched(take_matrix(scratch, streams, k)),
-          y(take_matrix(scratch, max(m, streams), k)),
           unbased(take_matrix(scratch, streams, streams)),
           basis{take_matrix(scratch, streams, streams), streams},
+          matched(take_matrix(scratch, streams, k)),
+          y(take_matrix(scratch, max(m, streams), k)),
           is_zero(take_array<Mask>(scratch, max(streams, k))) {}
 
     Mask invert_factors(NextGroup &ahead) const {

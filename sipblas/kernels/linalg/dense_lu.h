@@ -58,7 +58,7 @@ INLINE void exchange_columns(Dense<T> a, Size j, Size other) {
 
 enum Pivoting {
     PARTIAL,
-    FLUSHING,  // partial too: see NEGLIGIBLE
+    FLUSHING,  // partial too: see negligible_after
     DEFINITE   // none, as the matrix is Hermitian and must be positive definite
 };
 
@@ -166,7 +166,7 @@ struct Lu {
         for (Size p = 0; p < j && multiplier.allows(a.rows); p++)
             for (Size i = j; i < a.rows; i++) work[i] += a(i, p).size() * a(p, j).size();
         for (Size i = j; i < a.rows; i++)
-            if (a(i, j).size() <= work[i] * T(NEGLIGIBLE)) a(i, j) = {};
+            if (a(i, j).size() <= work[i] * T(negligible_after(j))) a(i, j) = {};
         return true;
     }
 

@@ -50,7 +50,8 @@ INLINE bool is_singular(double rcond, Size n) { return !(rcond > 0x1p-50 * __bui
 
 // Ridge regression takes what is left of an element for zero, if elimination has cancelled all but
 // this much of it. Otherwise the rounding errors of dependent columns would outweigh a small reg.
-constexpr double NEGLIGIBLE = 0x1p-44;
+// Those errors grow with the steps taken. A larger share would drop digits that are real.
+INLINE double negligible_after(Size steps) { return 0x1p-48 * __builtin_sqrt(steps); }
 
 // Whether a column of this size keeps all its digits in float32, through sums and through products
 // of three. A column of zeros is in range as well.

@@ -141,3 +141,10 @@ def test_what_underflows_is_not_taken_for_zero():
         np.testing.assert_allclose(
             lmmse_batched(*[1e-155 * np.eye(2)] * 2, noise_var=1).symbols, np.eye(2)
         )
+
+
+@pytest.mark.parametrize("k", [2051, 4099])
+def test_a_second_pass_serves_every_tile_of_a_long_y(rng, k):
+    h, y = (random(rng, (16, 4, cols), np.complex64) for cols in (4, k))
+    result = lmmse_batched(h, y, noise_var=0.01, workers=1)
+    assert_equalised(result, exact_lmmse(h, y, 0.01 * np.eye(4)))
