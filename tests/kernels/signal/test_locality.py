@@ -56,10 +56,12 @@ SHAPED_TAPS = {
 @pytest.mark.parametrize("h", SHAPED_TAPS.values(), ids=SHAPED_TAPS)
 @pytest.mark.parametrize("length", [1, 100, 3000])
 def test_a_burst_under_weak_taps(rng, h, length):
-    x = random(rng, 30_000, "F")
-    x[15_000 : 15_000 + length] *= 1e6
+    level = np.ones(30_000, np.float32)
+    level[15_000 : 15_000 + length] = 1e6
+    x = random(rng, 30_000, "F") * level
     error = abs(signal.upfirdn(h, x) - np.convolve(wide(x), h))
-    room = 40 * SINGLE * np.sqrt(np.convolve(abs(wide(x)) ** 2 + 1, h**2))
+    # The few samples under two taps may be small by chance, within the burst as outside it.
+    room = 40 * SINGLE * np.sqrt(np.convolve(abs(wide(x)) ** 2 + level**2, h**2))
     assert (error <= room)[1000:-1000].all()
 
 
