@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -62,6 +63,12 @@ def pytest_report_collectionfinish(config):
 
 
 @pytest.hookimpl(trylast=True)
+def pytest_itemcollected(item):
+    # A drawn result may be one tiny number. Tests with chosen inputs check this warning.
+    if hypothesis.is_hypothesis_test(getattr(item, "obj", None)):
+        item.add_marker(pytest.mark.filterwarnings("ignore:underflow.*the whole result is"))
+
+
 def pytest_collection_modifyitems(config, items):
     n, tests, kept = config.option.sample, defaultdict(list), set()
     if n == 1:

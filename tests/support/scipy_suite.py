@@ -12,9 +12,10 @@ import scipy.signal
 from sipblas import signal
 
 NAMES = ["convolve", "correlate", "upfirdn", "resample_poly"]
+# Older versions also test arrays of Python objects, which sipblas refuses.
 SELECTION = (
     "(TestConvolve or TestCorrelate or TestResample or TestUpfirdn or TestDecimate "
-    "or test_correlation_lags) and not 2d"
+    "or test_correlation_lags) and not 2d and not Decimal"
 )
 calls = collections.Counter()
 
