@@ -34,9 +34,9 @@ def test_long_lines(rng, form, length):
 
 @every_form
 def test_workers_do_not_change_a_bit(rng, form):
-    block, operands = random_case(
-        rng, form, np.float32, 33, 67 if form == "single" else 33, 48, 4, 16
-    )
+    # Threads share a lone line only if it is longer than a tile.
+    n = 200 if FORMS[form][0] is trunk.PairBiasAttention else 33
+    block, operands = random_case(rng, form, np.float32, 33, n, 48, 4, 16)
     with on_several_threads():
         result = block(*operands, workers=7)
     assert bits(result) == bits(block(*operands, workers=1))
