@@ -1,6 +1,6 @@
 """Checks that are the same for the kernels of several families."""
 
-import tempfile
+import itertools
 
 import numpy as np
 import pytest
@@ -42,27 +42,34 @@ def results(function, keywords):
     return [bits(np.asarray(each)) for each in (found if isinstance(found, tuple) else [found])]
 
 
-def far_apart(value, folder):
-    """A copy in a sparse file, in which a step along the first axis is over 2**31 elements."""
-    if isinstance(value, tuple):
-        return tuple(far_apart(each, folder) for each in value)
-    if not isinstance(value, np.ndarray) or value.ndim < 2 or len(value) != 3:
-        return value
-    with tempfile.TemporaryFile(dir=folder) as file:
-        sparse = np.memmap(file, value.dtype, "w+", shape=(3, 2**31 + 4096))
-    copy = sparse[:, : value[0].size].reshape(value.shape)
-    copy[...] = value
+@pytest.fixture
+def far_apart(tmp_path):
+    """Copies arrays into one sparse file, in which a step along the first axis is over 4 GiB."""
+    sparse = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(3, 2**32 + 4096))
+    starts = itertools.count(step=2**16)
+
+    def copy(value):
+        if isinstance(value, tuple):
+            return tuple(map(copy, value))
+        if not isinstance(value, np.ndarray) or value.ndim < 2 or len(value) != 3:
+            return value
+        rows = sparse[:, next(starts) :][:, : value[0].nbytes]
+        array = rows.view(value.dtype).reshape(value.shape)
+        array[...] = value
+        assert array.strides[0] > 2**32
+        return array
+
     return copy
 
 
 # The first axes of the others' operands are residues.
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in BY_RESIDUE])
-def test_offsets_beyond_32_bits(name, tmp_path):
+def test_offsets_beyond_32_bits(name, far_apart):
     function, keywords = valid_calls(3)[name]
-    spread = {key: far_apart(value, tmp_path) for key, value in valid_calls(3)[name][1].items()}
+    spread = {key: far_apart(value) for key, value in valid_calls(3)[name][1].items()}
     if "incx" in keywords:
         spread["x"], keywords["x"] = (
-            far_apart(keywords["x"][:3, None], tmp_path)[:, 0],
+            far_apart(keywords["x"][:3, None])[:, 0],
             keywords["x"][:3],
         )
     assert any(isinstance(value, np.memmap) for value in spread.values())
