@@ -56,7 +56,7 @@ KERNELS = Path("sipblas/kernels")
 # Each is compiled once for each tier. The longest come first, to keep all cores busy to the end.
 UNITS = sorted(
     KERNELS.glob("*/unit.cpp"),
-    key=lambda unit: -sum(header.stat().st_size for header in unit.parent.glob("*.h")),
+    key=lambda unit: -sum(header.stat().st_size for header in unit.parent.rglob("*.h")),
 )
 LOOP_HEADERS = [
     str(header)

@@ -18,17 +18,21 @@ from sipblas._elementwise import (
     vector_norm,
 )
 from sipblas._elementwise import sum as sum
-from sipblas._factor import (
+from sipblas._linalg._factorisations import (
     LmmseResult,
     cholesky_batched,
     eigh_batched,
     lmmse_batched,
     pinv_batched,
     qr_batched,
-    solve_triangular_batched,
     svd_batched,
 )
-from sipblas._linalg import inv_batched, ridge_batched, solve_batched
+from sipblas._linalg._solvers import (
+    inv_batched,
+    ridge_batched,
+    solve_batched,
+    solve_triangular_batched,
+)
 from sipblas._machine._config import VERSION as _VERSION
 from sipblas._machine._config import show_config
 from sipblas._products import gemm_batched, gemv_batched, vecdot

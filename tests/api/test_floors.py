@@ -16,7 +16,6 @@ BELOW = {
     "_elementwise": "_machine _call _core",
     "_products": "_machine _call",
     "_linalg": "_machine _call _products",
-    "_factor": "_machine _call _products _linalg",
     "blas": "_machine _call _elementwise _products",
     "fft": "_machine _call",
     "signal": "_machine _call _elementwise _products fft",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sipblas
-from sipblas._factor._operator import doubted_so_far
+from sipblas._linalg._driver import retried_so_far
 from tests.support import EMULATED, random, wide
 
 SIDES = [1, 2, 3, 4, 5, 8, 9, 16] if EMULATED else [*range(1, 18), 23, 32, 47, 64]
@@ -15,9 +15,9 @@ SHAPES += [] if EMULATED else [(32, 16), (17, 33), (64, 32), (64, 64), (1024, 4)
 @pytest.fixture
 def in_lanes_only():
     """Or a faulty kernel could pass by doubting everything."""
-    before = doubted_so_far()
+    before = retried_so_far()
     yield
-    assert doubted_so_far() == before, "a sound matrix was passed on to double precision"
+    assert retried_so_far() == before, "a sound matrix was passed on to double precision"
 
 
 def adjoint(a):

@@ -6,7 +6,7 @@
 
 #include "../common/complex.h"
 #include "../common/lookahead.h"
-#include "rule.h"
+#include "systems.h"
 
 namespace sipblas {
 namespace {
@@ -90,8 +90,8 @@ INLINE uint32_t largest_of_pairs(Words v) {
 
 // The last bits of each size make way for its place, counted down so that the first of equals wins.
 INLINE Size find_largest(const Scalar *numbers, Size count) {
-    constexpr uint32_t LAST = MAX_BY_ROWS - 1;
-    static_assert((LAST & MAX_BY_ROWS) == 0);
+    constexpr uint32_t LAST = LONGEST_BY_ROWS - 1;
+    static_assert((LAST & LONGEST_BY_ROWS) == 0);
     Words places, best = {};
     UNROLL
     for (int lane = 0; lane < LANES; lane++) places[lane] = LAST - lane / 2;
@@ -232,13 +232,15 @@ struct RowSystem {
     }
 };
 
-INLINE Size row_scratch(const Systems &s) {
+Size row_scratch(const Batch *batch) {
+    const Systems s = {*batch};
     const Size elements = (2 * s.n + RowSystem::VECTORS) * PaddedRows::pitch_for(s.n) +
                           (s.n + 2) * PaddedRows::pitch_for(s.k + 1);
     return elements * sizeof(Scalar) + 10 * CACHE_LINE;
 }
 
-void solve_by_rows(const Systems &s, char *memory) {
+void solve_by_rows(const Batch *batch, char *memory) {
+    const Systems s = {*batch};
     const RowSystem system({memory}, s.n, s.k + (s.b.data != nullptr));
     for (Size i = 0; i < s.count; i++) {
         auto one = [&](View view, Size cols) {

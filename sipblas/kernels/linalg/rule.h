@@ -14,6 +14,8 @@
 namespace sipblas {
 namespace {
 
+using namespace linalg;
+
 // Float32 leaves a singular matrix an rcond of about 2**-24. The rest is a margin for the estimate.
 constexpr float TRUSTED_RCOND = 0x1p-17f;
 
@@ -29,7 +31,7 @@ INLINE float most_gram_condition(Size gram_depth) {
     return gram_depth <= 32 ? 32 : 32 * __builtin_sqrtf(32.0f / gram_depth);
 }
 
-// For the estimate of dense_lu.h, which is about sqrt(n) for the identity.
+// For the estimate of blocked/lu.h, which is about sqrt(n) for the identity.
 INLINE bool suits_normal_equations(double rcond, Size n, Size gram_depth) {
     return rcond * most_gram_condition(gram_depth) > __builtin_sqrt(n);
 }
@@ -52,6 +54,10 @@ INLINE bool is_singular(double rcond, Size n) { return !(rcond > 0x1p-50 * __bui
 // this much of it. Otherwise the rounding errors of dependent columns would outweigh a small reg.
 // Those errors grow with the steps taken. A larger share would drop digits that are real.
 INLINE double negligible_after(Size steps) { return 0x1p-48 * __builtin_sqrt(steps); }
+
+// A vector's phase is taken from its first element whose square exceeds this. The phase of a
+// smaller one would be mostly rounding.
+constexpr float LEAST_PHASE_SQUARE = 0x1p-20f;
 
 // Whether a column of this size keeps all its digits in float32, through sums and through products
 // of three. A column of zeros is in range as well.

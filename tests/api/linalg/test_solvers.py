@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sipblas import complex32, inv_batched, ridge_batched, solve_batched
-from sipblas._linalg._systems import doubted_so_far
+from sipblas._linalg._driver import retried_so_far
 from tests.support import bits, random, relative_error
 from tests.support.linalg import conditioned, every_solver, exact_ridge
 
@@ -92,7 +92,7 @@ def test_a_broadcast_matrix_is_factored_once(rng, solver, dtype, batch):
     a = a.reshape(*batch, 9, 9)
     assert relative_error(solver(a, b), np.linalg.solve(a.astype(complex), b)) < 1e-5
     a[-1, -1] = 0
-    before = doubted_so_far()
+    before = retried_so_far()
     with pytest.raises(np.linalg.LinAlgError, match=rf"index \({batch[0] - 1}, {batch[1] - 1}\)"):
         solver(a, b)
-    assert doubted_so_far() - before == (dtype == np.complex64)
+    assert retried_so_far() - before == (dtype == np.complex64)

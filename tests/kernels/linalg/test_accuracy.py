@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sipblas import bcomplex32, complex32, lmmse_batched, pinv_batched, ridge_batched
-from sipblas._linalg._systems import doubted_so_far
+from sipblas._linalg._driver import retried_so_far
 from tests.support import EMULATED, bits, generators, random, relative_error, wide
 from tests.support.factor import adjoint, in_lanes_only, norm, unitary  # noqa: F401
 from tests.support.linalg import conditioned, exact_ridge
@@ -120,7 +120,7 @@ def test_consistent_systems(rng, condition, lapacks):
 @pytest.mark.parametrize("shape", [(4, 4), (16, 4), (9, 7)])
 def test_a_second_pass_stays_in_the_lanes_and_in_its_own(rng, shape):
     a, b = conditioned(rng, 40, *shape, 1.5).astype("F"), random(rng, (40, shape[0], 3), "F")
-    mixed, before = a.copy(), doubted_so_far()
+    mixed, before = a.copy(), retried_so_far()
     mixed[::3] = conditioned(rng, 14, *shape, 30)
     for solve in (
         lambda a: ridge_batched(a, b, reg=1e-4),
@@ -128,7 +128,7 @@ def test_a_second_pass_stays_in_the_lanes_and_in_its_own(rng, shape):
         lambda a: np.dstack(lmmse_batched(a, b, noise_var=1e-4)),
     ):
         assert bits(solve(mixed)[1::3]) == bits(solve(a)[1::3])
-    assert doubted_so_far() == before
+    assert retried_so_far() == before
 
 
 @pytest.mark.usefixtures("in_lanes_only")

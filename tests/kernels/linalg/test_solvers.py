@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sipblas import complex32, inv_batched, ridge_batched, solve_batched
-from sipblas._linalg._systems import doubted_so_far
+from sipblas._linalg._driver import retried_so_far
 from tests.support import (
     EMULATED,
     SINGLE,
@@ -33,9 +33,9 @@ SIZES = [*range(1, 10), 16, 19] if EMULATED else [*range(1, 36), 48, 63, 64, 65]
 @pytest.fixture
 def single_precision_only():
     """Or a faulty kernel could pass by doubting everything."""
-    before = doubted_so_far()
+    before = retried_so_far()
     yield
-    assert doubted_so_far() == before, "a sound matrix was solved again in double precision"
+    assert retried_so_far() == before, "a sound matrix was solved again in double precision"
 
 
 def one_by_one(solver, a):

@@ -1,0 +1,4 @@
+from sipblas.kernels.linalg.table cimport Lapack
+
+
+cdef Lapack lapack
