@@ -39,7 +39,7 @@ struct RowSum {
     Size factor_step, row_step, depth;
 };
 
-// Enough independent sums to hide the latency of a multiply-add.
+// So many independent sums hide the latency of a multiply-add.
 constexpr int STRIP_VECTORS = 8 * sizeof(Vec) / sizeof(Sum);
 
 template <int Vectors = STRIP_VECTORS>
@@ -72,7 +72,7 @@ INLINE void exchange_at(void *a, void *b) {
     write(a, read<T>(b)), write(b, was_a);
 }
 
-// Of each number, in both of its lanes.
+// Returns the magnitude of each number, in both of its lanes.
 INLINE Vec magnitudes(const Scalar *from) {
     const Vec parts = absolute(read<Vec>(from));
     return parts + swap_parts(parts);
@@ -104,11 +104,11 @@ INLINE Size find_largest(const Scalar *numbers, Size count) {
 }
 
 struct RowSystem {
-    Size n, k;  // k counts the probe, a last column that shows what a b in the range of a hides
-    PaddedRows upper, lower, x;  // lower is transposed
-    PaddedRows vectors;          // one of n numbers for each of these:
+    Size n, k;  // k counts the probe, which shows what a b in the range of a would hide.
+    PaddedRows upper, lower, x;  // `lower` is transposed.
+    PaddedRows vectors;          // It has a row of n numbers for each of these.
     enum { RECIPROCALS, COLUMN_SIZES, PROBE, VECTORS };
-    PaddedRows b_sizes;  // of its columns, as given and as scaled
+    PaddedRows b_sizes;  // It has the columns' sizes, as given and as scaled.
     float probe_size;
 
     RowSystem(Scratch scratch, Size side, Size cols)
@@ -169,7 +169,7 @@ struct RowSystem {
         }
     }
 
-    // A strip of columns at a time, so that it stays in the L1 cache.
+    // It takes a strip of columns at a time, which stays in the L1 cache.
     INLINE void substitute() const {
         for (Size j = 0; j < k; j += STRIP_VECTORS * PAIRS) {
             const Size cols = min(k - j, STRIP_VECTORS * PAIRS);

@@ -31,12 +31,12 @@ INLINE float most_gram_condition(Size gram_depth) {
     return gram_depth <= 32 ? 32 : 32 * __builtin_sqrtf(32.0f / gram_depth);
 }
 
-// For the estimate of blocked/lu.h, which is about sqrt(n) for the identity.
+// It takes the estimate of blocked/lu.h, which is about sqrt(n) for the identity.
 INLINE bool suits_normal_equations(double rcond, Size n, Size gram_depth) {
     return rcond * most_gram_condition(gram_depth) > __builtin_sqrt(n);
 }
 
-// The same for a Gram matrix in double precision. Down to here its errors stay below a float's last
+// Down to this rcond, the errors of a Gram matrix in double precision stay below a float's last
 // bit, and its factor is good enough to give a better basis.
 INLINE double trusted_rcond_in_double(Size gram_depth) {
     return trusted_rcond(gram_depth) * 0x1p-12;
@@ -47,7 +47,7 @@ INLINE double trusted_rcond_in_double(Size gram_depth) {
 // Where a separate product makes the Gram matrix, this ratio is the most that is trusted.
 constexpr float MOST_IMBALANCE = 0x1p8f;
 
-// For double precision, where elimination adds up about n rounding errors of random sign.
+// In double precision, elimination adds up about n rounding errors of random sign.
 INLINE bool is_singular(double rcond, Size n) { return !(rcond > 0x1p-50 * __builtin_sqrt(n)); }
 
 // Ridge regression takes what is left of an element for zero, if elimination has cancelled all but
@@ -80,7 +80,7 @@ INLINE Words larger(Words a, Words b) { return a > b ? a : b; }
 // The power of two that brings a size into [1, 2), or 0 or infinity if there is none.
 INLINE Vec scale_for(Words size) { return Vec(0x7f000000 - (size & 0x7f800000)); }
 
-// The same for any size: a subnormal one stays below 1, and the largest come to less than 4.
+// This one takes any size: a subnormal one stays below 1, and the largest come to less than 4.
 INLINE Vec finite_scale_for(Words size) {
     size = larger(size, Words{} + 0x00800000);
     return scale_for(size > 0x7e800000 ? Words{} + 0x7e800000 : size);
@@ -97,7 +97,7 @@ constexpr float probe_part(Size i) {
 }
 constexpr Scalar probe_element(Size i) { return {probe_part(2 * i), probe_part(2 * i + 1)}; }
 
-// Returns its size.
+// Returns the probe's size.
 INLINE float make_probe(Scalar *probe, Size n) {
     float size = 0;
     for (Size i = 0; i < n; i++) {
@@ -107,7 +107,7 @@ INLINE float make_probe(Scalar *probe, Size n) {
     return size;
 }
 
-// For the solvers in float32. `growth` is |a| |x| / |b| for the probe or the identity, and
+// It judges a float32 solver. `growth` is |a| |x| / |b| for the probe or the identity, and
 // `inverse_pivot` the largest ratio of a column's size to its pivot. Each bounds the condition
 // number from below, and a matrix that hides from one by chance shows in the other.
 INLINE Mask is_trusted(Vec growth, Vec inverse_pivot, float least_rcond) {

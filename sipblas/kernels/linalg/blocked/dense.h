@@ -24,10 +24,10 @@ struct Number {
     INLINE void operator-=(Number z) { re -= z.re, im -= z.im; }
 };
 
-// Below the exponent of any number, and above that of any finite one, however they are shifted.
+// These lie below the exponent of any number and above any finite one, however it is shifted.
 constexpr int ZERO_EXPONENT = -(1 << 20), INFINITE_EXPONENT = 1 << 20;
 
-// Of some exponents. The spread of none is negative.
+// The extremes of some exponents. The spread of none is negative.
 struct Range {
     int least = INFINITE_EXPONENT, most = ZERO_EXPONENT;
 
@@ -45,7 +45,7 @@ __attribute__((noinline)) inline int rare_exponent_of(long double re, long doubl
     return __builtin_ilogbl(__builtin_fmaxl(__builtin_fabsl(re), __builtin_fabsl(im)));
 }
 
-// Of the larger part.
+// Returns the exponent of the larger part.
 template <class T>
 INLINE int exponent_of(Number<T> z) {
     const double parts[2] = {double(z.re), double(z.im)};
@@ -158,7 +158,7 @@ constexpr Size LONGEST_PIECE = 128;
 
 // Where the products of a solver go, and how it learns that it should give up.
 struct Multiplier {
-    // In multiply-adds. BLAS is quicker past the first, and Ctrl-C waits for at most the second.
+    // These count multiply-adds. BLAS is quicker past the first, and Ctrl-C waits for the second.
     static constexpr Size LEAST_BLAS_CALL = 1 << 16, LARGEST_BLAS_CALL = 1 << 29;
     static constexpr Size WORK_BETWEEN_QUESTIONS = 1 << 16;
 

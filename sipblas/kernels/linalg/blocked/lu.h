@@ -57,15 +57,15 @@ INLINE void exchange_columns(Dense<T> a, Size j, Size other) {
 
 enum Pivoting {
     PARTIAL,
-    FLUSHING,  // partial too: see negligible_after
-    DEFINITE   // none, as the matrix is Hermitian and must be positive definite
+    FLUSHING,  // It is partial too: see negligible_after.
+    DEFINITE   // There is none, as the matrix must be Hermitian and positive definite.
 };
 
 template <class T>
 struct Lu {
-    Dense<T> a;  // at least as tall as wide
+    Dense<T> a;  // It is at least as tall as wide.
     Size *pivots;
-    T *work;  // room for a column
+    T *work;  // It holds one column.
     Pivoting pivoting;
     Multiplier &multiplier;
 

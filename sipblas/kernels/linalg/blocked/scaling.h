@@ -52,8 +52,8 @@ int scale_columns(Dense<T> a, const int *shifts, int *exponents, Multiplier &mul
     return smallest;
 }
 
-// The same for b, where an element may matter however much smaller than the others it is. The
-// largest goes as far above 1 as the smallest needs, but leaves room to grow.
+// It does the same for b, where an element may matter however much smaller than the others it is.
+// The largest goes as far above 1 as the smallest needs, but leaves room to grow.
 template <class T>
 void scale_right_sides(Dense<T> b, const int *shifts, int *exponents, Multiplier &multiplier) {
     for (Size j = 0; j < b.cols && multiplier.allows(b.rows); j++) {

@@ -38,7 +38,7 @@ INLINE Planar times(Planar a, Planar b) {
     return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
 }
 
-// Within 6% of the square root, by halving the exponent.
+// Halving the exponent comes within 6% of the square root.
 INLINE Vec rough_root(Vec v) { return Vec((Words(v) >> 1) + 0x1fc00000); }
 
 INLINE Planar select(Mask mask, Planar a, Planar b) {

@@ -39,12 +39,12 @@ class Covariance {
     }
 
    private:
-    // Over the noise, in each antenna: about 68 dB. Past it, the whitening needs more digits too.
+    // This is 68 dB over the noise in each antenna. Past it, the whitening needs more digits too.
     static constexpr float MOST_INTERFERENCE = 0x1p23f;
 
     const Size n;
     const Lanes given;
-    const LanesOf<Doubles> half;  // of the lanes
+    const LanesOf<Doubles> half;  // It holds half of the lanes.
 
     template <int Half>
     INLINE PlanarOf<Doubles> element(const Matrices &source, Size i, Size j) const {

@@ -13,7 +13,7 @@ INLINE Lanes take_matrix(Scratch &scratch, Size rows, Size cols) {
     return take_matrices(scratch, LANES, rows, cols);
 }
 
-// In the order that a square input has in memory.
+// The lanes get the order that the square input has in memory.
 INLINE Lanes take_square(Scratch &scratch, const Stack &like) {
     const Lanes lanes = take_matrix(scratch, like.rows, like.rows);
     return Matrices{like.view, 1, like.rows, like.rows}.has_contiguous_rows() ? lanes
@@ -71,7 +71,7 @@ struct Group {
         const Matrices to = of(batch.results[result]);
         store_records<Float32>({to.data, to.stride[0], to.count, to.cols, 0}, from);
     }
-    // Not negative. One that is too small for float32 does not become zero.
+    // The number is not negative. One that is too small for float32 does not become zero.
     INLINE Vec load_number(int input) const {
         const Matrices from = of(batch.inputs[input]);
         auto at = [&](Size lane) {

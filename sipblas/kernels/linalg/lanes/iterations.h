@@ -9,7 +9,7 @@
 namespace sipblas {
 namespace {
 
-// LAPACK's limit, for each row.
+// This is LAPACK's limit for each row.
 constexpr Size MOST_SWEEPS = 30;
 
 struct Rotation {
@@ -52,7 +52,7 @@ struct Basis {
             x[i] = where ? y[i] : was, y[i] = where ? was : y[i];
         }
     }
-    // With zeros below it. Small rotations have a cosine of 1, and so lengthen the columns: one
+    // Zeros go below it. Small rotations have a cosine of 1, and so lengthen the columns: one
     // step of Newton's method undoes that. Adding zero undoes what idle ones do to the sign of a
     // zero.
     INLINE void copy_to(Lanes to, Size rows) const {
@@ -77,9 +77,9 @@ INLINE float largest_lane(Vec v) {
 // Rows first to last of each lane. A lane that is done has a last of 0.
 struct Block {
     Vec first, last;
-    Vec before, between, corner;  // its last two diagonal elements, and the one that joins them
-    Vec smallest;                 // of the sizes of its diagonal elements
-    Size begin, end;              // of all lanes' elements of e
+    Vec before, between, corner;  // These are its last 2 x 2 block.
+    Vec smallest;                 // No diagonal element is smaller.
+    Size begin, end;              // All lanes' elements of e lie between.
 
     INLINE Mask has(Size i) const { return (first <= float(i)) & (last > float(i)); }
 };
@@ -121,7 +121,7 @@ struct Band {
         b.begin = -largest_lane(-b.first), b.end = largest_lane(b.last);
     }
 
-    // Of a symmetric matrix, with Wilkinson's shift. d ends as the eigenvalues.
+    // The matrix is symmetric, and the shift Wilkinson's. d ends as the eigenvalues.
     Mask diagonalize(const Basis &vectors) {
         vectors.reset();
         return iterate([&](const Block &b) __attribute__((always_inline)) {
@@ -143,7 +143,7 @@ struct Band {
         });
     }
 
-    // Of an upper bidiagonal matrix (Golub and Kahan). d ends as the singular values, with signs.
+    // The matrix is upper bidiagonal (Golub and Kahan). d ends as signed singular values.
     Mask diagonalize(const Basis &left, const Basis &right) {
         left.reset(), right.reset();
         return iterate([&](const Block &b) __attribute__((always_inline)) {

@@ -16,9 +16,9 @@ struct Lmmse {
 
     const Size m, streams, k;
     const bool whitens;
-    Mask *const is_sound;                      // by the stage that is kept
-    Mask *const is_rough;                      // the lanes that took a second pass
-    Vec *const variances, *const reciprocals;  // the second are of the gains
+    Mask *const is_sound;                      // There is one for each stage that is kept.
+    Mask *const is_rough;                      // These lanes took a second pass.
+    Vec *const variances, *const reciprocals;  // The reciprocals are of the gains.
     const Lanes l, h, inverse;
     const Triangle<> basis;
     // The rest is not kept, so the three stages share its memory.
@@ -93,7 +93,7 @@ struct Lmmse {
         reciprocals[i] = lanes ? (is_zero[i] ? Vec{} : 1 / gain) : reciprocals[i];
     }
 
-    // Of stream i. Returns by how much it magnifies the roundings of W^H W.
+    // Returns by how much stream i magnifies the roundings of W^H W.
     Vec measure_gain(Size i, Vec noise) const {
         // For a weak stream 1 - error would cancel, so its gain is taken from W^H W E. Only column
         // i of E is accurate at that stream's scale.

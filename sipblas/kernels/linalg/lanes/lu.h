@@ -9,7 +9,7 @@
 namespace sipblas {
 namespace {
 
-// Of one column, for the lookahead. Pivoting takes longer than the arithmetic.
+// The lookahead counts this for each column. Pivoting takes longer than the arithmetic.
 constexpr Size factoring_work(bool hermitian, Size n) { return hermitian ? n * n / 4 + 1 : n * n; }
 
 // A Hermitian matrix is positive definite, needs no pivoting, and is read from its lower triangle.

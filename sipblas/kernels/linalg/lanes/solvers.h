@@ -11,7 +11,7 @@ namespace {
 // The operands of one group. `out` starts as b wherever it has b's shape.
 struct SystemGroup {
     Lanes a, b, gram, out;
-    Lanes basis, spare;  // for ridge: as large as `gram`, and twice that
+    Lanes basis, spare;  // For ridge, these are as large as `gram`, and twice that.
     Matrices reg;
     Size m, n, k, work, l1_bytes;
     float least_rcond;
@@ -139,7 +139,7 @@ INLINE Mask solve_square(const SystemGroup &g, bool inverse, Ahead &ahead) {
     return is_trusted(growth * (1.0f / n), inverse_pivot, g.least_rcond);
 }
 
-// For matrices scaled by so much. What is out of range for float32 is negligible, or is doubted.
+// Scales reg with its matrix. What is out of range for float32 is negligible, or is doubted.
 __attribute__((noinline)) Vec load_reg(const Matrices &reg, Vec scale) {
     Vec v;
     for (int lane = 0; lane < LANES; lane++)

@@ -44,8 +44,8 @@ Mask passes_probe(Lanes l, Size n, const Vec *sizes, float least_rcond = TRUSTED
     return growth * least_rcond < 1;
 }
 
-// Two columns at a time. It goes on while judge(j, pivot, its root) is true. Scaling would change
-// no digit.
+// It takes two columns at a time, while judge(j, pivot, its root) is true. Scaling would change no
+// digit.
 template <class V, class Judge>
 INLINE void factor_cholesky(LanesOf<V> a, Size n, NextGroup &ahead, Judge judge) {
     const LanesOf<V> t = a.transposed();
