@@ -1,10 +1,18 @@
 """What the machine could do: its multiply-add peak, and the speed of its memory."""
 
+import ctypes
 import math
+import os
+import platform
+import runpy
+import shlex
+import subprocess
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
+from functools import cache, wraps
 from itertools import cycle, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +20,24 @@ import torch
 
 from benchmarks.harness import THREADS, Contest
 from benchmarks.timing import CORES, ROUNDS, pinned, timed_round
-from sipblas._gemm._panels import spin
+from sipblas._machine._tiers import ACTIVE, ENGINE, VECTOR_TIERS
+
+ROOT = Path(__file__).parent.parent
+
+
+@cache
+def peak_kernel() -> Callable[[int, bool], float]:
+    """Compile peak.cpp as setup.py compiles the kernels of the tier in use."""
+    setup, tier = runpy.run_path(str(ROOT / "setup.py")), VECTOR_TIERS.get(ACTIVE, ACTIVE)
+    header, flags = setup["TIERS"].get(platform.machine(), {}).get(tier, ("generic.h", ""))
+    command = shlex.split(f"{os.environ.get('CXX', 'c++')} {setup['KERNEL_FLAGS']} {flags}")
+    command += [f"-DENGINE_{ENGINE}", f'-DSIPBLAS_SIMD_HEADER="{header}"', "-shared", "-fPIC"]
+    command += ["-Wno-unused-function", f"-I{ROOT}/sipblas/kernels", f"{ROOT}/benchmarks/peak.cpp"]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*command, "-o", f"{folder}/peak.so"], check=True)
+        kernel = ctypes.CDLL(f"{folder}/peak.so").run_at_peak
+    kernel.argtypes, kernel.restype = [ctypes.c_ssize_t, ctypes.c_bool], ctypes.c_double
+    return kernel
 
 
 def best_so_far(measure: Callable[[Any, int], float]) -> Callable[[Any], float]:
@@ -29,6 +54,8 @@ def best_so_far(measure: Callable[[Any, int], float]) -> Callable[[Any], float]:
 
 @best_so_far
 def peak_flops(bfloat16: bool, rounds: int) -> float:
+    spin = peak_kernel()
+
     def spin_on(core: int) -> float:
         # Two threads that have just woken may otherwise share a core, and halve the peak.
         with pinned(core):

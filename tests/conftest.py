@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sipblas._blocks.attention._heads import use_kernels
 from tests.support import EMULATED, engines
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -95,6 +96,7 @@ def amx_model(request, tmp_path_factory):
         if request.config.option.amx_model:
             library = engines.compiled(engines.AMX_MODEL, tmp_path_factory.mktemp("amx"))
             stack.enter_context(engines.engines_of(library, "amx"))
+            stack.enter_context(engines.engines_of(library, "amx_attention", use_kernels))
         yield
 
 

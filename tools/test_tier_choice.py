@@ -11,9 +11,13 @@ ARM_PYTHON = Path(__file__).with_name("arm-python")
 CODE = """
 import importlib.util, sys
 sys.modules["sipblas"] = importlib.util.module_from_spec(importlib.util.find_spec("sipblas"))
-from sipblas._gemm._panels import spin
+import numpy as np
+from sipblas._gemm._panels import Packed, product
 from sipblas._machine import _tiers
-assert spin(9, True) > 0 < spin(9, False)
+for rounds in False, True:
+    a, out = np.ones((2, 2), "f"), np.zeros((2, 2), "f")
+    product(*(Packed.of(a, right=right, bfloat16=rounds) for right in (False, True)), out, 1)
+    assert (out == 2).all()
 print(_tiers.ACTIVE, *_tiers.RUNNABLE)
 """
 

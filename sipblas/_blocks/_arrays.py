@@ -1,7 +1,6 @@
 """The blocks' arguments in the forms that their loops read and write."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +10,6 @@ from sipblas._call import _dtypes
 from sipblas._call._arguments import as_real_array, as_scalar, unbroadcast
 from sipblas._call._dtypes import FLOAT32, REAL_TYPES, Array, Shape
 from sipblas._call._overflow import noting_overflow
-from sipblas._gemm._panels import query_block
 
 
 def not_negative(name: str, value: Any) -> float:
@@ -28,7 +26,7 @@ def _is_plain(array: Array) -> bool:
 
 
 def readable(array: Array) -> Array:
-    """In a type of the kernels, with contiguous channels: a copy only if it must be."""
+    """Copy the array only if the kernels lack its type, or its channels are not contiguous."""
     if _is_plain(array):
         return array
     dtype = _dtypes.native(array.dtype)
@@ -40,7 +38,7 @@ def readable(array: Array) -> Array:
 
 @contextmanager
 def writable(out: Array, contiguous: bool = False) -> Iterator[Array]:
-    """`out` if the kernels can write it, or else an array that is then copied to it."""
+    """Yield `out` if the kernels can write it, or else an array that is then copied to it."""
     if _is_plain(out) and (out.flags.c_contiguous or not contiguous):
         yield out
     else:
@@ -53,7 +51,7 @@ def one_line(array: Array) -> Array:
 
 
 def dense(array: Array) -> Array:
-    """Contiguous, aligned float32."""
+    """Return the array as contiguous, aligned float32."""
     with noting_overflow():
         return np.require(array, FLOAT32, ["C", "A"])
 
@@ -74,27 +72,13 @@ def attention_mask(mask: Any, shape: Shape) -> Array:
     return array
 
 
-def each_in_batch(batch: Shape, *arrays: tuple[Array, int]) -> Iterator[list[Array]]:
-    """For each index of the batch, the arrays' last axes, of which each gives the number."""
+def each_in_batch(arrays: Sequence[Array], ranks: Sequence[int]) -> Iterator[list[Array]]:
+    """Index the axes before each array's last `rank`, which broadcast to those of the last."""
+    batch = arrays[-1].shape[: -ranks[-1]]
     whole = [
         array
-        if array.shape[: array.ndim - rank] == batch
-        else np.broadcast_to(array, (*batch, *array.shape[array.ndim - rank :]))
-        for array, rank in arrays
+        if array.shape[:-rank] == batch
+        else np.broadcast_to(array, batch + array.shape[-rank:])
+        for array, rank in zip(arrays, ranks, strict=True)
     ]
     return ([array[index] for array in whole] for index in np.ndindex(batch))
-
-
-def empty_bias(heads: int, queries: int, keys: int) -> Array:
-    """As `_attend` reads it."""
-    return np.zeros((heads, math.ceil(queries / query_block()), keys, query_block()), FLOAT32)
-
-
-def blocked_bias(bias: Array) -> Array:
-    """From (heads, queries, keys)."""
-    blocked = empty_bias(*bias.shape)
-    with noting_overflow():
-        for index, block in enumerate(blocked.swapaxes(0, 1)):
-            queries = bias[:, index * query_block() :][:, : query_block()]
-            block[..., : queries.shape[1]] = queries.mT
-    return blocked

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._blocks import _arrays, _attend, _positions
+from sipblas._blocks import _arrays, _positions
 from sipblas._blocks._multiplication import TriangleMultiplication
+from sipblas._blocks.attention import _bare, _bias
 from sipblas._call import _tensors
 from sipblas._call._arguments import as_flag, as_real_array, as_scalar
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, native
@@ -20,9 +21,9 @@ _ATTENTION = Signature(
     "real q(n, h, i, d), real k(n, h, j, d), real v(n, h, j, d), real weak bias(one, h, i, j), "
     "optional real weak mask(n, one, one, j) -> stored (n, h, i, d)",
 )
-# Added to a logit, it leaves no trace of it: as good as replacing it.
+# Adding this to a logit rounds the logit away, and so replaces it.
 _REPLACING_INF = 1e30
-# What cuEquivariance puts in the place of a masked logit.
+# cuEquivariance puts this in the place of a masked logit.
 _MASKED_LOGIT = -1e9
 
 
@@ -126,18 +127,18 @@ def triangle_attention(
     rounds = all(native(array.dtype) == BFLOAT16 for array in (q, k, v, result))
     aux = [np.zeros(result.shape[:-1], FLOAT32) for _ in range(2 * return_aux)]
     mask = _arrays.attention_mask(mask, (n, 1, 1, keys))
-    arrays = [(array, 4) for array in (q, k, v, bias, mask, result)] + [(array, 3) for array in aux]
+    arrays, ranks = [q, k, v, bias, mask, result, *aux], [4] * 6 + [3] * len(aux)
     for q, k, v, bias, mask, each, *logits in (
-        _arrays.each_in_batch(result.shape[:-4], *arrays) if result.size else ()
+        _arrays.each_in_batch(arrays, ranks) if result.size else ()
     ):
         with np.errstate(invalid="ignore"):
             shown = mask.astype(bool)
         with _arrays.writable(each) as plain:
-            _attend.attention(
+            _bare.attend(
                 _arrays.readable(q),
                 _arrays.readable(k),
                 _arrays.readable(v),
-                _arrays.blocked_bias(bias[0]),
+                _bias.blocked_bias(bias[0]),
                 _arrays.dense(shown),
                 scale,
                 _REPLACING_INF,

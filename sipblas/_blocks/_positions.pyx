@@ -2,19 +2,17 @@
 
 cimport numpy as cnp
 
+from sipblas._gemm._panels cimport product_cycles
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport common
 from sipblas.kernels.common.types cimport Size, ceil_div, round_up
 from sipblas.kernels.nn.table cimport AFFINE, RELU, SILU_GATE, Sums
-from sipblas._blocks._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
-                                     grid_of, in_place, kernels, pack_inner, pack_positions,
-                                     plan_for, positions_of, read_positions, set_desk, write_output)
+from sipblas._blocks._steps cimport (MOST_LANES, NORM_CYCLES, NORM_ELEMENTS, NORM_VECTOR_CYCLES,
+                                     Grid, Layer, Linear, Tiling, Workspace, activate, grid_of,
+                                     kernels, pack_inner, pack_positions, positions_of,
+                                     read_positions, tiling_for, workspace_of, write_output)
 
 cnp.import_array()
-
-cdef enum:
-    # In one task of the layer norm: they stay in the L1 cache.
-    NORM_ELEMENTS = 1 << 12
 
 cdef struct NormJob:
     Grid x, out
@@ -23,7 +21,7 @@ cdef struct NormJob:
     Sums affine
 
 cdef struct TransitionJob:
-    Plan plan
+    Tiling tiling
     Grid x, out
     const float *mask
     const Linear *hidden
@@ -33,7 +31,7 @@ cdef struct TransitionJob:
 
 cdef void normalize_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const NormJob *job = <const NormJob *>shared
-    cdef Sums rows = Sums(<float *>scratch, round_up(job.channels, 16), NULL)
+    cdef Sums rows = Sums(<float *>scratch, round_up(job.channels, MOST_LANES), NULL)
     cdef Size start = index * job.tile, count = min(job.x.length - start, job.tile)
     read_positions(positions_of(&job.x, 0, start), NULL, 0, count, job.channels, job.epsilon,
                    rows.data, rows.pitch)
@@ -48,43 +46,36 @@ def layer_norm(cnp.ndarray x, cnp.ndarray scale, cnp.ndarray offset, float epsil
     cdef NormJob job = NormJob(grid_of(x), grid_of(out), channels,
                                ceil_div(NORM_ELEMENTS, channels), epsilon,
                                Sums(<float *>scale.data, 0, <float *>offset.data))
-    cdef double cycles = job.x.length * (60 + 4.0 * channels / common.lanes)
+    cdef double cycles = NORM_CYCLES + <double>NORM_VECTOR_CYCLES * channels / common.lanes
+    cycles *= job.x.length
     run_tasks(normalize_tile, &job, ceil_div(job.x.length, job.tile), thread_count(workers, cycles),
-              job.tile * round_up(channels, 16) * sizeof(float), cycles)
+              job.tile * round_up(channels, MOST_LANES) * sizeof(float), cycles)
 
 
 cdef void transition_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const TransitionJob *job = <const TransitionJob *>shared
-    cdef Size start = index * job.plan.tile, count = min(job.x.length - start, job.plan.tile)
-    cdef Size first = 0, width
-    cdef Sums values, gates
-    cdef Desk desk
-    set_desk(&desk, &job.plan, scratch)
-    pack_positions(&desk, &desk.input, positions_of(&job.x, 0, start), count, job.plan.epsilon)
-    while first < job.plan.inner:
-        width = chunk_width(&job.plan, job.hidden, first)
-        values = gates = apply_layer(&desk, job.hidden, &desk.input, count, first, desk.values)
-        if job.gate:
-            gates = apply_layer(&desk, job.gate, &desk.input, count, first, desk.gates)
-        kernels.activate(SILU_GATE if job.gate else RELU, values, gates, count, width, NULL,
-                         in_place(values))
-        pack_inner(&desk, values, count, first, width)
-        first += width
-    write_output(&desk, job.output, NULL, count, job.mask + start if job.mask else NULL,
+    cdef Size start = index * job.tiling.tile, count = min(job.x.length - start, job.tiling.tile)
+    cdef Size first = 0
+    cdef int kind = SILU_GATE if job.gate else RELU
+    cdef Workspace space = workspace_of(&job.tiling, scratch)
+    pack_positions(&space, &space.input, positions_of(&job.x, 0, start), count)
+    while first < job.tiling.inner:
+        pack_inner(&space, activate(&space, job.hidden, job.gate, kind, count, first), count, first)
+        first += job.tiling.chunk
+    write_output(&space, job.output, NULL, count, job.mask + start if job.mask else NULL,
                  positions_of(&job.out, 0, start))
 
 
 def transition(cnp.ndarray x, cnp.ndarray mask, Layer hidden, Layer gate, Layer output,
                float epsilon, cnp.ndarray out, int workers):
     """`x` and `out` are one line. Without a gate the activation is ReLU, and with one SwiGLU."""
-    cdef TransitionJob job
-    cdef Desk desk
-    job.plan = plan_for(hidden, hidden.linear.weights.rows, epsilon)
-    job.x, job.out = grid_of(x), grid_of(out)
-    job.mask = <const float *>(mask.data if mask is not None else NULL)
-    job.hidden, job.output = &hidden.linear, &output.linear
-    job.gate = &gate.linear if gate is not None else NULL
-    set_desk(&desk, &job.plan, NULL)
-    cdef double cycles = 1.5 * job.x.length * job.plan.inner * job.plan.channels / common.lanes
-    run_tasks(transition_tile, &job, ceil_div(job.x.length, job.plan.tile),
-              thread_count(workers, cycles), <Size>desk.rest, cycles)
+    cdef Tiling tiling = tiling_for(hidden, hidden.linear.weights.rows, epsilon)
+    cdef TransitionJob job = TransitionJob(
+        tiling, grid_of(x), grid_of(out), <float *>(mask.data if mask is not None else NULL),
+        &hidden.linear, NULL, &output.linear,
+    )
+    if gate is not None:
+        job.gate = &gate.linear
+    cdef double cycles = 3 * product_cycles(<double>job.x.length * tiling.inner * tiling.channels)
+    run_tasks(transition_tile, &job, ceil_div(job.x.length, tiling.tile),
+              thread_count(workers, cycles), <Size>workspace_of(&tiling, NULL).rest, cycles)

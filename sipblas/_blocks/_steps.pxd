@@ -5,6 +5,25 @@ from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, element_bytes, ro
 from sipblas.kernels.gemm.table cimport Engine
 from sipblas.kernels.nn.table cimport Sums, Table
 
+cdef enum:
+    CACHE_LINE = 64
+    MOST_LANES = 16  # of any tier; kernels read and write rows as whole vectors
+
+# The blocks' tuning. These are estimates from the sizes of caches, fitted on no machine.
+cdef enum:
+    # A lower tile would read the weights too often, and a taller one hardly less often.
+    LEAST_PANELS = 4
+    MOST_POSITIONS = 192
+    # One task of the layer norm keeps so many elements in the L1 cache.
+    NORM_ELEMENTS = 1 << 12
+    # The layer norm takes so many cycles for each position, and for each of its vectors.
+    NORM_CYCLES = 60
+    NORM_VECTOR_CYCLES = 4
+    # Attention's bias has few outputs, but costs as much as a layer with this many.
+    BIAS_OUTPUTS = 64
+    # Triangle multiplication packs at most so much of each factor of a channel at once.
+    PACKED_BYTES = 6 << 20
+
 # Lines of positions, whose channels are contiguous.
 cdef struct Grid:
     char *data
@@ -16,15 +35,15 @@ cdef struct Linear:
     const float *bias
 
 # The sizes of a task's steps: a tile of positions, and a chunk of a layer's outputs.
-cdef struct Plan:
+cdef struct Tiling:
     const Engine *engine
     Size channels, inner, tile, chunk
     float epsilon
 
-# A task's scratch.
-cdef struct Desk:
-    const Plan *plan
-    # A tile, packed: as it came, and as it goes into the block's last layer.
+# How a task divides its scratch.
+cdef struct Workspace:
+    const Tiling *tiling
+    # The tile is packed as it came, and as it goes into the block's last layer.
     Matrix input, inner
     float *panel
     char *values
@@ -40,24 +59,26 @@ cdef class Layer:
 
 
 cdef Grid grid_of(cnp.ndarray array) except *
-cdef Plan plan_for(Layer first, Size inner, float epsilon, Size multiple=*) except *
-cdef void set_desk(Desk *desk, const Plan *plan, char *scratch) noexcept nogil
-cdef void read_positions(Rows positions, const Size *places, Size first, Size end, Size channels,
-                         float epsilon, float *to, Size pitch) noexcept nogil
-cdef void pack_positions(const Desk *desk, const Matrix *to, Rows positions, Size count,
-                         float epsilon, const Size *places=*) noexcept nogil
+cdef Tiling tiling_for(Layer first, Size inner, float epsilon, Size multiple=*) except *
+cdef Workspace workspace_of(const Tiling *tiling, char *scratch) noexcept nogil
+cdef void read_positions(Rows positions, const Size *indices, Size first, Size end,
+                         Size channels, float epsilon, float *to, Size pitch) noexcept nogil
+cdef void pack_positions(const Workspace *space, const Matrix *to, Rows positions, Size count,
+                         const Size *indices=*) noexcept nogil
 cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *right, Size first,
                    Size width, char *scratch) noexcept nogil
 cdef Size sums_bytes(const Engine *engine, Size height, Size width) noexcept nogil
-cdef void pack_inner(const Desk *desk, Sums sums, Size count, Size first, Size width) noexcept nogil
-cdef void write_output(const Desk *desk, const Linear *layer, const Linear *gate, Size count,
+cdef Sums activate(const Workspace *space, const Linear *layer, const Linear *gate, int kind,
+                   Size count, Size first) noexcept nogil
+cdef void pack_inner(const Workspace *space, Sums sums, Size count, Size first) noexcept nogil
+cdef void write_output(const Workspace *space, const Linear *layer, const Linear *gate, Size count,
                        const float *mask, Rows to) noexcept nogil
 
 
 cdef inline char *take(char **scratch, Size size) noexcept nogil:
-    """By integers, because a null pointer serves to count the bytes."""
+    """This adds integers, because a null pointer serves to count the bytes."""
     cdef char *taken = scratch[0]
-    scratch[0] = <char *>(<Size>taken + round_up(size, 64))
+    scratch[0] = <char *>(<Size>taken + round_up(size, CACHE_LINE))
     return taken
 
 
@@ -73,14 +94,14 @@ cdef inline Rows from_column(Rows rows, Size first) noexcept nogil:
     return Rows(rows.data + first * element_bytes(rows.format), rows.stride, rows.format)
 
 
-cdef inline Size chunk_width(const Plan *plan, const Linear *layer, Size first) noexcept nogil:
-    return min(layer.weights.rows - first, plan.chunk)
+cdef inline Size chunk_width(const Tiling *tiling, const Linear *layer, Size first) noexcept nogil:
+    return min(layer.weights.rows - first, tiling.chunk)
 
 
-cdef inline Sums apply_layer(const Desk *desk, const Linear *layer, const Matrix *tile, Size count,
-                             Size first, char *scratch) noexcept nogil:
-    """One chunk of its outputs."""
-    cdef Sums sums = multiply(tile, 0, count, &layer.weights, first,
-                              chunk_width(desk.plan, layer, first), scratch)
+cdef inline Sums apply_layer(const Workspace *space, const Linear *layer, Size count, Size first,
+                             char *scratch) noexcept nogil:
+    """Compute one chunk of the layer's outputs from the input tile."""
+    cdef Sums sums = multiply(&space.input, 0, count, &layer.weights, first,
+                              chunk_width(space.tiling, layer, first), scratch)
     sums.bias = layer.bias + first
     return sums

@@ -3,7 +3,6 @@ from typing_extensions import disjoint_base
 from sipblas._call._dtypes import Array
 from sipblas._gemm._panels import Packed
 
-HEAD_MULTIPLE: int
 WITHOUT_NORM: float
 
 @disjoint_base

@@ -7,35 +7,29 @@ for each channel, and leaves the product in the left factor's place. The third r
 cimport numpy as cnp
 
 from sipblas._call._arrays cimport empty, format_of
-from sipblas._gemm._panels cimport Matrix, lay_out, packed_bytes, panels_at
+from sipblas._gemm._panels cimport Matrix, lay_out, packed_bytes, panels_at, product_cycles
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
-from sipblas._machine._tiers cimport caches, common
+from sipblas._machine._tiers cimport caches
 from sipblas.kernels.common.types cimport Rows, Size, round_up
-from sipblas.kernels.gemm.table cimport block_bytes
+from sipblas.kernels.gemm.table cimport Engine, block_bytes
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
-from sipblas._blocks._steps cimport (Desk, Grid, Layer, Linear, Plan, apply_layer, chunk_width,
-                                     from_column, grid_of, in_place, kernels, multiply,
-                                     pack_positions, plan_for, positions_of, set_desk, sums_bytes,
-                                     take, write_output)
+from sipblas._blocks._steps cimport (CACHE_LINE, PACKED_BYTES, Grid, Layer, Linear, Tiling,
+                                     Workspace, activate, chunk_width, from_column, grid_of,
+                                     in_place, kernels, multiply, pack_positions, positions_of,
+                                     sums_bytes, take, tiling_for, workspace_of, write_output)
 
 cnp.import_array()
 
 cdef enum:
-    LEFT, RIGHT
-
-cdef enum:
-    # Of each factor of one channel, packed at once.
-    PACKED_BYTES = 6 << 20
+    LEFT, RIGHT, OUTPUT
 
 cdef struct Job:
-    Plan plan
+    Tiling tiling
     Grid x, summed, out  # `summed` is x with the summed residue along its lines
     const float *mask
-    const Linear *projections[2]
-    const Linear *gates[2]
-    const Linear *output
-    const Linear *output_gate
-    # A line for each residue, and in it a position for each channel.
+    Linear layers[3]
+    Linear gates[3]
+    # Each has a line for each residue, and in it a position for each channel.
     Grid factors[2]
     Matrix left, right
 
@@ -43,22 +37,18 @@ cdef struct Job:
 cdef void project_line(const void *shared, Size line, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Size n = job.x.length, start = 0, count, first, width
-    cdef Sums values, gates
-    cdef Desk desk
+    cdef Sums values
     cdef int side
-    set_desk(&desk, &job.plan, scratch)
+    cdef Workspace space = workspace_of(&job.tiling, scratch)
     while start < n:
-        count = min(n - start, job.plan.tile)
-        pack_positions(&desk, &desk.input, positions_of(&job.summed, line, start), count,
-                       job.plan.epsilon)
+        count = min(n - start, job.tiling.tile)
+        pack_positions(&space, &space.input, positions_of(&job.summed, line, start), count)
         for side in range(2):
             first = 0
-            while first < job.plan.inner:
-                width = chunk_width(&job.plan, job.gates[side], first)
-                values = apply_layer(&desk, job.projections[side], &desk.input, count, first,
-                                     desk.values)
-                gates = apply_layer(&desk, job.gates[side], &desk.input, count, first, desk.gates)
-                kernels.activate(SIGMOID_GATE, values, gates, count, width, NULL, in_place(values))
+            while first < job.tiling.inner:
+                width = chunk_width(&job.tiling, &job.gates[side], first)
+                values = activate(&space, &job.layers[side], &job.gates[side], SIGMOID_GATE, count,
+                                  first)
                 kernels.write_projection(
                     values.data, values.pitch, count, width, NULL, job.mask + line * n + start,
                     from_column(positions_of(&job.factors[side], line, first), start),
@@ -88,7 +78,7 @@ cdef void multiply_channel(const void *shared, Size channel, char *scratch) noex
             left.engine.pack_right(residues_of(&job.factors[RIGHT], channel, first), width, n,
                                    panels_at(right.panels, right.height, 0, width))
             while top < height:
-                count = min(height - top, job.plan.tile)
+                count = min(height - top, job.tiling.tile)
                 sums = multiply(&left, top, count, &right, 0, width, scratch)
                 to = from_column(residues_of(&job.factors[LEFT], channel, strip + top), first)
                 kernels.activate(IDENTITY, sums, sums, count, width, NULL, to)
@@ -101,17 +91,15 @@ cdef void finish_line(const void *shared, Size line, char *scratch) noexcept nog
     cdef const Job *job = <const Job *>shared
     cdef Size n = job.x.length, start = 0, count
     cdef Rows product = positions_of(&job.factors[LEFT], line, 0)
-    cdef Desk desk
-    set_desk(&desk, &job.plan, scratch)
-    cdef Sums rows = Sums(<float *>desk.rest, job.plan.inner, NULL)
+    cdef Workspace space = workspace_of(&job.tiling, scratch)
+    cdef Sums rows = Sums(<float *>space.rest, job.tiling.inner, NULL)
     while start < n:
-        count = min(n - start, job.plan.tile)
-        kernels.read_transposed(from_column(product, start), job.plan.inner, count, rows.data,
+        count = min(n - start, job.tiling.tile)
+        kernels.read_transposed(from_column(product, start), job.tiling.inner, count, rows.data,
                                 rows.pitch)
-        pack_positions(&desk, &desk.inner, in_place(rows), count, job.plan.epsilon)
-        pack_positions(&desk, &desk.input, positions_of(&job.x, line, start), count,
-                       job.plan.epsilon)
-        write_output(&desk, job.output, job.output_gate, count, NULL,
+        pack_positions(&space, &space.inner, in_place(rows), count)
+        pack_positions(&space, &space.input, positions_of(&job.x, line, start), count)
+        write_output(&space, &job.layers[OUTPUT], &job.gates[OUTPUT], count, NULL,
                      positions_of(&job.out, line, start))
         start += count
 
@@ -122,42 +110,42 @@ def multiplicative_update(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers
 
     `layers` are the left projection and its gate, the right ones, and the output and its gate.
     """
-    cdef Layer left, left_gate, right, right_gate, output, output_gate
-    left, left_gate, right, right_gate, output, output_gate = layers
+    cdef Layer left = layers[0]
     cdef Job job
-    cdef Desk desk
     cdef int side
     cdef Size n = x.shape[0], inner = left.linear.weights.rows, item = storage.itemsize
-    job.plan, job.mask = plan_for(left, inner, epsilon), <float *>mask.data
+    job.tiling, job.mask = tiling_for(left, inner, epsilon), <float *>mask.data
     job.x, job.out = grid_of(x), grid_of(out)
     job.summed = grid_of(x if outgoing else x.swapaxes(0, 1))
-    job.projections[LEFT], job.projections[RIGHT] = &left.linear, &right.linear
-    job.gates[LEFT], job.gates[RIGHT] = &left_gate.linear, &right_gate.linear
-    job.output, job.output_gate = &output.linear, &output_gate.linear
+    for side in range(3):
+        job.layers[side] = (<Layer?>layers[2 * side]).linear
+        job.gates[side] = (<Layer?>layers[2 * side + 1]).linear
 
     # Lines a power of two apart would share the sets of the caches.
-    cdef Size pitch = round_up(n * item, 64), line = inner * pitch | 64
+    cdef Size pitch = round_up(n * item, CACHE_LINE), line = inner * pitch | CACHE_LINE
     cdef cnp.ndarray memory = empty((2, n, line // item), storage)
     for side in range(2):
         job.factors[side] = Grid(memory.data + side * n * line, n, inner, line, pitch,
                                  format_of(storage))
 
-    cdef double cycles = <double>n * n * inner * job.plan.channels / common.lanes
-    set_desk(&desk, &job.plan, NULL)
-    run_tasks(project_line, &job, n, thread_count(workers, 2 * cycles), <Size>desk.rest, 2 * cycles)
+    # The first pass has four layers, and the last has two.
+    cdef double cycles = 2 * product_cycles(<double>n * n * inner * job.tiling.channels)
+    cdef Size scratch = <Size>workspace_of(&job.tiling, NULL).rest
+    run_tasks(project_line, &job, n, thread_count(workers, 2 * cycles), scratch, 2 * cycles)
     multiply_channels(&job, workers)
     run_tasks(finish_line, &job, n, thread_count(workers, cycles),
-              <Size>desk.rest + job.plan.tile * inner * sizeof(float), cycles)
+              scratch + job.tiling.tile * inner * sizeof(float), cycles)
 
 
 cdef int multiply_channels(Job *job, int workers) except -1:
     cdef Size n = job.x.length, most = PACKED_BYTES // 4 // n + 1
-    cdef Size width = min(block_bytes(caches) // 4 // job.plan.tile, most)
-    job.left = lay_out(job.plan.engine, min(n, most), n, False)
-    job.right = lay_out(job.plan.engine, min(n, round_up(width, job.plan.engine.nr)), n, True)
-    cdef double cycles = 0.5 * n * n * n * job.plan.inner / common.lanes
+    cdef Size width = min(block_bytes(caches) // 4 // job.tiling.tile, most)
+    cdef const Engine *engine = job.tiling.engine
+    job.left = lay_out(engine, min(n, most), n, False)
+    job.right = lay_out(engine, min(n, round_up(width, engine.nr)), n, True)
+    cdef double cycles = product_cycles(<double>n * n * n * job.tiling.inner)
     return run_tasks(
-        multiply_channel, job, job.plan.inner, thread_count(workers, cycles),
-        round_up(packed_bytes(&job.left), 64) + round_up(packed_bytes(&job.right), 64)
-        + sums_bytes(job.plan.engine, job.plan.tile, job.right.rows), cycles,
+        multiply_channel, job, job.tiling.inner, thread_count(workers, cycles),
+        round_up(packed_bytes(&job.left), CACHE_LINE) + round_up(packed_bytes(&job.right), CACHE_LINE)
+        + sums_bytes(engine, job.tiling.tile, job.right.rows), cycles,
     )

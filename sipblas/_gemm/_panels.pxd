@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
 from sipblas.kernels.common.types cimport Caches, Size, ceil_div
-from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels, Sources, Table
+from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels, Sources
 
 # One side of left @ right.T, packed.
 cdef struct Matrix:
@@ -13,8 +13,6 @@ cdef struct Matrix:
 
 ctypedef void (*Epilogue)(void *context, float *sums, Size pitch) noexcept nogil
 
-cdef const Table *engines
-
 
 cdef class Packed:
     cdef Matrix packed
@@ -22,10 +20,11 @@ cdef class Packed:
 
 
 cdef const Engine *engine_for(bint bfloat16) noexcept
+cdef double product_cycles(double multiply_adds) noexcept
 
 
 cdef inline Matrix lay_out(const Engine *engine, Size rows, Size k, bint right) noexcept nogil:
-    """A matrix of this size, still without memory."""
+    """Return a matrix of this size, still without memory."""
     cdef Size height = engine.nr if right else engine.mr
     cdef Size stride = ceil_div(k, engine.kr) * height * engine.kr_bytes
     return Matrix(engine, Panels(NULL, stride, ceil_div(rows, height)), rows, k, height, right)
@@ -36,7 +35,7 @@ cdef inline Size packed_bytes(const Matrix *matrix) noexcept nogil:
 
 
 cdef inline Panels panels_at(Panels all, Size height, Size first, Size rows) noexcept nogil:
-    """Those that hold some rows, of which the first starts a panel."""
+    """Return the panels that hold some rows, of which the first starts a panel."""
     return Panels(all.data + first // height * all.stride, all.stride, ceil_div(rows, height))
 
 
@@ -46,10 +45,10 @@ cdef inline Factors rows_of(const Matrix *matrix, Size first, Size most) noexcep
 
 cdef inline Gemm gemm_of(Factors left, Factors right, Size k, Epilogue epilogue, void *context,
                          Caches caches) noexcept nogil:
-    """Of two packed matrices."""
+    """Both matrices are packed."""
     return Gemm(left, right, k, NULL, 0, epilogue, context, caches, Sources(NULL, 0, 0))
 
 
 cdef inline Factors unpacked(Size rows) noexcept nogil:
-    """Left rows that a hook will pack, or any rows whose scratch is asked for."""
+    """These stand for left rows that a hook will pack, or any whose scratch is asked for."""
     return Factors(Panels(NULL, 0, 0), 0, rows)

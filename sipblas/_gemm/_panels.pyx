@@ -9,11 +9,19 @@ from sipblas._call._arrays cimport dtype_of, empty, format_of
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas.kernels.common.types cimport BFLOAT16, FLOAT32, Rows, round_up
+from sipblas.kernels.gemm.table cimport Table
 
 cnp.import_array()
 
 cdef const Table *on_vectors = <const Table *>family_table("gemm")
-engines = <const Table *>engine_table("gemm")
+cdef const Table *engines = <const Table *>engine_table("gemm")
+
+# These are estimates.
+cdef enum:
+    PACKING_CYCLES = 2  # for each element
+    # A task takes a few panels each way, so that even a small product can use several threads.
+    LEFT_PANELS = 8
+    RIGHT_PANELS = 4
 
 cdef struct PackJob:
     Matrix to
@@ -24,7 +32,7 @@ cdef struct ProductJob:
     Size tile_rows, tile_cols
     float *out
 
-cdef struct Block:
+cdef struct Target:
     float *out
     Size rows, cols, pitch
 
@@ -50,18 +58,9 @@ def has_bfloat16():
     return holds_bfloat16(engine_for(True))
 
 
-def query_block():
-    """How many queries attention takes at once."""
-    return engines.query_block
-
-
-def spin(Size rounds, bint bfloat16):
-    """Run multiply-adds at this core's peak, and return the floating-point operations done."""
-    cdef const Engine *engine = engine_for(bfloat16)
-    cdef double operations
-    with nogil:
-        operations = engine.spin(rounds)
-    return operations
+cdef double product_cycles(double multiply_adds) noexcept:
+    """The estimate is a core's peak: two vectors of multiply-adds in a cycle."""
+    return 0.5 * multiply_adds / common.lanes
 
 
 cdef void pack_panel(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -88,7 +87,7 @@ cdef class Packed:
     def __init__(self, Size rows, Size k, *, bint right, bint bfloat16):
         cdef const Engine *engine = engine_for(bfloat16)
         self.packed = lay_out(engine, rows, k, right)
-        # Large enough that it is always aligned.
+        # Only an array of a page or more is always aligned.
         memory = empty((max(packed_bytes(&self.packed), 4096),), np.dtype(np.uint8))
         self.packed.panels.data = memory.data
         dtype = dtype_of(BFLOAT16 if holds_bfloat16(engine) else FLOAT32)
@@ -111,35 +110,35 @@ cdef class Packed:
         source = self.matrix if source is None else source
         cdef PackJob job = PackJob(self.packed,
                                    Rows(source.data, source.strides[0], format_of(source.descr)))
-        cdef double cycles = 2.0 * cnp.PyArray_SIZE(source)
+        cdef double cycles = <double>PACKING_CYCLES * cnp.PyArray_SIZE(source)
         run_tasks(pack_panel, &job, job.to.panels.count, thread_count(workers, cycles), scratch,
                   cycles)
 
 
 def padded(Size k, bint bfloat16):
-    """k in whole blocks of KR."""
+    """Round k up to whole blocks of KR."""
     return round_up(k, engine_for(bfloat16).kr)
 
 
 cdef void store_block(void *context, float *sums, Size pitch) noexcept nogil:
-    cdef const Block *block = <const Block *>context
+    cdef const Target *to = <const Target *>context
     cdef Size i
-    for i in range(block.rows):
-        memcpy(block.out + i * block.pitch, sums + i * pitch, block.cols * sizeof(float))
+    for i in range(to.rows):
+        memcpy(to.out + i * to.pitch, sums + i * pitch, to.cols * sizeof(float))
 
 
-cdef inline Gemm block_at(const ProductJob *job, Size row, Size col, Block *block) noexcept nogil:
+cdef inline Gemm block_at(const ProductJob *job, Size row, Size col, Target *to) noexcept nogil:
     return gemm_of(rows_of(&job.left, row, job.tile_rows), rows_of(&job.right, col, job.tile_cols),
-                   job.left.k, store_block, block, caches)
+                   job.left.k, store_block, to, caches)
 
 
 cdef void multiply_block(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const ProductJob *job = <const ProductJob *>shared
     cdef Size n = job.right.rows, across = ceil_div(n, job.tile_cols)
     cdef Size row = index // across * job.tile_rows, col = index % across * job.tile_cols
-    cdef Block block
-    cdef Gemm gemm = block_at(job, row, col, &block)
-    block = Block(job.out + row * n + col, gemm.left.count, gemm.right.count, n)
+    cdef Target to
+    cdef Gemm gemm = block_at(job, row, col, &to)
+    to = Target(job.out + row * n + col, gemm.left.count, gemm.right.count, n)
     job.left.engine.multiply(&gemm, scratch)
 
 
@@ -149,10 +148,9 @@ def product(Packed left, Packed right, cnp.ndarray out, int workers):
     if k == 0:
         memset(out.data, 0, m * n * sizeof(float))
         return
-    # A few panels each way, so that even a small product has work for several threads.
-    cdef ProductJob job = ProductJob(left.packed, right.packed, 8 * left.packed.height,
-                                     4 * right.packed.height, <float *>out.data)
+    cdef ProductJob job = ProductJob(left.packed, right.packed, LEFT_PANELS * left.packed.height,
+                                     RIGHT_PANELS * right.packed.height, <float *>out.data)
     cdef Gemm largest = block_at(&job, 0, 0, NULL)
-    cdef double cycles = 0.5 * m * n * k / common.lanes
+    cdef double cycles = product_cycles(<double>m * n * k)
     run_tasks(multiply_block, &job, ceil_div(m, job.tile_rows) * ceil_div(n, job.tile_cols),
               thread_count(workers, cycles), job.left.engine.scratch(&largest), cycles)

@@ -23,10 +23,10 @@ def compiled(source, folder):
 
 
 @contextmanager
-def engines_of(library, table):
+def engines_of(library, table, use=use_engines):
     """Whatever was packed before must not be used within."""
-    usual = use_engines(ctypes.addressof(ctypes.c_char.in_dll(library, table)))
+    usual = use(ctypes.addressof(ctypes.c_char.in_dll(library, table)))
     try:
         yield
     finally:
-        use_engines(usual)
+        use(usual)

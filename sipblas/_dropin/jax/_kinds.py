@@ -5,14 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from sipblas._blocks._attention import (
-    ColumnAttention,
-    GlobalAttention,
-    RowAttention,
-    TriangleAttention,
-)
 from sipblas._blocks._multiplication import TriangleMultiplication
 from sipblas._blocks._transition import Transition
+from sipblas._blocks.attention._msa import ColumnAttention, GlobalAttention, RowAttention
+from sipblas._blocks.attention._triangle import TriangleAttention
 from sipblas._blocks.outer_product._layer import outer_product_mean
 from sipblas._blocks.outer_product._weights import Weights
 from sipblas._call._dtypes import Array

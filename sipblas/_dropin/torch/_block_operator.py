@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from sipblas._blocks import _attention, _multiplication, _transition
+from sipblas._blocks import _multiplication, _transition
+from sipblas._blocks.attention import _msa, _single, _triangle
 from sipblas._dropin.torch._follow import follow
 from sipblas._dropin.torch._formulas import ATTENDING, FORMULAS
 from sipblas._dropin.torch._gradients import gradients
@@ -16,7 +17,7 @@ from sipblas._dropin.torch._private import constant
 from sipblas._models import LAYOUTS
 from sipblas._models._model import Layout
 
-_CLASSES = {**vars(_attention), **vars(_multiplication), **vars(_transition)}
+_CLASSES = vars(_msa) | vars(_single) | vars(_triangle) | vars(_multiplication) | vars(_transition)
 
 # Saved graphs hold this name and schema. An argument can be added only last, with a default.
 # `block` is JSON: the name of a layout, the key of each weight, and the constructor's options.

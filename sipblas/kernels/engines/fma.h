@@ -10,7 +10,7 @@
 //   step          the instruction
 //
 // An engine whose tile is not in vector registers has no `step`. It specialises the GEMM's
-// multiply_panels or multiply_real_tile, and spin.
+// multiply_panels or multiply_real_tile.
 #pragma once
 
 #include "../common/formats.h"

@@ -81,7 +81,7 @@ struct Layout {
     Size row_bytes() const { return blocks * sizeof(Vec); }
 };
 
-// Enough for any block with no more rows and columns, wherever they start.
+// The scratch also serves any block with no more rows and columns, wherever they start.
 template <class Engine>
 Size gemm_scratch(const Gemm *given) {
     using Sizes = Layout<Engine>;
@@ -117,6 +117,18 @@ void multiply(const Gemm *given, char *scratch) {
         sums += g.left.first % MR * sizes.pitch;
     }
     g.epilogue(g.context, sums + g.right.first % NR, sizes.pitch);
+}
+
+template <class Tile>
+constexpr Engine engine_of() {
+    return {.mr = Tile::MR,
+            .nr = Tile::VECTORS * LANES,
+            .kr = Tile::KR,
+            .kr_bytes = sizeof(Vec),
+            .pack_left = pack_left<Tile>,
+            .pack_right = pack_right<Tile>,
+            .scratch = gemm_scratch<Tile>,
+            .multiply = multiply<Tile>};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The real GEMM, left @ right.T, and attention, as each matrix engine does them.
+// The real GEMM, left @ right.T, as each matrix engine does it.
 #pragma once
 
 #include "../common/types.h"
@@ -40,26 +40,8 @@ struct Gemm {
     Sources sources;
 };
 
-// A little over half of the L2 cache: the operands that stream past need the rest.
+// A block gets a little over half of the L2 cache, as the operands that stream past need the rest.
 static constexpr Size block_bytes(Caches caches) { return caches.l2 * 9 / 16; }
-
-// A head's width is a multiple of this.
-constexpr int HEAD_STEP = 4;
-
-// The rows of `queries`, `bias` and `out` hold Table::query_block floats, one for each query.
-struct Head {
-    // A row for each channel, which may be overwritten. If null, `bias` holds the finished weights.
-    float *queries;
-    float scale;                 // of the product of a query and a key
-    const float *keys, *values;  // `width` floats for each key
-    const float *bias;           // may be null
-    const Size *places;          // for each key, its row of the bias
-    const float *offsets;        // for each key, what its mask adds to the logits
-    Size query_count, key_count, width;
-    float *out;  // a row for each channel
-    char *scratch;
-    float *softmax;  // null, or two rows: the largest logits, and the sums of exp(logit - largest)
-};
 
 struct Engine {
     Size mr, nr, kr;
@@ -68,10 +50,6 @@ struct Engine {
     void (*pack_right)(const Rows &from, Size rows, Size k, const Panels &to);
     Size (*scratch)(const Gemm *gemm);
     void (*multiply)(const Gemm *gemm, char *scratch);
-    Size (*head_scratch)(Size width);
-    void (*attend)(const Head &head);
-    // Runs rounds of independent multiply-adds and returns the floating-point operations done.
-    double (*spin)(Size rounds);
 };
 
 namespace gemm {
@@ -80,7 +58,6 @@ struct Table {
     Engine float32;
     // Rounds the factors to bfloat16 if the tier has such instructions; else float32 again.
     Engine bfloat16;
-    Size query_block;
 };
 
 }  // namespace gemm

@@ -28,32 +28,12 @@ cdef extern from "kernels/gemm/table.h" namespace "sipblas" nogil:
 
     Size block_bytes(Caches)
 
-    enum:
-        HEAD_STEP
-
-    struct Head:
-        float *queries
-        float scale
-        const float *keys
-        const float *values
-        const float *bias
-        const Size *places
-        const float *offsets
-        Size query_count, key_count, width
-        float *out
-        char *scratch
-        float *softmax
-
     cppclass Engine:
         Size mr, nr, kr, kr_bytes
         void pack_left(Rows, Size rows, Size k, Panels) const
         void pack_right(Rows, Size rows, Size k, Panels) const
         Size scratch(const Gemm *) const
         void multiply(const Gemm *, char *scratch) const
-        Size head_scratch(Size width) const
-        void attend(Head) const
-        double spin(Size rounds) const
 
     cppclass Table "sipblas::gemm::Table":
         Engine float32, bfloat16
-        Size query_block

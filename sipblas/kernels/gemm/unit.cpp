@@ -1,11 +1,9 @@
 #include "../engines/bfloat16.h"
-#include "engine.h"
+#include "multiply.h"
 
 namespace sipblas::SIPBLAS_TIER {
 
-constexpr gemm::Table TABLE = {.float32 = engine_of<FmaEngine>(),
-                               .bfloat16 = engine_of<Bfloat16Engine>(),
-                               .query_block = QUERY_BLOCK};
+constexpr gemm::Table TABLE = {engine_of<FmaEngine>(), engine_of<Bfloat16Engine>()};
 SIPBLAS_EXPORT(TABLE);
 
 }  // namespace sipblas::SIPBLAS_TIER

@@ -1,7 +1,6 @@
 // Matrix engines for the tests, with tiles and blocks that no tier has.
-#include "gemm/engine.h"
-
 #include "engines/fma.h"
+#include "gemm/multiply.h"
 
 namespace sipblas {
 namespace {
@@ -13,9 +12,7 @@ struct OddEngine : FmaEngine {
 
 }  // namespace
 
-extern "C" const gemm::Table tall = {engine_of<OddEngine<17, 1>>(), engine_of<OddEngine<1, 1>>(),
-                                     QUERY_BLOCK};
-extern "C" const gemm::Table flat = {engine_of<OddEngine<5, 7>>(), engine_of<OddEngine<7, 5>>(),
-                                     QUERY_BLOCK};
+extern "C" const gemm::Table tall = {engine_of<OddEngine<17, 1>>(), engine_of<OddEngine<1, 1>>()};
+extern "C" const gemm::Table flat = {engine_of<OddEngine<5, 7>>(), engine_of<OddEngine<7, 5>>()};
 
 }  // namespace sipblas

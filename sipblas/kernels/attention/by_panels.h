@@ -2,16 +2,15 @@
 #pragma once
 
 #include "../common/scratch.h"
-#include "attention.h"
-#include "multiply.h"
+#include "../gemm/multiply.h"
+#include "head.h"
 
 namespace sipblas {
 namespace {
 
 template <class Engine>
 struct HeadByPanels {
-    // Whole panels and whole blocks on every engine, and several tiles for each time that one
-    // starts.
+    // So many keys fill whole panels on every engine, and several tiles share each start of it.
     static constexpr Size KEY_BLOCK = 96, WEIGHT_BLOCK = KEY_BLOCK;
     static constexpr Size MR = Engine::MR, NR = Engine::VECTORS * LANES;
     static_assert(KEY_BLOCK % MR == 0 && QUERY_BLOCK % NR == 0);
@@ -40,9 +39,9 @@ struct HeadByPanels {
         sums = reinterpret_cast<float *>(
             scratch.take(values.count * MR * QUERY_BLOCK * sizeof(float)));
         end = scratch.next;
-        if (head.queries) pack_queries(head.queries, head.width, queries);
     }
 
+    void take_queries() const { pack_queries(head.queries, head.width, queries); }
     void pack_queries(const float *from, Size k, const Panels &to) const {
         pack_transposed<Engine, NR, true>(from, QUERY_BLOCK, head.query_count, k, to);
     }
@@ -63,7 +62,7 @@ struct HeadByPanels {
         UNROLL
         for (int j = 0; j < N; j++) most[j] = largest[j];
         for (Size key = first; key < first + count; key++, logits += QUERY_BLOCK) {
-            const Size at = head.places[key] * QUERY_BLOCK;
+            const Size at = head.indices[key] * QUERY_BLOCK;
             Vec row[N];
             UNROLL
             for (int j = 0; j < N; j++) {

@@ -1,9 +1,10 @@
-// One head of attention for one block of queries, with a running softmax.
+// One head of attention for one block of queries: with a running softmax, or with given weights.
 //
 // Each query has a lane, so the softmax needs no sum across lanes. A Products class does the two
 // products, for `count` keys from `first` on, at most its KEY_BLOCK, or its WEIGHT_BLOCK if the
 // weights are given:
 //
+//   take_queries  readies the queries, once
 //   find_logits   keys @ queries + bias, each row through finish_logits
 //   add_values    values.T @ weights, each row through add_to_channel
 #pragma once
@@ -13,6 +14,9 @@
 
 namespace sipblas {
 namespace {
+
+using attention::Head;
+using attention::HEAD_STEP;
 
 constexpr int QUERY_VECTORS = min(COMPLEX_ACCUMULATORS / HEAD_STEP, 4);
 constexpr Size QUERY_BLOCK = QUERY_VECTORS * LANES;
@@ -43,7 +47,7 @@ void attend_with(const Head &head, const Products &products) {
     constexpr Size KEY_BLOCK = Products::KEY_BLOCK;
     alignas(CACHE_LINE) float logits[KEY_BLOCK * QUERY_BLOCK];
     Vec largest[N], before[N], totals[N] = {}, keep[N];
-    // Finite, so that a block in which every logit is -inf adds zeros.
+    // The start is finite, so that a block in which every logit is -inf adds zeros.
     for (int j = 0; j < N; j++) largest[j] = before[j] = splat(-__FLT_MAX__);
     for (Size first = 0; first < head.key_count; first += KEY_BLOCK) {
         const Size count = min(head.key_count - first, KEY_BLOCK);
@@ -87,14 +91,20 @@ void average_with(const Head &head, const Products &products) {
                                         head.bias + first * QUERY_BLOCK, keep);
 }
 
-template <class Products>
-void attend(const Head &head) {
-    const Products products(head);
+template <class Products, bool HasWeights>
+void run_head(const Head *head) {
+    const Products products(*head);
+    if constexpr (!HasWeights) products.take_queries();
     repeat<QUERY_VECTORS>([&](auto n) {
         constexpr int N = n.VALUE + 1;
-        if (ceil_div(head.query_count, LANES) != N) return;
-        head.queries ? attend_with<N>(head, products) : average_with<N>(head, products);
+        if (ceil_div(head->query_count, LANES) != N) return;
+        HasWeights ? average_with<N>(*head, products) : attend_with<N>(*head, products);
     });
+}
+
+template <class Products>
+constexpr attention::Kernels kernels_of() {
+    return {Products::scratch, run_head<Products, false>, run_head<Products, true>};
 }
 
 }  // namespace

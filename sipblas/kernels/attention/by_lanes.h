@@ -2,7 +2,7 @@
 // numbers of the keys or values, and so waste nothing on a narrow head.
 #pragma once
 
-#include "attention.h"
+#include "head.h"
 
 namespace sipblas {
 namespace {
@@ -38,7 +38,7 @@ __attribute__((noinline)) void logits_by_lanes(const Head &head, Size first, Siz
             factors[i] = head.keys + own * head.width;
             UNROLL
             for (int j = 0; j < N; j++) {
-                const Size at = head.places[own] * QUERY_BLOCK + j * LANES;
+                const Size at = head.indices[own] * QUERY_BLOCK + j * LANES;
                 sums[i][j] = head.bias ? read<Vec>(head.bias + at) : Vec{};
                 prefetch<L1_CACHE>(head.bias, (at + HEAD_STEP * QUERY_BLOCK) * sizeof(float));
             }
@@ -68,14 +68,16 @@ __attribute__((noinline)) void values_by_lanes(const Head &head, Size first, Siz
 }
 
 struct HeadByLanes {
-    // Their logits stay in the L1 cache, beside the queries and the results.
+    // The logits of so many keys stay in the L1 cache, beside the queries and the results.
     static constexpr Size KEY_BLOCK = 48, WEIGHT_BLOCK = 96;
     const Head &head;
 
     static Size scratch(Size) { return 0; }
 
-    explicit HeadByLanes(const Head &given) : head(given) {
-        if (!head.queries || head.scale == 1) return;
+    explicit HeadByLanes(const Head &given) : head(given) {}
+
+    INLINE void take_queries() const {
+        if (head.scale == 1) return;
         for (float *at = head.queries; at < head.queries + head.width * QUERY_BLOCK; at += LANES)
             write(at, read<Vec>(at) * head.scale);
     }

@@ -1,0 +1,3 @@
+from sipblas._blocks.attention._lines import LineLoop
+
+class Averaging(LineLoop): ...

@@ -1,0 +1,3 @@
+HEAD_MULTIPLE: int
+
+def use_kernels(address: int) -> int: ...

@@ -1,0 +1,47 @@
+"""What every kind of attention needs for one head: the tier's kernels, and a line's keys."""
+
+from sipblas._machine._tiers cimport engine_table, family_table
+from sipblas.kernels.attention.table cimport HEAD_STEP, Table
+from sipblas._blocks._steps cimport MOST_LANES, take
+
+HEAD_MULTIPLE = HEAD_STEP
+cdef const Table *on_vectors = <const Table *>family_table("attention")
+cdef const Table *table = <const Table *>engine_table("attention")
+query_block = table.query_block
+
+
+def use_kernels(Size address):
+    """For tests of an engine: use the table at this address, and return that of the last."""
+    global table, query_block
+    before, table = <Size>table, <const Table *>address
+    query_block = table.query_block
+    return before
+
+
+cdef const Kernels *kernels_for(bint bfloat16) noexcept:
+    if bfloat16:
+        return &table.bfloat16
+    return &table.float32 if table.float32.attend else &on_vectors.float32
+
+
+cdef Keys take_keys(char **scratch, const Kernels *kernels, Size length, Size heads,
+                    Size width) noexcept nogil:
+    cdef Keys keys
+    keys.count, keys.width, keys.scratch = 0, width, take(scratch, kernels.scratch(width))
+    keys.indices = <Size *>take(scratch, length * sizeof(Size))
+    keys.offsets = <float *>take(scratch, length * sizeof(float))
+    keys.keys = <float *>take(scratch, (length * heads * width + MOST_LANES) * sizeof(float))
+    keys.values = <float *>take(scratch, (length * heads * width + MOST_LANES) * sizeof(float))
+    return keys
+
+
+cdef void choose_keys(Keys *keys, const float *mask, Size length, float inf) noexcept nogil:
+    """Choose those that the mask keeps. If it keeps none, the models attend to all of them."""
+    cdef Size i, first = 0
+    while first < length and mask[first] == 0:
+        first += 1
+    for i in range(length):
+        if mask[i] != 0 or first == length:
+            keys.indices[keys.count] = i
+            keys.offsets[keys.count] = 0 if mask[i] == 1 else inf * (mask[i] - 1)
+            keys.count += 1
