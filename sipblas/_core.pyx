@@ -42,29 +42,6 @@ cdef dict WRITTEN_PAIRS = {
     for name in ("i1", "u1", "<i2", ">i2", "<u2", ">u2", "f2", "f4")
 }
 
-cdef enum:
-    # Elements in a tile that is read in place, and in one that passes through scratch memory.
-    DIRECT_TILE = 8192
-    STAGED_TILE = 4096
-    STAGING_BYTES = 8 * STAGED_TILE
-    # A shorter row costs more in its own kernel call than gathered with its neighbours.
-    SHORTEST_DIRECT_ROW = 64
-    # From this length on, a row is fetched ahead along itself.
-    LONG_ROW = 512
-    # Steps of a tile along an input that lies across the result.
-    CROSSING = 128
-    # A larger result would leave the caches before anyone read it.
-    STREAM_BYTES = 16 << 20
-    # Each streamed row of a tile ends in a fence, which waits for memory.
-    STREAM_ROW = 1024
-    STREAM_TILE = 1 << 17
-    # So that a thread that is done early finds some left.
-    TILES_PER_THREAD = 8
-    # What NumPy takes in one call, while Ctrl-C waits.
-    WIDE_PIECE = 1 << 20
-    # Between two kernels, in the L1 cache.
-    RELAY = 2048
-
 cdef struct Job:
     Kind kind
     Scalar alpha
@@ -72,7 +49,7 @@ cdef struct Job:
     Converter converter
     Walk walk
     View views[OPERANDS]
-    bint conj, stream
+    bint conj, stream, short_rows
 
 
 cdef int from_pairs(Operands *o, double complex scale, double complex offset) except -1:
@@ -86,7 +63,7 @@ cdef int from_pairs(Operands *o, double complex scale, double complex offset) ex
     )
     fits &= fits_single(scale) and fits_single(offset)
     o.wide = o.operand[OUT].itemsize > 8 or not fits
-    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, WIDE_PIECE // 8 if o.wide else 0
+    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, SAMPLE_PIECE if o.wide else 0
     return run(o, &loop)
 
 
@@ -96,7 +73,7 @@ cdef int to_pairs(Operands *o, double complex scale, double complex offset) exce
     cdef Loop loop = loop_of(write_pairs, &operation)
     o.wide |= (not (fits_single(1 / scale) and fits_single(offset))
                or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
-    loop.staging, loop.whole, loop.most_work = stage_rows, 1, WIDE_PIECE // 8 if o.wide else 0
+    loop.staging, loop.whole, loop.most_work = stage_rows, 1, SAMPLE_PIECE if o.wide else 0
     return run(o, &loop)
 
 
@@ -221,11 +198,11 @@ cdef inline void operate(const Job *job, const Run *runs, Size n, bint stream) n
 
 cdef void operate_in_two_steps(const Job *job, const Run *given, Size n,
                                bint stream) noexcept nogil:
-    cdef float[2 * RELAY + 16] room
+    cdef float[2 * RELAY + MOST_LANES] buffer
     cdef Run[OPERANDS] runs
     cdef Size i, count, first = 0
     cdef bint varies = (given[X].step if job.kind == CENTRE else given[Y].step | given[Z].step) != 0
-    cdef Run relay = Run(<char *>types.round_up(<Size>room, 64), COMPLEX64, 8 if varies else 0)
+    cdef Run relay = Run(<char *>types.round_up(<Size>buffer, 64), COMPLEX64, 8 if varies else 0)
     while first < n:
         count = min(n - first, <Size>RELAY)
         for i in range(job.walk.count):
@@ -255,6 +232,9 @@ cdef void operate_on_rows(const void *shared, Size index, char *scratch) noexcep
     for i in range(job.walk.count):
         runs[i].data, runs[i].format = tile.data[i], job.views[i].format
         runs[i].step = job.views[i].stride[2]
+    if job.short_rows:
+        kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[1], tile.size[2], job.conj)
+        return
     for _row in range(tile.size[1]):
         operate(job, runs, tile.size[2], job.stream)
         for i in range(job.walk.count):
@@ -269,17 +249,6 @@ cdef bint steps_by(const View *view, const Size *size, Size step) noexcept nogil
             return False
         step *= size[axis]
     return True
-
-
-cdef void scale_short_rows(const void *shared, Size index, char *scratch) noexcept nogil:
-    cdef const Job *job = <const Job *>shared
-    cdef Tile tile
-    locate(&job.walk, index, &tile)
-    cdef Run[OPERANDS] runs
-    cdef int i
-    for i in range(job.walk.count):
-        runs[i] = Run(tile.data[i], job.views[i].format, job.views[i].stride[2])
-    kernels.mul_rows(&runs[X], &runs[Y], &runs[OUT], tile.size[1], tile.size[2], job.conj)
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -302,7 +271,7 @@ cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexc
     cdef View[OPERANDS] views
     cdef View view, staged
     cdef Size i, plane, row, step
-    # What one kernel call covers. With long rows, an operand that has them needs no staging.
+    # One kernel call covers a piece. With long rows, an operand that has them needs no staging.
     cdef Size[3] piece = [tile.size[0], tile.size[1], tile.size[2]]
     if piece[2] >= SHORTEST_DIRECT_ROW:
         piece[0] = piece[1] = 1
@@ -329,7 +298,7 @@ cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexc
 
 
 cdef Axis *crossing_axis(Walk *walk, const Axis *inner) noexcept:
-    """The axis along which an input lies in memory, if that is not the result's `inner`."""
+    """Find the axis along which an input lies in memory, if that is not the result's `inner`."""
     cdef Axis *best = NULL
     cdef Size step, shortest, operand, i
     for operand in range(X, walk.count):
@@ -360,7 +329,7 @@ cdef bint has_direct_rows(const Job *job, const Axis *inner, bint crosses) noexc
 
 cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
     """Whether many adjacent rows are multiplied by adjacent numbers, as `mul_rows` wants."""
-    if job.kind != MULTIPLY or job.walk.ndim < 2 or not 2 <= inner.size <= 16:
+    if job.kind != MULTIPLY or job.walk.ndim < 2 or not 2 <= inner.size <= LONGEST_SHORT_ROW:
         return False
     cdef const Axis *rows = inner - 1
     cdef Size i, item = element_bytes(job.views[OUT].format)
@@ -375,24 +344,26 @@ cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
 cdef bint multiplies_tiles(const Job *job, Axis **axes) noexcept:
     """Whether the factors have short contiguous rows, as `mul_tile` wants."""
     cdef int format = job.views[X].format
-    return (job.kind == MULTIPLY and axes[1].tile > 1 and 8 <= axes[2].tile < LONG_ROW
+    return (job.kind == MULTIPLY and axes[1].tile > 1
+            and SHORTEST_TILE_ROW <= axes[2].tile < LONG_ROW
             and is_complex(format) and job.views[Y].format == format
             and axes[2].stride[X] == axes[2].stride[Y] == element_bytes(format))
 
 
-cdef void cut_into_tiles(Job *job, Axis **axes, Size room, bint direct, Size multiple) noexcept:
+cdef void cut_into_tiles(Job *job, Axis **axes, Size most, bint direct, Size multiple) noexcept:
     """Choose the axis for each role. The innermost is given, and so is any that crosses it."""
     cdef bint crosses = axes[1] != NULL and not direct
-    cut(axes[2], 2, (room // min(axes[1].size, CROSSING) if crosses else room) // 16 * 16, 16)
+    cdef Size length = most // min(axes[1].size, CROSSING) if crosses else most
+    cut(axes[2], 2, length // MOST_LANES * MOST_LANES, MOST_LANES)
     if not crosses:
         axes[1] = axes[0] = innermost_free_axis(&job.walk)
     if axes[1].size == 1:
         return
-    # A third axis needs room too, or the result's cache lines are written a piece at a time.
-    cdef Size rows = CROSSING if crosses and job.walk.ndim > 2 else room
-    cut(axes[1], 1, min(room // axes[2].tile, rows), multiple)
+    # A third axis needs its share too, or the result's cache lines are written a piece at a time.
+    cdef Size rows = CROSSING if crosses and job.walk.ndim > 2 else most
+    cut(axes[1], 1, min(most // axes[2].tile, rows), multiple)
     axes[0] = innermost_free_axis(&job.walk)
-    cut(axes[0], 0, 1 if direct else room // (axes[2].tile * axes[1].tile))
+    cut(axes[0], 0, 1 if direct else most // (axes[2].tile * axes[1].tile))
     # If both factors cross, transposing their product is half the work.
     if crosses and job.kind == MULTIPLY and lies_along(axes[1], axes[2]):
         axes[1], axes[2] = axes[2], axes[1]
@@ -429,21 +400,21 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
                   and axes[2].size >= STREAM_ROW)
     for i in range(X, o.count):
         job.stream &= job.walk.data[i] != job.walk.data[OUT]
-    cdef bint short_rows = scales_short_rows(&job, axes[2])
+    job.short_rows = scales_short_rows(&job, axes[2])
     axes[1] = crossing_axis(&job.walk, axes[2])
-    cdef bint direct = (short_rows or job.kind == QUANTIZE
+    cdef bint direct = (job.short_rows or job.kind == QUANTIZE
                         or has_direct_rows(&job, axes[2], axes[1] != NULL))
-    cdef Size room = DIRECT_TILE if direct else STAGED_TILE
-    cdef double cycles = size * (1.0 if direct else 2.0)
+    cdef Size most = DIRECT_TILE if direct else STAGED_TILE
+    cdef double cycles = size * (1.0 if direct else <double>STAGED_CYCLES)
     cdef int threads = thread_count(o.workers, cycles)
     if direct and job.stream:
-        room = max(room, min(size // (threads * TILES_PER_THREAD), <Size>STREAM_TILE))
-    cut_into_tiles(&job, axes, room, direct, 16 if short_rows else 1)
+        most = max(most, min(size // (threads * TILES_PER_THREAD), <Size>STREAM_TILE))
+    cut_into_tiles(&job, axes, most, direct, MOST_LANES if job.short_rows else 1)
     for i in range(job.walk.count):
         for role in range(3):
             job.views[i].stride[role] = axes[role].stride[i]
 
-    cdef Task task = scale_short_rows if short_rows else operate_on_rows
+    cdef Task task = operate_on_rows
     cdef Size scratch_bytes = 0
     if multiplies_tiles(&job, axes):
         task = multiply_tile

@@ -1,6 +1,6 @@
 """The blocks' arguments in the forms that their loops read and write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -72,13 +72,12 @@ def attention_mask(mask: Any, shape: Shape) -> Array:
     return array
 
 
-def each_in_batch(arrays: Sequence[Array], ranks: Sequence[int]) -> Iterator[list[Array]]:
-    """Index the axes before each array's last `rank`, which broadcast to those of the last."""
-    batch = arrays[-1].shape[: -ranks[-1]]
+def each_in_batch(batch: Shape, *arrays: tuple[Array, int]) -> Iterator[list[Array]]:
+    """Yield the arrays at each index of the batch. Each comes with the number of its own axes."""
     whole = [
         array
         if array.shape[:-rank] == batch
         else np.broadcast_to(array, batch + array.shape[-rank:])
-        for array, rank in zip(arrays, ranks, strict=True)
+        for array, rank in arrays
     ]
     return ([array[index] for array in whole] for index in np.ndindex(batch))

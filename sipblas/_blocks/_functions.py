@@ -127,9 +127,9 @@ def triangle_attention(
     rounds = all(native(array.dtype) == BFLOAT16 for array in (q, k, v, result))
     aux = [np.zeros(result.shape[:-1], FLOAT32) for _ in range(2 * return_aux)]
     mask = _arrays.attention_mask(mask, (n, 1, 1, keys))
-    arrays, ranks = [q, k, v, bias, mask, result, *aux], [4] * 6 + [3] * len(aux)
+    arrays = [(array, 4) for array in (q, k, v, bias, mask, result)] + [(array, 3) for array in aux]
     for q, k, v, bias, mask, each, *logits in (
-        _arrays.each_in_batch(arrays, ranks) if result.size else ()
+        _arrays.each_in_batch(result.shape[:-4], *arrays) if result.size else ()
     ):
         with np.errstate(invalid="ignore"):
             shown = mask.astype(bool)

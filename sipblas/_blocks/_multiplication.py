@@ -111,7 +111,8 @@ class TriangleMultiplication(Block):
         outgoing = self.direction == "outgoing"
         # The factors may pass float16's range before the layer norm brings their sums back.
         storage = FLOAT32 if storage == FLOAT16 else storage
-        for x, mask, update in _arrays.each_in_batch([*inputs, result], (3, 2, 3)):
+        arrays = zip([*inputs, result], (3, 2, 3), strict=True)
+        for x, mask, update in _arrays.each_in_batch(result.shape[:-3], *arrays):
             with _arrays.writable(update) as out:
                 _triangles.multiplicative_update(
                     _arrays.readable(x),

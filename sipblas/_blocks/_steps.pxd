@@ -1,6 +1,6 @@
 cimport numpy as cnp
 
-from sipblas._gemm._panels cimport Matrix
+from sipblas._gemm._panels cimport Matrix, multiply
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, element_bytes, round_up
 from sipblas.kernels.gemm.table cimport Engine
 from sipblas.kernels.nn.table cimport Sums, Table
@@ -65,9 +65,6 @@ cdef void read_positions(Rows positions, const Size *indices, Size first, Size e
                          Size channels, float epsilon, float *to, Size pitch) noexcept nogil
 cdef void pack_positions(const Workspace *space, const Matrix *to, Rows positions, Size count,
                          const Size *indices=*) noexcept nogil
-cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *right, Size first,
-                   Size width, char *scratch) noexcept nogil
-cdef Size sums_bytes(const Engine *engine, Size height, Size width) noexcept nogil
 cdef Sums activate(const Workspace *space, const Linear *layer, const Linear *gate, int kind,
                    Size count, Size first) noexcept nogil
 cdef void pack_inner(const Workspace *space, Sums sums, Size count, Size first) noexcept nogil

@@ -5,11 +5,10 @@ from math import lcm
 cimport numpy as cnp
 
 from sipblas._call._arrays cimport format_of
-from sipblas._gemm._panels cimport (Packed, gemm_of, lay_out, packed_bytes, panels_at, rows_of,
-                                    unpacked)
+from sipblas._gemm._panels cimport Packed, lay_out, packed_bytes, panels_at, sums_bytes
 from sipblas._machine._tiers cimport caches, family_table
 from sipblas.kernels.common.types cimport ceil_div
-from sipblas.kernels.gemm.table cimport Gemm, Panels, block_bytes
+from sipblas.kernels.gemm.table cimport Panels, block_bytes
 from sipblas.kernels.nn.table cimport IDENTITY, NO_NORM, ROWS_AT_ONCE, SIGMOID_GATE
 
 cnp.import_array()
@@ -42,11 +41,6 @@ cdef Tiling tiling_for(Layer first, Size inner, float epsilon, Size multiple=0) 
     tile = max(tile // multiple, 1) * multiple
     return Tiling(engine, first.linear.weights.k, inner, tile,
                   max(floats // (2 * tile) // unit, 1) * unit, epsilon)
-
-
-cdef Size sums_bytes(const Engine *engine, Size height, Size width) noexcept nogil:
-    cdef Gemm largest = gemm_of(unpacked(height), unpacked(width), 0, NULL, NULL, caches)
-    return engine.scratch(&largest)
 
 
 cdef Workspace workspace_of(const Tiling *tiling, char *scratch) noexcept nogil:
@@ -98,20 +92,6 @@ cdef void pack_positions(const Workspace *space, const Matrix *to, Rows position
         to.engine.pack_left(in_place(Sums(space.panel, pitch, NULL)), height, to.k,
                             panels_at(to.panels, to.height, top, height))
         top += height
-
-
-cdef void note_sums(void *context, float *sums, Size pitch) noexcept nogil:
-    (<Sums *>context)[0] = Sums(sums, pitch, NULL)
-
-
-cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *right, Size first,
-                   Size width, char *scratch) noexcept nogil:
-    """Compute a part of left @ right.T, and leave it in the scratch."""
-    cdef Sums sums
-    cdef Gemm gemm = gemm_of(rows_of(left, top, height), rows_of(right, first, width), right.k,
-                             note_sums, &sums, caches)
-    right.engine.multiply(&gemm, scratch)
-    return sums
 
 
 cdef Sums activate(const Workspace *space, const Linear *layer, const Linear *gate, int kind,

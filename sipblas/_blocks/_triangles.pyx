@@ -7,7 +7,8 @@ for each channel, and leaves the product in the left factor's place. The third r
 cimport numpy as cnp
 
 from sipblas._call._arrays cimport empty, format_of
-from sipblas._gemm._panels cimport Matrix, lay_out, packed_bytes, panels_at, product_cycles
+from sipblas._gemm._panels cimport (Matrix, lay_out, multiply, packed_bytes, panels_at,
+                                    product_cycles, sums_bytes)
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
 from sipblas._machine._tiers cimport caches
 from sipblas.kernels.common.types cimport Rows, Size, round_up
@@ -15,8 +16,8 @@ from sipblas.kernels.gemm.table cimport Engine, block_bytes
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
 from sipblas._blocks._steps cimport (CACHE_LINE, PACKED_BYTES, Grid, Layer, Linear, Tiling,
                                      Workspace, activate, chunk_width, from_column, grid_of,
-                                     in_place, kernels, multiply, pack_positions, positions_of,
-                                     sums_bytes, take, tiling_for, workspace_of, write_output)
+                                     in_place, kernels, pack_positions, positions_of, take,
+                                     tiling_for, workspace_of, write_output)
 
 cnp.import_array()
 

@@ -21,7 +21,7 @@ cdef Signature CAST = Signature("cast", "in_place x() -> ()")
 cdef Signature FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
 cdef Signature TO_IQ = Signature("to_iq", "x() -> real ()", result_types=SAMPLE_TYPES)
 cdef Signature TO_PAIRS = Signature("to_iq", "x() -> real (parts)", result_types=SAMPLE_TYPES)
-# An object of its own, so that the default can give way to `out` and a caller's choice cannot.
+# The default is an object of its own, so that it can give way to `out` where a choice cannot.
 cdef object DEFAULT_SAMPLES = np.dtype(np.int16, metadata={"default": True})
 
 
@@ -173,7 +173,7 @@ cdef double complex scale_for(cnp.ndarray samples, scale) except *:
 
 
 cdef double complex offset_for(cnp.ndarray samples, offset) except *:
-    """For I, and for Q."""
+    """The real part is the offset of I, and the imaginary part that of Q."""
     if offset is None:
         return (1 + 1j) / scale_for(samples, None) if cnp.PyArray_ISUNSIGNED(samples) else 0
     cdef double complex value = as_scalar("offset", offset)

@@ -17,7 +17,7 @@ from sipblas._elementwise._sums import sum_over
 
 _SUM, _MEAN = Signature("sum", "x() -> ()"), Signature("mean", "x() -> ()")
 _NORM = Signature("vector_norm", "x() -> real ()")
-# Of a piece that NumPy makes a copy of, and of one that it reads in place.
+# NumPy copies so many elements at once, or reads so many in place.
 _PIECE, _LONG_PIECE = 1 << 16, 1 << 24
 # Squares of norms within these have neither overflowed nor lost digits.
 _LEAST_NORM, _MOST_NORM = 1e-140, 1e140
@@ -158,7 +158,7 @@ def _reduce_in_numpy(
                     # Unlike a sum of squares, hypot would let an infinity hide a NaN.
                     own[...] = np.where(np.isnan(own + norms), np.nan, np.hypot(own, norms))
             if not squares:
-                # Part by part, as a complex division would make NaN of an infinity.
+                # Each part is divided alone, as a complex division would make NaN of an infinity.
                 total.reshape(-1).view(float)[...] /= divisor
             store(sums, total)
 

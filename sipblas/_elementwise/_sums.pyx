@@ -10,6 +10,7 @@ from libc.string cimport memset
 from sipblas._call._arrays cimport allocate, dtype_of, line_up
 from sipblas._call._operands cimport Operands, product
 from sipblas._call._walk cimport Axis, Tile, Walk, batch_axis, count_tiles, cut, locate, start_walk
+from sipblas._core cimport MOST_LANES, SUM_CYCLES, SUM_TILE, TERM_MULTIPLE, TERMS_PER_CYCLE
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
 from sipblas._machine._tiers cimport family_table
 from sipblas.kernels.common.types cimport FLOAT64, Run, Size, View, round_up
@@ -21,12 +22,8 @@ cdef const Table *kernels = <const Table *>family_table("elementwise")
 
 cdef enum:
     X, OUT
-    # In one call of the kernel.
-    TILE_ELEMENTS = 1 << 16
-    # With segments. It bounds the memory of their sums.
+    # Segments make at most so many tasks, which bounds the memory of their sums.
     MOST_TASKS = 256
-    # Kernels write whole vectors.
-    PADDING = 16
 
 cdef struct Job:
     Walk sums, terms
@@ -46,7 +43,8 @@ def sum_over(cnp.ndarray x, cnp.ndarray out, bint squares, double divisor, int w
     line_up(&o, (x, out), x.ndim)
     job.x.format, job.out.format = o.operand[X].format, o.operand[OUT].format
     job.squares, job.divisor = squares, divisor
-    cdef double cycles = product(o.size, 0, o.ndim) * 0.5 + out.size * 8.0
+    cdef double cycles = <double>product(o.size, 0, o.ndim) / TERMS_PER_CYCLE
+    cycles += SUM_CYCLES * out.size
     for i in range(o.ndim):
         o.size[i] = out.shape[i]
     start_walk(&job.sums, &o, 0)
@@ -60,20 +58,20 @@ def sum_over(cnp.ndarray x, cnp.ndarray out, bint squares, double divisor, int w
     job.x.stride[:] = [0, sums.stride[X], terms.stride[X]]
     job.out.step = sums.stride[OUT]
     cdef bint by_rows = abs(terms.stride[X]) < abs(sums.stride[X])
-    cdef Size width = min(max(TILE_ELEMENTS // terms.size, 1), MOST_SUMS) if by_rows else MOST_SUMS
-    cut(sums, 0, width, 16 if width == MOST_SUMS else 1)
-    cut(terms, 0, TILE_ELEMENTS // sums.tile, 64)
+    cdef Size width = min(max(SUM_TILE // terms.size, 1), MOST_SUMS) if by_rows else MOST_SUMS
+    cut(sums, 0, width, MOST_LANES if width == MOST_SUMS else 1)
+    cut(terms, 0, SUM_TILE // sums.tile, TERM_MULTIPLE)
     cdef Size tiles = count_tiles(&job.sums)
-    job.term_tiles, job.pitch = count_tiles(&job.terms), round_up(2 * sums.tile, PADDING)
-    job.segments = max(min(MOST_TASKS // tiles, x.size // tiles // (2 * TILE_ELEMENTS),
+    job.term_tiles, job.pitch = count_tiles(&job.terms), round_up(2 * sums.tile, MOST_LANES)
+    job.segments = max(min(MOST_TASKS // tiles, x.size // tiles // (2 * SUM_TILE),
                            job.term_tiles), 1)
-    cdef Size room = tiles * job.segments * job.pitch if job.segments > 1 else 0
-    cdef cnp.ndarray partial_sums = allocate(1, &room, dtype_of(FLOAT64))
+    cdef Size count = tiles * job.segments * job.pitch if job.segments > 1 else 0
+    cdef cnp.ndarray partial_sums = allocate(1, &count, dtype_of(FLOAT64))
     job.partial_sums = <double *>partial_sums.data
     run_tasks(sum_segment, &job, tiles * job.segments, thread_count(workers, cycles),
               job.pitch * sizeof(double), cycles)
     if job.segments > 1:
-        run_tasks(join_segments, &job, tiles, thread_count(workers, room), 0, room)
+        run_tasks(join_segments, &job, tiles, thread_count(workers, count), 0, count)
 
 
 cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept nogil:

@@ -2,6 +2,7 @@ cimport numpy as cnp
 
 from sipblas.kernels.common.types cimport Caches, Size, ceil_div
 from sipblas.kernels.gemm.table cimport Engine, Factors, Gemm, Panels, Sources
+from sipblas.kernels.nn.table cimport Sums
 
 # One side of left @ right.T, packed.
 cdef struct Matrix:
@@ -20,6 +21,9 @@ cdef class Packed:
 
 
 cdef const Engine *engine_for(bint bfloat16) noexcept
+cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *right, Size first,
+                   Size width, char *scratch) noexcept nogil
+cdef Size sums_bytes(const Engine *engine, Size height, Size width) noexcept nogil
 cdef double product_cycles(double multiply_adds) noexcept
 
 

@@ -32,13 +32,9 @@ cdef struct ProductJob:
     Size tile_rows, tile_cols
     float *out
 
-cdef struct Target:
-    float *out
-    Size rows, cols, pitch
-
 
 def use_engines(Size address):
-    """For tests of an engine: use the table at this address, and return that of the last."""
+    """Let a test use the table at this address, and return the address of the last."""
     global engines
     before, engines = <Size>engines, <const Table *>address
     return before
@@ -120,26 +116,33 @@ def padded(Size k, bint bfloat16):
     return round_up(k, engine_for(bfloat16).kr)
 
 
-cdef void store_block(void *context, float *sums, Size pitch) noexcept nogil:
-    cdef const Target *to = <const Target *>context
-    cdef Size i
-    for i in range(to.rows):
-        memcpy(to.out + i * to.pitch, sums + i * pitch, to.cols * sizeof(float))
+cdef Size sums_bytes(const Engine *engine, Size height, Size width) noexcept nogil:
+    cdef Gemm largest = gemm_of(unpacked(height), unpacked(width), 0, NULL, NULL, caches)
+    return engine.scratch(&largest)
 
 
-cdef inline Gemm block_at(const ProductJob *job, Size row, Size col, Target *to) noexcept nogil:
-    return gemm_of(rows_of(&job.left, row, job.tile_rows), rows_of(&job.right, col, job.tile_cols),
-                   job.left.k, store_block, to, caches)
+cdef void note_sums(void *context, float *sums, Size pitch) noexcept nogil:
+    (<Sums *>context)[0] = Sums(sums, pitch, NULL)
 
 
-cdef void multiply_block(const void *shared, Size index, char *scratch) noexcept nogil:
+cdef Sums multiply(const Matrix *left, Size top, Size height, const Matrix *right, Size first,
+                   Size width, char *scratch) noexcept nogil:
+    """Compute a part of left @ right.T, and leave it in the scratch."""
+    cdef Sums sums
+    cdef Gemm gemm = gemm_of(rows_of(left, top, height), rows_of(right, first, width), right.k,
+                             note_sums, &sums, caches)
+    right.engine.multiply(&gemm, scratch)
+    return sums
+
+
+cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const ProductJob *job = <const ProductJob *>shared
-    cdef Size n = job.right.rows, across = ceil_div(n, job.tile_cols)
+    cdef Size n = job.right.rows, across = ceil_div(n, job.tile_cols), i
     cdef Size row = index // across * job.tile_rows, col = index % across * job.tile_cols
-    cdef Target to
-    cdef Gemm gemm = block_at(job, row, col, &to)
-    to = Target(job.out + row * n + col, gemm.left.count, gemm.right.count, n)
-    job.left.engine.multiply(&gemm, scratch)
+    cdef Size rows = min(job.left.rows - row, job.tile_rows), cols = min(n - col, job.tile_cols)
+    cdef Sums sums = multiply(&job.left, row, rows, &job.right, col, cols, scratch)
+    for i in range(rows):
+        memcpy(job.out + (row + i) * n + col, sums.data + i * sums.pitch, cols * sizeof(float))
 
 
 def product(Packed left, Packed right, cnp.ndarray out, int workers):
@@ -150,7 +153,7 @@ def product(Packed left, Packed right, cnp.ndarray out, int workers):
         return
     cdef ProductJob job = ProductJob(left.packed, right.packed, LEFT_PANELS * left.packed.height,
                                      RIGHT_PANELS * right.packed.height, <float *>out.data)
-    cdef Gemm largest = block_at(&job, 0, 0, NULL)
+    cdef Size scratch = sums_bytes(job.left.engine, job.tile_rows, job.tile_cols)
     cdef double cycles = product_cycles(<double>m * n * k)
-    run_tasks(multiply_block, &job, ceil_div(m, job.tile_rows) * ceil_div(n, job.tile_cols),
-              thread_count(workers, cycles), job.left.engine.scratch(&largest), cycles)
+    run_tasks(multiply_tile, &job, ceil_div(m, job.tile_rows) * ceil_div(n, job.tile_cols),
+              thread_count(workers, cycles), scratch, cycles)

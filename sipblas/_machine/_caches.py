@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-# In KiB, for each level: the size if the system does not tell, and the range worth planning for.
+# Each level has a size in KiB for a system that does not tell, and a range worth planning for.
 # Larger blocks gain nothing, and would take more scratch.
 _LEVELS = {1: (32, 16, 128), 2: (512, 256, 2048)}
 

@@ -36,7 +36,7 @@ static inline int sipblas_startable_threads(int wanted) {
     while (started < wanted - proven && !pthread_create(&threads[started], nullptr, idle, nullptr))
         started++;
     for (int i = 0; i < started; i++) pthread_join(threads[i], nullptr);
-    // Close to a cap, OpenMP's own allocations could take the last of the room.
+    // Close to a cap, OpenMP's own allocations could take the last of the memory.
     if (started == wanted - proven) proven = wanted;
     return proven;
 #else

@@ -4,9 +4,10 @@ OpenMP's threads spin as they wait. If another pool's idle threads hold the othe
 call to NumPy's BLAS, two of ours share a core, and each call takes whole time slices.
 """
 
-# In seconds. Waking a thread takes less than the first, and a time slice less than the second.
+# These are estimates. Waking a thread takes fewer seconds than the first, and a time slice fewer
+# than the second.
 cdef double SHORTEST_STALL = 5e-4, LONGEST_STALL = 1e-2
-# Time alone for each stall, which is the price of finding out whether it is still needed.
+# Calls stay alone for so many times a stall, as it takes another to learn if they still must.
 cdef double PATIENCE = 25
 cdef double CYCLES_PER_SECOND = 2e9
 

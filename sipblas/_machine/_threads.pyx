@@ -45,6 +45,7 @@ cdef extern from "Python.h":
 cdef extern from "pythread.h" nogil:
     unsigned long PyThread_get_thread_ident()
 
+# The loop's tuning. These are estimates.
 cdef enum:
     # Less work than this does not pay for handing it to another thread.
     CYCLES_PER_THREAD = 20_000
@@ -54,7 +55,7 @@ cdef enum:
     NEIGHBOURS = 3
     # With this many tasks a thread, the last one to finish is not much later than the first.
     TASKS_PER_THREAD = 16
-    # Ctrl-C waits for the task at hand. This leaves room for estimates that are far too low.
+    # Ctrl-C waits for the task at hand. This allows for estimates that are far too low.
     CYCLES_PER_TASK = 4_000_000
 
 cdef double SECONDS_BETWEEN_SIGNALS = 0.2
@@ -136,7 +137,7 @@ cdef int thread_count(int workers, double cycles) except -1:
 
 
 cdef Size tasks_wanted(int threads, double cycles) noexcept:
-    """Enough to balance the threads, and to keep each task short."""
+    """So many tasks balance the threads, and keep each task short."""
     return max(TASKS_PER_THREAD * threads if threads > 1 else 1,
                <Size>min(cycles / CYCLES_PER_TASK, 1e15))
 
@@ -146,7 +147,7 @@ cdef Flags flags_so_far() noexcept:
 
 
 def shared_loops():
-    """How many have had more than one thread. Results would not show it."""
+    """Count the loops that have had more than one thread. Results would not show it."""
     return shared_loop_count
 
 
@@ -155,7 +156,7 @@ def overflows():
 
 
 cpdef void note_flags(bint overflow, bint underflow) noexcept:
-    """For work that is done outside the loops."""
+    """Count the flags of work that is done outside the loops."""
     global overflow_count, underflow_count
     overflow_count += overflow
     underflow_count += underflow

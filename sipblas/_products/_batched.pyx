@@ -7,8 +7,10 @@ from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
-from sipblas.kernels.common.types cimport Scalar, ceil_div
-from sipblas.kernels.products.table cimport ENGINE_SIDE, Product, Table, streams_rows
+from sipblas._products._tuning cimport (COL_MULTIPLE, LANE_ELEMENTS, STREAMED_COLS, TILE_ELEMENTS,
+                                        TILE_ROWS, TILES_PER_THREAD, element_cycles, suits_dots)
+from sipblas.kernels.common.types cimport Scalar, Size, ceil_div
+from sipblas.kernels.products.table cimport ENGINE_SIDE, LONGEST_SUM, Product, Table, streams_rows
 
 
 cdef const Table *on_vectors = <const Table *>family_table("products")
@@ -18,11 +20,7 @@ cdef enum:
     BATCH, ROWS, COLS
 
 cdef enum:
-    # Elements in one operand of a tile: as complex64 they fill half of a small L2 cache.
-    TILE_ELEMENTS = 32768
-    # Columns in a tile whose b is streamed: as complex64 a row of them fills a page.
-    STREAMED_COLS = 512
-    # Terms that one tile adds up, while Ctrl-C waits.
+    # One tile adds up at most so many terms, as Ctrl-C waits for it.
     LONGEST_PIECE = 1 << 19
 
 # Kernels sum in different orders, so they are chosen once for all pieces and tiles.
@@ -34,11 +32,6 @@ cdef struct ProductJob:
     Walk walk
     const Table *kernels
     Product product
-
-
-cdef bint suits_dots(Size m, Size n, Size k) noexcept:
-    """Compares rough cycles with a tile so thin that each step waits for the one before."""
-    return m * n <= 8 and k >= 48 and m * n * (40 + 3 * k // common.lanes) < 4 * k
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -102,21 +95,21 @@ cdef int multiply_piece(Operands *o, const Position *position, void *options) ex
         batch.stride[OUT], batch.stride[A], batch.stride[B], batch.stride[C]
     )
 
-    cdef double each = 1 + k * (2.0 / common.lanes + 1.0 / rows.size + 1.0 / n)
-    cdef double cycles = each * batch_size(o) * m * n
+    cdef double cycles = element_cycles(rows.size, n, k) * batch_size(o) * m * n
     cdef int threads = thread_count(o.workers, cycles)
     cdef Size depth = min(k, LONGEST_SUM), tasks = tasks_wanted(threads, cycles)
-    cdef Size cached_cols = TILE_ELEMENTS // max(depth, min(rows.size, 128))
-    cut(cols, COLS, max(cached_cols, STREAMED_COLS * streams_rows(rows.size, &p.b)), 32)
+    cdef Size cached_cols = TILE_ELEMENTS // max(depth, min(rows.size, <Size>TILE_ROWS))
+    cut(cols, COLS, max(cached_cols, STREAMED_COLS * streams_rows(rows.size, &p.b)), COL_MULTIPLE)
     cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), job.kernels.row_multiple)
     cut(batch, BATCH, batch.size)
     if tasks > 1:
         # Threads start with equal numbers of tiles, so a short piece must not weigh much.
         tasks *= ceil_div(rows.size, rows.tile) * ceil_div(n, cols.tile)
-        share_out(&job.walk, batch, tasks, common.lanes if m * n <= 256 and k <= depth else 1)
-        share_out(&job.walk, batch, 4 * threads, 1)
-        share_out(&job.walk, rows, 2 * threads, job.kernels.row_multiple)
-        share_out(&job.walk, cols, 2 * threads, 32)
+        share_out(&job.walk, batch, tasks,
+                  common.lanes if m * n <= LANE_ELEMENTS and k <= depth else 1)
+        share_out(&job.walk, batch, TILES_PER_THREAD * threads, 1)
+        share_out(&job.walk, rows, TILES_PER_THREAD // 2 * threads, job.kernels.row_multiple)
+        share_out(&job.walk, cols, TILES_PER_THREAD // 2 * threads, COL_MULTIPLE)
     p.m, p.n = rows.tile, cols.tile
     return run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads,
                      job.kernels.gemm_scratch(p), cycles)

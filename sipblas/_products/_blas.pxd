@@ -1,7 +1,7 @@
 from sipblas._call._operands cimport Operands
 
 cdef enum:
-    # Multiply-adds in one call of BLAS, while Ctrl-C waits. In double precision, half as many.
+    # Ctrl-C waits for a call of BLAS, which has so many multiply-adds, or half as many in double.
     LARGEST_BLAS_CALL = 1 << 30
 
 cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1

@@ -16,6 +16,7 @@ from sipblas._call._walk cimport (Axis, Tile, Walk, batch_axis, count_tiles, cut
                                   share_out, start_walk)
 from sipblas._machine._threads cimport run_tasks, tasks_wanted
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
+from sipblas._products._tuning cimport BLAS_CALL_CYCLES, COST_OF_STAGING, THIN_SIDE
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128, Size, View
 
 
@@ -25,10 +26,6 @@ cdef extern from "_products/_forks.h" nogil:
     void sipblas_guard_blas()
 
 sipblas_guard_blas()
-
-cdef enum:
-    # What copying an operand costs however small it is, in elements.
-    COST_OF_STAGING = 200
 
 # How BLAS reads a matrix. The leading dimension is 0 if it cannot.
 cdef struct Layout:
@@ -67,8 +64,8 @@ cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta
         next_form(o, &scalars, form)
     cdef Loop loop = loop_of(multiply_piece, NULL if alpha == 1 and beta == 0 else &scalars)
     loop.staging, loop.summed = staging, K
-    # A thin product waits for memory.
-    loop.most_work = (LARGEST_BLAS_CALL >> o.wide) // 32 * min(o.size[M], o.size[N], o.size[K], 32)
+    cdef Size side = min(o.size[M], o.size[N], o.size[K], <Size>THIN_SIDE)
+    loop.most_work = (LARGEST_BLAS_CALL >> o.wide) // THIN_SIDE * side
     return run(o, &loop)
 
 
@@ -119,7 +116,7 @@ cdef int staging(const Operands *o, int index, const void *scalars) noexcept:
 
 
 cdef double cost_of_layout(const Operands *o) noexcept:
-    """The elements that must be copied, here or by a GEMM that stands in for GEMV."""
+    """Count the elements that must be copied, here or by a GEMM that stands in for GEMV."""
     cdef double cost = <double>o.size[K] * o.size[M] if o.size[N] == 1 < o.size[M] else 0
     cdef int index
     for index in range(C):
@@ -137,7 +134,7 @@ cdef int multiply_piece(Operands *o, const Position *position, void *scalars) ex
     job.out, job.c = matrix_view(&o.operand[OUT], M, N), matrix_view(&o.operand[C], M, N)
     start_walk(&job.walk, o, o.core_ndim)
     cdef Axis *batch = batch_axis(&job.walk, job.walk.ndim)
-    cdef double cycles = batch_size(o) * (300 + <double>o.size[M] * o.size[N] * o.size[K])
+    cdef double cycles = batch_size(o) * (BLAS_CALL_CYCLES + <double>o.size[M] * o.size[N] * o.size[K])
     job.batch = batch
     cut(batch, 0, batch.size)
     share_out(&job.walk, batch, tasks_wanted(1, cycles), 1)

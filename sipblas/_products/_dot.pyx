@@ -8,6 +8,7 @@ from sipblas._call._walk cimport Axis, Tile, Walk, add_axis, count_tiles, cut, l
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport common, family_table
 from sipblas._products._product cimport OUT, A, B, K
+from sipblas._products._tuning cimport TERMS_PER_CYCLE
 from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, Run, Size, View, element_bytes,
                                            is_complex)
 from sipblas.kernels.products.table cimport Table
@@ -17,9 +18,9 @@ cdef const Table *kernels = <const Table *>family_table("products")
 cdef enum:
     # A run is summed in float32, and the runs in double precision.
     RUN = 2048
-    # One task. It depends on the length alone, so that the number of threads changes no bit.
+    # A task takes a segment, whatever the threads, so that their number changes no bit.
     SEGMENT = 4 * RUN
-    # In one piece. The last segment of each vector may be short.
+    # A piece has at most so many. The last segment of each vector may be short.
     MOST_VECTORS = 512
     MOST_SEGMENTS = 512
 
@@ -51,7 +52,7 @@ cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept no
     cdef Size[3] size = [1, 1, 0]
     cdef double complex total = 0
     cdef float[4] sums
-    cdef float[2][2 * RUN] room
+    cdef float[2][2 * RUN] buffers
     cdef Run[B + 1] runs
     cdef View view, staged = job.views[A]
     cdef int i
@@ -62,7 +63,7 @@ cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept no
             view = job.views[i]
             view.data = tile.data[i] + start * view.stride[2]
             if not is_complex(view.format) or view.stride[2] != element_bytes(view.format):
-                staged.data = <char *>room[i - A]
+                staged.data = <char *>buffers[i - A]
                 common.copy(&staged, &view, size, False)
                 view = staged
             runs[i] = Run(view.data, view.format, view.stride[2])
@@ -85,7 +86,7 @@ cdef int sum_piece(Operands *o, const Position *position, void *options) except 
     cut(terms, 0, SEGMENT, RUN)
     cdef Size tasks = count_tiles(&job.walk), segments = tasks // vectors
     cdef double[2 * (MOST_VECTORS + MOST_SEGMENTS)] sums
-    cdef double cycles = 0.5 * vectors * o.size[K]
+    cdef double cycles = <double>vectors * o.size[K] / TERMS_PER_CYCLE
     job.sums = <double complex *>sums
     run_tasks(sum_segment, &job, tasks, thread_count(o.workers, cycles), 0, cycles)
 

@@ -8,10 +8,11 @@ from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_index, as_scalar,
 from sipblas._call._arrays cimport data_of, dtype_of
 from sipblas._call._operands cimport Operand, Operands, leave_out
 from sipblas._call._signature cimport Signature
-from sipblas._products._batched cimport multiply_small, suits_kernels
+from sipblas._products._batched cimport multiply_small
 from sipblas._products._blas cimport multiply_by_blas
 from sipblas._products._dot cimport sum_products
 from sipblas._products._product cimport OUT, A, B, C, K, M, N
+from sipblas._products._tuning cimport suits_kernels
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128
 
 GEMM = Signature(
@@ -41,7 +42,7 @@ def gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers):
 
 
 cdef Call fill_gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers):
-    """For a step of another operator, which reports any overflow itself."""
+    """This is a step of another operator, which reports any overflow itself."""
     cdef int op_a = as_transposition("trans_a", trans_a)
     cdef int op_b = as_transposition("trans_b", trans_b)
     cdef Operands o
@@ -75,7 +76,7 @@ def vecdot(x, y, axis, out, dtype, workers):
 
 
 def dot(x, y, bint conj_x):
-    """Of two vectors in a half type. The sum is not rounded."""
+    """The two vectors have a half type, and their sum is not rounded to it."""
     cdef Operands o
     cdef Call call = (<Signature>VECDOT).start(&o, (x, y), None, dtype_of(COMPLEX128), None)
     o.operand[A].conj, o.wide = conj_x, False

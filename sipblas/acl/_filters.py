@@ -11,7 +11,7 @@ from sipblas._call._dtypes import COMPLEX32, COMPLEX64, Array, is_real, promote_
 from sipblas.acl import _launches, _moves
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._call import ATLAS_CHIPS, SignalCall
-from sipblas.signal._convolution import plan_of
+from sipblas.signal._convolution import kept_outputs
 from sipblas.signal._types import result_type, signature_for
 
 _FEWEST_TAPS, _MOST_TAPS = 8, 32
@@ -48,7 +48,7 @@ def convolve(
     taps, given = as_array("h", h), x if isinstance(x, DeviceArray) else as_array("x", x)
     default = result_type(given.dtype, taps.dtype)
     call = SignalCall("signal.convolve", signature_for("convolve", default), ATLAS_CHIPS, x, out)
-    axis, offset, shape = plan_of(call.x, taps, mode, method, axis)
+    axis, offset, shape = kept_outputs(call.x, taps, mode, method, axis)
     is_one_filter = axis is not None and taps.size == taps.shape[min(axis, taps.ndim - 1)]
     call.require(
         is_one_filter and is_real(taps.dtype) and taps.size <= _MOST_TAPS,

@@ -25,10 +25,10 @@ def kept(points: Callable[..., int]) -> Callable[[Callable[..., _Table]], Callab
             table = tables.get(key)
             if table is None:
                 table = tables[key] = make(*key)
-                room = _MOST_POINTS
+                left = _MOST_POINTS
                 for each in reversed(tables.copy()):
-                    room -= max(points(*each), _LEAST_POINTS)
-                    if room < 0:
+                    left -= max(points(*each), _LEAST_POINTS)
+                    if left < 0:
                         tables.pop(each, None)
             return table
 

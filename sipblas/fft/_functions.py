@@ -1,5 +1,6 @@
 """The public transforms."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
 from sipblas._call._overflow import may_fit_in_double
 from sipblas._call._signature import Signature
 from sipblas._machine._threads import overflows
-from sipblas.fft import _kernels, _request, _scipy
+from sipblas.fft import _kernels, _scipy
 from sipblas.fft._plans import LONGEST
-from sipblas.fft._request import Request
+from sipblas.fft._request import Request, one_axis, several_axes
 
+_Check = Callable[..., Request]
 SIGNATURES = {
     name: Signature(name, "in_place x() -> ()")
     for name in ("fft", "ifft", "fft2", "ifft2", "fftn", "ifftn")
@@ -73,7 +75,7 @@ def fft(
     >>> abs(sipblas.fft.fft(x, shift=True, dtype=np.complex64))
     array([0., 0., 0., 4.], dtype=float32)
     """
-    return _one_axis("fft", x, n, axis, norm, plan, out, dtype, workers, window, shift)
+    return _run("fft", x, out, dtype, workers, one_axis, plan, n, axis, norm, window, shift)
 
 
 def ifft(
@@ -108,7 +110,7 @@ def ifft(
     >>> complex(sipblas.fft.ifft(np.full(4096, 32, sipblas.complex32))[0])
     (32+0j)
     """
-    return _one_axis("ifft", x, n, axis, norm, plan, out, dtype, workers, window, shift)
+    return _run("ifft", x, out, dtype, workers, one_axis, plan, n, axis, norm, window, shift)
 
 
 def rfft(
@@ -140,7 +142,7 @@ def rfft(
     >>> sipblas.fft.rfft(np.ones(4, np.float32)).real
     array([4., 0., 0.], dtype=float32)
     """
-    return _one_axis("rfft", x, n, axis, norm, plan, out, dtype, workers)
+    return _run("rfft", x, out, dtype, workers, one_axis, plan, n, axis, norm)
 
 
 def irfft(
@@ -175,7 +177,7 @@ def irfft(
     >>> sipblas.fft.irfft(np.array([4, 0, 0], sipblas.complex32))
     array([1., 1., 1., 1.], dtype=float32)
     """
-    return _one_axis("irfft", x, n, axis, norm, plan, out, dtype, workers)
+    return _run("irfft", x, out, dtype, workers, one_axis, plan, n, axis, norm)
 
 
 def fftn(
@@ -210,7 +212,7 @@ def fftn(
     >>> complex(sipblas.fft.fftn(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (24+0j)
     """
-    return _several_axes("fftn", x, s, axes, norm, plan, out, dtype, workers)
+    return _run("fftn", x, out, dtype, workers, several_axes, plan, s, axes, norm)
 
 
 def ifftn(
@@ -241,7 +243,7 @@ def ifftn(
     >>> complex(sipblas.fft.ifftn(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (1+0j)
     """
-    return _several_axes("ifftn", x, s, axes, norm, plan, out, dtype, workers)
+    return _run("ifftn", x, out, dtype, workers, several_axes, plan, s, axes, norm)
 
 
 def fft2(
@@ -272,7 +274,7 @@ def fft2(
     >>> complex(sipblas.fft.fft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (12+0j)
     """
-    return _several_axes("fft2", x, s, axes, norm, plan, out, dtype, workers)
+    return _run("fft2", x, out, dtype, workers, several_axes, plan, s, axes, norm)
 
 
 def ifft2(
@@ -303,52 +305,14 @@ def ifft2(
     >>> complex(sipblas.fft.ifft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (1+0j)
     """
-    return _several_axes("ifft2", x, s, axes, norm, plan, out, dtype, workers)
-
-
-def _one_axis(
-    name: str,
-    given: Any,
-    n: Any,
-    axis: Any,
-    norm: Any,
-    plan: None,
-    out: Any,
-    dtype: Any,
-    workers: Any,
-    window: Any = None,
-    shift: Any = False,
-) -> Any:
-    x = as_array("x", given)
-    request = _request.one_axis(name, x.shape, plan, n, axis, norm, window, shift)
-    return _run(name, request, x, given, out, dtype, workers)
-
-
-def _several_axes(
-    name: str,
-    given: Any,
-    s: Any,
-    axes: Any,
-    norm: Any,
-    plan: None,
-    out: Any,
-    dtype: Any,
-    workers: Any,
-) -> Any:
-    x = as_array("x", given)
-    request = _request.several_axes(name, x.shape, plan, s, axes, norm)
-    return _run(name, request, x, given, out, dtype, workers)
+    return _run("ifft2", x, out, dtype, workers, several_axes, plan, s, axes, norm)
 
 
 def _run(
-    name: str,
-    request: Request,
-    x: Array,
-    given: Any,
-    out: Any,
-    dtype: Any,
-    workers: Any,
+    name: str, given: Any, out: Any, dtype: Any, workers: Any, check: _Check, *arguments: Any
 ) -> Any:
+    x = as_array("x", given)
+    request = check(name, x.shape, *arguments)
     call = SIGNATURES[name].bind_to(request.result_shape(x.shape), (x,), out, dtype, workers, given)
     [x], [result] = call.inputs, call.results
     wide = call.wide or (request.window is not None and needs_double(request.window))

@@ -1,7 +1,7 @@
 """Transforms by our own kernels: of one axis, and of several in turn."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +14,10 @@ from sipblas._machine._each import for_each
 from sipblas._machine._threads import default_threads
 from sipblas.fft._cache import kept
 from sipblas.fft._loop import Plan
-from sipblas.fft._plans import choose, plan_for, quick_lengths, roots
+from sipblas.fft._plans import FULL_BATCH, PIECE, choose, plan_for, quick_lengths, roots
 from sipblas.fft._request import Request
 
-# Of complex64 between the axes, for each thread.
-_PIECE = 1 << 17
 _NONE = -1, -1
-
-
-class _Bluestein(NamedTuple):
-    plan: Plan
-    chirp: Array
-    spectrum: Array
 
 
 def transform(request: Request, x: Array, out: Array, workers: int) -> None:
@@ -54,61 +46,47 @@ def transform(request: Request, x: Array, out: Array, workers: int) -> None:
         after = _shift_ramp(n, True)
     elif request.shift:
         before = _product(before, _shift_ramp(n, False), x.shape[-1])
-    _along_last_axis(
-        x, out, n, batch, last_axis, workers, request.scale, request.inverse, before, after,
-        real_in, real_out,
-    )  # fmt: skip
-
-
-def _along_last_axis(
-    x: Array,
-    out: Array,
-    n: int,
-    batch: int,
-    last_axis: bool,
-    workers: int,
-    scale: float,
-    inverse: bool,
-    before: Array | None = None,
-    after: Array | None = None,
-    real_in: tuple[int, int] = _NONE,
-    real_out: tuple[int, int] = _NONE,
-) -> None:
-    """`batch` and `last_axis` are those of the whole call, of which this may be a piece."""
-    choice, chirp, spectrum = choose(n, batch, last_axis), None, None
-    if choice:
-        plan = plan_for(choice)
-    else:
-        plan, chirp, spectrum = _bluestein(n, min(batch, 64), last_axis, inverse)
-        spectrum = with_rank(spectrum, x.ndim)
+    plan, chirp, spectrum = _method(n, batch, last_axis, request.inverse, x.ndim)
     before, after = _product(before, chirp, x.shape[-1]), _product(after, chirp, out.shape[-1])
+    scale, inverse = request.scale, request.inverse
     plan.run(x, out, workers, scale, inverse, before, after, real_in, real_out, spectrum)
+
+
+def _method(n: int, batch: int, last_axis: bool, inverse: bool, rank: int) -> tuple[Plan, Any, Any]:
+    """Return a plan, with a chirp and its spectrum if the length needs Bluestein's method.
+
+    `batch` and `last_axis` are those of the whole call, so that its pieces take the same method.
+    """
+    if choice := choose(n, batch, last_axis):
+        return plan_for(choice), None, None
+    plan, chirp, spectrum = _bluestein(n, min(batch, FULL_BATCH), last_axis, inverse)
+    return plan, chirp, with_rank(spectrum, rank)
 
 
 def _several_axes(request: Request, x: Array, out: Array, workers: int) -> None:
     """A piece of the batch passes from axis to axis in complex64, so the result is rounded once."""
     steps = sorted(zip(request.axes, request.lengths, strict=True), reverse=True)
     size = math.prod(request.lengths)
-    count = min(max(_PIECE * (workers or default_threads()) // size, 1), out.size // size)
-    room = empty((count * size,), COMPLEX64)
+    count = min(max(PIECE * (workers or default_threads()) // size, 1), out.size // size)
+    buffer = empty((count * size,), COMPLEX64)
     for index in blocks(collapsed(out.shape, request.axes), count):
         cuts = list(index)
         for axis, n in steps:
             cuts[axis] = slice(n)
         source, target = x[tuple(cuts)], out[tuple(cuts)]
-        middle, filled = room[: target.size].reshape(target.shape), list(map(slice, source.shape))
+        middle, filled = buffer[: target.size].reshape(target.shape), list(map(slice, source.shape))
         for axis, n in steps:
             is_last, filled[axis] = axis == steps[-1][0], slice(n)
             to = target if is_last else middle[tuple(filled)]
-            _along_last_axis(
-                source.swapaxes(axis, -1), to.swapaxes(axis, -1), n, out.size // n,
-                axis == out.ndim - 1, workers, request.scale if is_last else 1, request.inverse,
-            )  # fmt: skip
+            scale, inverse = request.scale if is_last else 1, request.inverse
+            plan, chirp, taps = _method(n, out.size // n, axis == out.ndim - 1, inverse, x.ndim)
+            ends = source.swapaxes(axis, -1), to.swapaxes(axis, -1)
+            plan.run(*ends, workers, scale, inverse, chirp, chirp, spectrum=taps)
             source = to
 
 
 def _product(first: Array | None, second: Array | None, length: int) -> Array | None:
-    """Of two windows, as the kernels take it. None stands for ones."""
+    """Multiply two windows, in the form that the kernels take. None stands for ones."""
     if first is not None and second is not None:
         with np.errstate(all="ignore"):
             first = first[:length] * second[:length]
@@ -132,11 +110,11 @@ def _mirror_weights(n: int) -> Array:
 
 
 @kept(lambda n, *_: 8 * n)
-def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool) -> _Bluestein:
+def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool) -> tuple[Plan, Array, Array]:
     """A transform of any length is a convolution with a chirp, between two more."""
     choices = (choose(m, batch, last_axis, True) for m in quick_lengths(2 * n - 1, 4 * n))
     plan = plan_for(min(filter(None, choices)))
     chirp = roots(np.arange(n) ** 2 * (-1 if inverse else 1), 2 * n)
     taps = np.concatenate([chirp, np.zeros(plan.n - 2 * n + 1), chirp[:0:-1]]).conj()
     spectrum = np.fft.fft(taps, norm="forward")
-    return _Bluestein(plan, chirp.astype(COMPLEX64), spectrum.astype(COMPLEX64))
+    return plan, chirp.astype(COMPLEX64), spectrum.astype(COMPLEX64)

@@ -32,7 +32,7 @@ cdef struct Job:
 
 @cython.final
 cdef class Plan:
-    """Holds the tables of `_plans`: for each stage its passes and places. It never changes."""
+    """Holds the tables of `_plans`: for each stage its passes and order. It never changes."""
 
     cdef table.Plan plan
     cdef object tables
@@ -42,10 +42,10 @@ cdef class Plan:
         self.tables, self.cycles = (stages, twiddles), cycles
         self.plan.n, self.plan.twiddles = 1, floats(twiddles)
         cdef Passes *stage = &self.plan.first
-        cdef cnp.ndarray places
-        for passes, places in stages:
-            stage.n, stage.count = len(places), len(passes)
-            stage.places = <const int32_t *>places.data
+        cdef cnp.ndarray order
+        for passes, order in stages:
+            stage.n, stage.count = len(order), len(passes)
+            stage.order = <const int32_t *>order.data
             for i, (roots, factors) in enumerate(passes):
                 stage.each[i] = Pass(len(roots), floats(roots), floats(factors))
             self.plan.n *= stage.n

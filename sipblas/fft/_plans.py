@@ -16,13 +16,21 @@ from sipblas.fft._cache import kept
 from sipblas.fft._loop import LANES, LARGEST_RADIX, Plan
 
 LONGEST = 1 << 16
-# Of a point of a whole group of lanes: the cycles of a pass by its radix, of moving it in and out
-# with or without a transposition, of the step between the stages of a split transform, and of a
-# convolution's product.
+
+# The transforms' tuning. The cycles are estimates. On a Zen 3, other plans than they choose were no
+# faster for 64 to 4096 points, for 65536, or for Bluestein's 839.
+# A pass takes these for each point of a group of lanes, by its radix. An odd one has a formula.
 _PASS_CYCLES = {2: 2.5, 4: 3.2, 8: 4.1, 16: 5.3}
+_ODD_PASS_CYCLES, _ODD_RADIX_CYCLES = 1.2, 0.55
+# Such a point takes these to move in and out, with a transposition or without; to pass between the
+# stages of a split transform; and for a convolution's product.
 _ROW_CYCLES, _COLUMN_CYCLES, _MIDDLE_CYCLES, _PRODUCT_CYCLES = 12, 8, 10, 4
-# Each stage of a group, and each point of a split transform whose points are not adjacent.
+# Each stage of a group takes the first, and each scattered point of a split transform the second.
 _STAGE_CYCLES, _GATHER_CYCLES = 100, 2
+# In a larger batch, the idle lanes of the last group hardly count.
+FULL_BATCH = 4 * LANES
+# A thread converts so many points at once, or holds them between two axes.
+PIECE = 1 << 17
 # A group of lanes near this size crowds the L2 cache, and a larger one takes too much scratch.
 _GROUP_BYTES = 1 << 20
 
@@ -45,7 +53,7 @@ def _outer(a: Array, b: Array) -> Array:
 
 
 def radices(n: int) -> list[int] | None:
-    """In the order of the passes, or None if a factor is too large.
+    """Return them in the order of the passes, or None if a factor is too large.
 
     The last has no twiddles, so it is a large one. Only that one may be 16: earlier, so many points
     a power of two apart would share the sets of the L1 cache.
@@ -64,14 +72,15 @@ def radices(n: int) -> list[int] | None:
 
 
 def _stage_cycles(n: int, ways: int, ends: float) -> float:
-    passes = sum(_PASS_CYCLES.get(radix, 1.2 + 0.55 * radix) for radix in radices(n) or ())
+    each = radices(n) or ()
+    passes = sum(_PASS_CYCLES.get(r, _ODD_PASS_CYCLES + _ODD_RADIX_CYCLES * r) for r in each)
     slowdown = 1 + 8 * LANES * n / _GROUP_BYTES
     return n * (ways * passes + ends) * slowdown + ways * _STAGE_CYCLES
 
 
 def choose(n: int, batch: int, last_axis: bool, convolves: bool = False) -> Choice | None:
-    """None if `n` has a large prime factor."""
-    return _choose(n, min(batch, 4 * LANES), last_axis, convolves)
+    """Return None if `n` has a large prime factor."""
+    return _choose(n, min(batch, FULL_BATCH), last_axis, convolves)
 
 
 @lru_cache(1024)
@@ -92,20 +101,20 @@ def _choose(n: int, batch: int, last_axis: bool, convolves: bool) -> Choice | No
 
 
 def quick_lengths(least: int, most: int) -> list[int]:
-    """Those worth trying where the length is free."""
+    """Return the lengths that are worth trying where any would serve."""
     lengths = (odd << twos for odd in (1, 3, 5, 7, 9) for twos in range(most.bit_length()))
     return [n for n in {next_fast_len(least), *lengths} if least <= n <= most]
 
 
 def _stage(n: int) -> tuple[list[tuple[Array, Array]], Array]:
-    """The roots and twiddles of each pass, and the place where each frequency ends up."""
-    passes, places, block = [], np.zeros(1, np.int32), n
+    """Return the roots and twiddles of each pass, and the index at which each frequency ends up."""
+    passes, order, size = [], np.zeros(1, np.int32), n
     for radix in radices(n) or ():
-        m, digits = block // radix, np.arange(radix, dtype=np.int32)
-        twiddles = roots(_outer(np.arange(m), digits[1:]), block)
+        m, digits = size // radix, np.arange(radix, dtype=np.int32)
+        twiddles = roots(_outer(np.arange(m), digits[1:]), size)
         passes.append((roots(digits, radix).astype(COMPLEX64), twiddles.astype(COMPLEX64)))
-        places, block = np.concatenate([places + m * j for j in range(radix)]), m
-    return passes, places
+        order, size = np.concatenate([order + m * j for j in range(radix)]), m
+    return passes, order
 
 
 @kept(lambda choice: math.prod(choice.lengths))

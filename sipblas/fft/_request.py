@@ -10,10 +10,9 @@ from sipblas._call._convert import converted
 from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, is_wide
 from sipblas._call._scipy_signal import named_window
 from sipblas._call._slices import blocks, part_of
+from sipblas.fft._plans import PIECE
 
 _MOST_POINTS, _LONGEST_WINDOW = 1 << 32, 1 << 27
-# Of a piece of the batch that is converted, or that SciPy transforms.
-_PIECE = 1 << 17
 
 
 class Request(NamedTuple):
@@ -33,8 +32,8 @@ class Request(NamedTuple):
         return 1 / (math.sqrt(points) if self.norm == "ortho" else points)
 
     def pieces(self, x: Array, out: Array) -> Iterator[tuple[Array, Array]]:
-        """A few whole transforms at a time, of the points of x that they use."""
-        for index in blocks(collapsed(out.shape, self.axes), _PIECE // math.prod(self.lengths)):
+        """Yield a few whole transforms at a time, of the points of x that they use."""
+        for index in blocks(collapsed(out.shape, self.axes), PIECE // math.prod(self.lengths)):
             read, written = list(index), list(index)
             for axis, n in zip(self.axes, self.lengths, strict=True):
                 read[axis] = slice(None if self.shift and self.inverse else n)
@@ -106,7 +105,7 @@ def one_axis(
                 f"window must have shape ({points},), as x has along axis {axis}, "
                 f"got {window.shape}"
             )
-        # A copy, as `out` may overlap it.
+        # The window is copied, as `out` may overlap it.
         window = converted(window, COMPLEX128 if is_wide(window.dtype) else COMPLEX64)
     shift = as_flag("shift", shift)
     return Request([axis], lengths, inverse, _as_norm(norm), "r" in name, window, shift)

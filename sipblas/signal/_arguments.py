@@ -10,7 +10,7 @@ from sipblas._call._arguments import as_array, as_index
 from sipblas._call._axes import with_length, with_rank
 from sipblas._call._dtypes import Array
 
-# Of a rate as it is given, and once resample_poly has put its two in their lowest terms.
+# These bound a rate as it is given, and once resample_poly has put its two in their lowest terms.
 _LARGEST_GIVEN, LARGEST_FACTOR = 1 << 53, 1 << 22
 MOST_TAPS = 1 << 27
 # No index into the upsampled signal may pass 64 bits.
@@ -41,7 +41,7 @@ def require_few_taps(name: str, count: int) -> None:
 
 
 def upsampled_length(samples: int, up: int) -> int:
-    """From the first sample to the last."""
+    """It runs from the first sample to the last."""
     if samples * up > _LONGEST:
         raise ValueError(f"up times the length of x must be at most 2**61, got {samples * up}")
     return (samples - 1) * up + 1
@@ -63,7 +63,7 @@ def as_taps(name: str, value: Any) -> Array:
 
 
 def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:
-    """Of one vector, or of one for each signal."""
+    """`vectors` is one vector, or has one for each signal."""
     if vectors.ndim == 1:
         return len(vectors)
     pairs = zip(with_length(vectors.shape, axis, 1), x.shape, strict=False)
@@ -76,7 +76,7 @@ def length_beside(name: str, vectors: Array, x: Array, axis: int) -> int:
 
 
 def along_last(axis: int, x: Array, *others: Array) -> list[Array]:
-    """Views of one rank with that axis last. Batch axes of length 1 go, to leave room for more."""
+    """Return views of one rank with that axis last. Unit axes go, as NumPy limits the rank."""
     units = tuple([i for i, n in enumerate(x.swapaxes(axis, -1).shape[:-1]) if n == 1])
     moved = (
         array.swapaxes(axis, -1) if array.ndim == x.ndim else with_rank(array, x.ndim)

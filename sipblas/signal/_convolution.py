@@ -1,7 +1,9 @@
 """The public convolutions."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -19,8 +21,21 @@ from sipblas.signal._fir import fir
 from sipblas.signal._taps import Taps
 
 MODES, METHODS = ("full", "same", "valid"), ("auto", "direct", "fft")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _with_scipy_names(function: _Function) -> _Function:
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        for theirs, ours in ("in1", "x"), ("in2", "h"):
+            if theirs in keywords and ours not in keywords:
+                keywords[ours] = keywords.pop(theirs)
+        return function(*arguments, **keywords)
+
+    return cast(_Function, call)
+
+
+@_with_scipy_names
 def convolve(
     x: Any,
     h: Any,
@@ -37,6 +52,7 @@ def convolve(
     Parameters
     ----------
     x : array_like
+        SciPy's keywords ``in1`` and ``in2`` may stand for `x` and `h`.
     h : array_like
         Real or complex taps, which never widen the result. An array of the rank of `x` convolves
         it over all its axes. A vector filters each signal along the last.
@@ -64,6 +80,7 @@ def convolve(
     return _convolve("convolve", x, h, mode, method, axis, out, dtype, workers)
 
 
+@_with_scipy_names
 def correlate(
     x: Any,
     h: Any,
@@ -94,8 +111,10 @@ def correlate(
     return _convolve("correlate", x, h, mode, method, axis, out, dtype, workers)
 
 
-def plan_of(x: Array, h: Array, mode: Any, method: Any, axis: Any) -> tuple[int | None, int, Shape]:
-    """The one axis that is filtered, the first of the full convolution's outputs along it that the
+def kept_outputs(
+    x: Array, h: Array, mode: Any, method: Any, axis: Any
+) -> tuple[int | None, int, Shape]:
+    """Return the one axis that is filtered, the first of the full convolution's outputs that the
     mode keeps, and the result's shape. The axis is None if there are several, or none."""
     one_of("mode", mode, MODES), one_of("method", method, METHODS)
     if not h.size and (axis is None or h.ndim == 1):
@@ -146,7 +165,7 @@ def _convolve(
     workers: Any,
 ) -> Any:
     x, h = as_array("x", given), as_array("h", taps)
-    axis, first, shape = plan_of(x, h, mode, method, axis)
+    axis, first, shape = kept_outputs(x, h, mode, method, axis)
     default = _types.result_type(x.dtype, h.dtype, True)
     call = _types.bind(name, default, shape, (x, h), out, dtype, workers, given)
     if axis is not None:

@@ -46,7 +46,7 @@ def low_pass(rate: int, window: Any) -> Array:
 
 
 def _even(half: int, function: Callable[[Array], Array]) -> Array:
-    """From -half to half. It is taken a piece at a time, so that its temporaries stay small."""
+    """Evaluate it from -half to half, a piece at a time so that its temporaries stay small."""
     values = np.empty(2 * half + 1)
     for first in range(0, half + 1, _PIECE):
         end = min(first + _PIECE, half + 1)

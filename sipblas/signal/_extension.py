@@ -48,7 +48,7 @@ class Extension(NamedTuple):
         return self._replace(value=block_of(self.value, index)) if self.is_level else self
 
     def samples(self, x: Array, low: int, high: int, precision: DType) -> Array:
-        """From `low` to before `high` along the last axis, less any level."""
+        """Return those from `low` to before `high` along the last axis, less any level."""
         n = x.shape[-1]
         dtype = in_precision(x.dtype if is_real(self.value.dtype) else self.value.dtype, precision)
         inside = as_type(x[..., max(low, 0) : max(high, 0)], dtype)
@@ -65,27 +65,27 @@ class Extension(NamedTuple):
                     samples[..., first - low : end - low] = beyond
         return samples
 
-    def _beyond(self, x: Array, places: Array, dtype: DType) -> Any:
-        """The places are all before the signal, or all after it."""
+    def _beyond(self, x: Array, indices: Array, dtype: DType) -> Any:
+        """The indices are all before the signal, or all after it."""
         n = x.shape[-1]
 
-        def at(indices: Array | list[int]) -> Array:
-            return converted(x[..., indices], dtype)
+        def at(picks: Array | list[int]) -> Array:
+            return converted(x[..., picks], dtype)
 
         if self.mode == "constant":
             return self.value
         if self.mode == "wrap":
-            return at(places % n)
+            return at(indices % n)
         if self.mode.endswith("symmetric"):
-            turns, rest = np.divmod(places, n)
+            turns, rest = np.divmod(indices, n)
             values = at(np.where(turns % 2, n - 1 - rest, rest))
             return values if self.mode == "symmetric" else np.where(turns % 2, -values, values)
-        end = 0 if places[0] < 0 else n - 1
+        end = 0 if indices[0] < 0 else n - 1
         if self.mode == "edge" or n == 1:
             return at([end])
         first, last = at([0]), at([-1])
         if self.mode.endswith("reflect"):
-            turns, rest = np.divmod(places, n - 1)
+            turns, rest = np.divmod(indices, n - 1)
             values = at(np.where(turns % 2, n - 1 - rest, rest))
             if self.mode == "reflect":
                 return values
@@ -96,7 +96,7 @@ class Extension(NamedTuple):
             slope = (last - first) / (n - 1)
         else:
             slope = last - at([-2]) if end else at([1]) - first
-        return at([end]) + (places - end) * slope
+        return at([end]) + (indices - end) * slope
 
 
 def around_level(x: Array, mode: str, precision: DType) -> Extension:

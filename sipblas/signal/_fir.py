@@ -8,27 +8,18 @@ signal is along the last axis.
 
 import numpy as np
 
-from sipblas._call._convert import kernels_read, store
-from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, DType, is_real, promote
+from sipblas._call._convert import as_type, kernels_read, store
+from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, DType, in_precision, is_real, promote
 from sipblas._call._overflow import is_finite, may_fit_in_double, noting_overflow
 from sipblas._call._slices import blocks
 from sipblas._machine._each import for_each
 from sipblas._machine._threads import note_flags, overflows
 from sipblas._products import vecdot
-from sipblas.signal import _kernels, _scipy
+from sipblas.signal import _kernels, _scipy, _tuning
 from sipblas.signal._extension import Extension
 from sipblas.signal._taps import Taps
 
 _ZEROS = Extension()
-# The samples, or the outputs, of a piece.
-_PIECE = 1 << 17
-# A piece is this many times what it shares with its neighbours, or needs to lay out its taps.
-_TIMES_OVERLAP = 8
-# A filter that is longer than its signal by this much changes places with it.
-_SURPLUS_TAPS = 512
-# Direct sums fill their lanes with signals, or with stretches of one. With fewer outputs than this
-# in all, dot products of at least so many taps are quicker.
-_FEW_OUTPUTS, _LONG_DOT = 64, 1024
 
 
 def fir(
@@ -43,18 +34,20 @@ def fir(
     if not (x.size and out.size):
         out[...] = 0
         return
-    is_plain = taps.keeps_rate and ends.is_zero
-    if is_plain and taps.length > x.shape[-1] + _SURPLUS_TAPS:
+    if not (taps.keeps_rate and ends.is_zero):
+        return _by_short_taps(x, taps, out, offset, precision, workers, ends)
+    taps = taps._replace(h=as_type(taps.h, in_precision(taps.h.dtype, precision)))
+    if taps.length > x.shape[-1] + _tuning.SURPLUS_TAPS:
         return _by_long_taps(x, taps, out, offset, precision, workers)
     _by_short_taps(x, taps, out, offset, precision, workers, ends)
-    if is_plain and not np.isfinite(taps.values(precision)).all():
+    if not np.isfinite(taps.h).all():
         _outside_bad_taps(x, taps, out, offset, precision, workers)
 
 
 def _by_long_taps(
     x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int
 ) -> None:
-    """The two change places, but only for the outputs that all of `x` reaches. Elsewhere a burst
+    """The two change roles, but only for outputs that all of `x` reaches. Elsewhere a burst
     in `x` must stay among the samples, where it is looked for."""
     n, length = x.shape[-1], taps.length
     first, end = (min(max(time - offset, 0), out.shape[-1]) for time in (n - 1, length))
@@ -84,7 +77,7 @@ def _by_short_taps(
     x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int, ends: Extension
 ) -> None:
     is_inside = taps.keeps_rate and taps.length - 1 <= offset <= x.shape[-1] - out.shape[-1]
-    is_few = out.size < _FEW_OUTPUTS and taps.length >= _LONG_DOT
+    is_few = out.size < _tuning.FEW_OUTPUTS and taps.length >= _tuning.LONG_DOT
     if is_inside and is_few and precision in (FLOAT32, FLOAT64) and not ends.is_level:
         return _dot_products(x[..., offset - taps.length + 1 :], taps, out, precision, workers)
     before = overflows()
@@ -116,9 +109,9 @@ def _in_pieces(
     up, down, outputs = taps.up, taps.down, out.shape[-1]
     if precision != FLOAT32:
         taps = _scipy.prepared(x, taps, outputs, precision)
-    least = _TIMES_OVERLAP * max(taps.length // down, up)
-    step = min(max(_PIECE * up // max(up, down), least), outputs)
-    signals = _PIECE // max(step, step * down // up + taps.depth)
+    least = _tuning.TIMES_OVERLAP * max(taps.length // down, up)
+    step = min(max(_tuning.PIECE * up // max(up, down), least), outputs)
+    signals = _tuning.PIECE // max(step, step * down // up + taps.depth)
 
     def fill(piece: tuple[tuple[slice, ...], int]) -> None:
         index, first = piece

@@ -15,7 +15,7 @@ from sipblas.signal import _design, _loops, _types
 from sipblas.signal._arguments import along_last, length_beside, require_few_taps
 
 _MOST_TAPS = 1024
-# Of positions in double precision, and of the terms that NumPy sums.
+# So many positions are widened to double precision at once, and so many terms summed by NumPy.
 _POSITIONS, _TERMS = 1 << 18, 1 << 16
 
 
@@ -103,16 +103,16 @@ def _in_kernels(
     store(pairs[:, : 2 * taps], table.repeat(2, 1))
     for index in blocks(positions.shape, _POSITIONS):
         cuts = broadcast_index(positions.shape, index)
-        places = positions[index].astype(float, copy=False)
-        _loops.interpolate(x[cuts[:-1]], places, pairs, taps, blends, out[cuts], workers)
+        times = positions[index].astype(float, copy=False)
+        _loops.interpolate(x[cuts[:-1]], times, pairs, taps, blends, out[cuts], workers)
 
 
 def _in_numpy(x: Array, positions: Array, table: Array, blends: bool, out: Array) -> None:
     phases, taps = len(table) - 1, table.shape[1]
     for index in blocks(out.shape, _TERMS // taps):
-        places = block_of(positions, index).astype(float).clip(-(2.0**52), 2.0**52)
-        whole = np.floor(places)
-        fraction = (places - whole) * phases
+        times = block_of(positions, index).astype(float).clip(-(2.0**52), 2.0**52)
+        whole = np.floor(times)
+        fraction = (times - whole) * phases
         row = (np.minimum(fraction, phases - 1) if blends else np.rint(fraction)).astype(int)
         weights = table[row]
         if blends:

@@ -11,20 +11,18 @@ from sipblas._call._axes import NativeOrder
 from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array, is_real
 from sipblas._call._slices import blocks, broadcast_index
 from sipblas.fft import _plans
+from sipblas.signal import _tuning
 from sipblas.signal._loops import LANES, mend, polyphase
 from sipblas.signal._taps import Taps
 
-# Elements of the taps' tables that are made at once.
+# The taps' tables are made so many elements at a time.
 _PIECE = 1 << 16
-# The cycles of a transform's set-up, which is done in Python for each filter; of each point of the
-# taps' spectrum; and of each sample that is searched for bursts.
-_SET_UP_CYCLES, _SPECTRUM_CYCLES, _SEARCH_CYCLES = 200_000, 30, 0.6
 # SciPy's "auto" takes direct sums only for fewer taps, or fewer terms in a signal, than these.
 _AUTO_TAPS, _AUTO_TERMS = 1024, 1 << 23
 
 
 def filtered(x: Array, taps: Taps, count: int, offset: int) -> Array:
-    """On the calling thread, and not yet rounded."""
+    """Filter on the calling thread, and leave the result in single precision."""
     dtype = FLOAT32 if is_real(x.dtype) and is_real(taps.h.dtype) else COMPLEX64
     out = empty((*x.shape[:-1], count), dtype)
     fir(x, taps, out, offset, 1)
@@ -49,15 +47,16 @@ def fir(x: Array, taps: Taps, out: Array, offset: int, workers: int) -> None:
 
 @lru_cache(256)
 def _block_choice(taps: int, outputs: int, signals: int, real: bool) -> _plans.Choice | None:
-    """The transform for overlap-save, or None if direct sums are quicker."""
-    best, least = None, signals * outputs * (taps * (0.75 if real else 1.75) + 16) / LANES
+    """Choose the transform for overlap-save, or None if direct sums are quicker."""
+    each = _tuning.REAL_TAP_CYCLES if real else _tuning.COMPLEX_TAP_CYCLES
+    best, least = None, signals * outputs * (taps * each + _tuning.OUTPUT_CYCLES) / LANES
     longest = min(2 * (taps + outputs), max(2 * _plans.LONGEST, 4 * taps))
     for n in _plans.quick_lengths(taps + 1, longest):
         count = -(-outputs // (n - taps + 1))
         choice = _plans.choose(n, max(signals, count), last_axis=True, convolves=True)
         assert choice
-        cycles = signals * count * (choice.cycles + _SEARCH_CYCLES * n)
-        cycles += _SPECTRUM_CYCLES * n + _SET_UP_CYCLES
+        cycles = signals * count * (choice.cycles + _tuning.SEARCH_CYCLES * n)
+        cycles += _tuning.SPECTRUM_CYCLES * n + _tuning.SET_UP_CYCLES
         if cycles < least and (2 * taps <= n or outputs <= n - taps + 1):
             best, least = choice, cycles
     return best
@@ -95,7 +94,7 @@ def _overlap_save(
 
 
 def frames(array: Array, count: int, hop: int, length: int) -> Array:
-    # As plain bytes, since NumPy cannot restride ml_dtypes' types.
+    # The view is of plain bytes, since NumPy cannot restride ml_dtypes' types.
     *strides, step = array.strides
     shape, strides = (*array.shape[:-1], count, length), [*strides, hop * step, step]
     return as_strided(array.view(f"V{array.itemsize}"), shape, strides).view(array.dtype)

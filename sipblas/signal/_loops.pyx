@@ -17,6 +17,8 @@ from sipblas.kernels.common.types cimport Run, Scalar, Size, ceil_div, round_up
 from sipblas.kernels.elementwise.table cimport Table as Elementwise
 from sipblas.kernels.filter.table cimport Interpolation, Polyphase, Table
 
+from sipblas.signal import _tuning
+
 cnp.import_array()
 
 cdef const Table *kernels = <const Table *>family_table("filter")
@@ -27,8 +29,8 @@ LANES = common.lanes
 cdef enum:
     OUT, X, TAPS
     POSITIONS = TAPS
-    # Of all lanes at once, in the time of one tap.
-    MOVE_COST = 8
+    # A task of the interpolator takes a multiple of so many positions.
+    POSITION_MULTIPLE = 16
     # Ctrl-C waits for a lane's outputs times their taps.
     MOST_TERMS = 1 << 23
     # Frames are searched a few at a time, and stay in the cache from their sums to their samples.
@@ -37,8 +39,6 @@ cdef enum:
     # So many weak samples in a row are a gap. Steady noise all but never has one.
     LEAST_GAP = 32
 
-# Lanes that lie far apart are too many runs of memory to fetch ahead.
-cdef double SCATTER_COST = 1.3
 # A transform errs by a rounding of its frame's mean power. That is within ten times the error of
 # a direct sum where the samples have this share of that power.
 cdef double STRONG_SHARE = 1 / 64.0
@@ -90,7 +90,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
     cdef double across = ceil_div(signals.size, together) * cost(f, length)
     cdef double along = signals.size * cost(f, stretch) * ceil_div(length, kernels.lanes * stretch)
     if labs(f.x.view.stride[2]) < labs(f.x.view.stride[1]):
-        across *= SCATTER_COST
+        across *= _tuning.SCATTER_FACTOR
     if along < across and stretch < length:
         f.out.hop, f.x.hop = stretch, stretch // period * (down // common_factor)
         f.x.view.stride[1] = f.out.view.stride[1] = 0
@@ -99,7 +99,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
         f.count = job.span = chunk
     cut(signals, 0, together, together)
 
-    cdef double cycles = 2 * min(across, along) * (batch_size(&o) // signals.size)
+    cdef double cycles = _tuning.TAP_CYCLES * min(across, along) * (batch_size(&o) // signals.size)
     cdef int threads = thread_count(workers, cycles)
     cdef Size tiles = count_tiles(&job.walk)
     job.spans = ceil_div(length, job.span)
@@ -108,9 +108,9 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
               kernels.scratch(f), cycles)
 
 
-cdef double cost(const Polyphase *f, double outputs) noexcept:
+cdef double cost(const Polyphase *f, double outputs) except -1:
     cdef double inputs = outputs * f.down / f.up + f.depth
-    return outputs * f.depth * (1 + f.complex_taps) + MOVE_COST * (inputs + outputs)
+    return outputs * f.depth * (1 + f.complex_taps) + _tuning.MOVE_TAPS * (inputs + outputs)
 
 
 cdef void filter_spans(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -177,7 +177,7 @@ cdef inline bint is_strong(const Run *x, Size i, double least) noexcept nogil:
 
 
 cdef Size next_gap(const Run *x, Size start, Size length, Size span, double least) noexcept nogil:
-    """Where `span` weak samples next begin, or else the weak samples at the end.
+    """Find where `span` weak samples next begin, or else the weak samples at the end.
 
     The search steps back from the end of each span, so in a steady signal it reads one in so many.
     """
@@ -239,10 +239,11 @@ def interpolate(cnp.ndarray x, cnp.ndarray positions, cnp.ndarray table, Size ta
     f.phases, f.pitch = table.shape[0] - 1, table.shape[1]
     start_walk(&job.walk, &o, 0, last)
     cdef Axis *outputs = add_axis(&job.walk, &o, last)
-    cdef double cycles = batch_size(&o) * (16.0 + 4 * taps / common.lanes)
+    cdef double cycles = _tuning.POSITION_CYCLES + _tuning.WEIGHT_CYCLES * taps // common.lanes
+    cycles *= batch_size(&o)
     cdef int threads = thread_count(workers, cycles)
     cut(outputs, 0, outputs.size)
-    share_out(&job.walk, outputs, tasks_wanted(threads, cycles), 16)
+    share_out(&job.walk, outputs, tasks_wanted(threads, cycles), POSITION_MULTIPLE)
     run_tasks(interpolate_tile, &job, count_tiles(&job.walk), threads, f.pitch * sizeof(float),
               cycles)
 

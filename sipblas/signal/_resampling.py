@@ -7,8 +7,10 @@ import numpy as np
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array, as_scalar
 from sipblas._call._axes import as_axis, with_length
+from sipblas._call._convert import as_type
 from sipblas._call._dtypes import FLOAT64, Array, DType
 from sipblas._call._signature import Call
+from sipblas._call._slices import blocks
 from sipblas.signal import _design, _extension, _types
 from sipblas.signal._arguments import (
     along_last,
@@ -21,6 +23,7 @@ from sipblas.signal._arguments import (
 from sipblas.signal._extension import LEVELS, MODES, Extension
 from sipblas.signal._fir import fir
 from sipblas.signal._taps import Taps
+from sipblas.signal._tuning import PIECE
 
 
 def upfirdn(
@@ -124,14 +127,14 @@ def resample_poly(
     is_named = _design.is_name(window)
     # The design waits until all else is checked, as it may take long.
     h = np.ones(1, FLOAT64) if is_named else as_taps("window", window)
-    if up == down:
-        h, is_named, padtype = np.ones(1, bool), False, "constant"
-    default = _types.result_type(array.dtype, h.dtype, up == down)
+    # At an unchanged rate SciPy returns a copy, whatever the window.
+    default = _types.result_type(array.dtype, (array if up == down else h).dtype, up == down)
     ends = Extension(padtype, _as_constant(0 if cval is None else cval, default))
     shape = with_length(array.shape, axis, count)
     call = _types.bind("resample_poly", default, shape, (array, h), out, dtype, workers, x)
-    if up == down and call.results[0].dtype == array.dtype:
-        call.results[0][...] = call.inputs[0]
+    if up == down:
+        for index in blocks(shape, PIECE):
+            call.results[0][index] = as_type(call.inputs[0][index], call.results[0].dtype)
         return call.finish()
     if is_named and call.results[0].size:
         h = _design.low_pass(max(up, down), window)

@@ -7,13 +7,11 @@ import numpy as np
 from sipblas._call._dtypes import Array, DType
 from sipblas._call._scipy_signal import scipy_function
 from sipblas.signal._taps import Taps
-
-# From this many terms in a signal's sums, a call of NumPy's for each signal is the quicker.
-_LEAST_TERMS = 1 << 13
+from sipblas.signal._tuning import NUMPY_TERMS
 
 
 def prepared(x: Array, taps: Taps, outputs: int, precision: DType) -> Taps:
-    """In that precision, and with SciPy's own choice in the place of "auto"."""
+    """Convert the taps to that precision, and replace "auto" by SciPy's own choice."""
     h, method, first = taps.values(precision), taps.method, (0,) * (x.ndim - 1)
     if method == "auto":
         mode = "valid" if outputs <= abs(x.shape[-1] - taps.length) + 1 else "full"
@@ -24,7 +22,7 @@ def prepared(x: Array, taps: Taps, outputs: int, precision: DType) -> Taps:
 
 
 def first_sample(taps: Taps, low: int, time: int) -> int:
-    """The last sample up to `low` from which SciPy's outputs fall on `time`."""
+    """Find the last sample up to `low` from which SciPy's outputs fall on `time`."""
     common = math.gcd(taps.up, taps.down)
     period = taps.down // common
     return low - (low - time // common * pow(taps.up // common, -1, period)) % period
@@ -35,7 +33,7 @@ def filtered(x: Array, taps: Taps, count: int, offset: int) -> Array:
     if taps.method == "fft" and x.dtype.kind in "fc":
         full = scipy_function("oaconvolve")(x, h, axes=-1)
     elif taps.keeps_rate and (
-        x.dtype.char not in "dD" or h.size > taps.length or count * taps.length >= _LEAST_TERMS
+        x.dtype.char not in "dD" or h.size > taps.length or count * taps.length >= NUMPY_TERMS
     ):
         return _signal_by_signal(x, taps, count, offset)
     else:

@@ -30,7 +30,7 @@ class _Stream(NamedTuple):
 
     # The last samples, with the axis last.
     history: Array
-    # Of the next output, in the upsampled signal, from the start of the next block.
+    # The next output lies so many upsampled steps after the start of the next block.
     time: int
     # A block of no samples, like the last result.
     nothing: Any

@@ -45,7 +45,7 @@ class Taps(NamedTuple):
         return np.conjugate(values, out=values)
 
     def phases(self) -> Array:
-        """For each phase its taps, oldest sample first. One row of zeros stands for all later."""
+        """Each phase gets a row of taps, oldest sample first. One of zeros stands for any more."""
         values, batch = self.values(FLOAT32), self.h.shape[:-1]
         depth, rows = self.depth, min(self.up, self.length + 1)
         padded = np.zeros((math.prod(batch), depth * rows), values.dtype)

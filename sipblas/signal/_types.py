@@ -13,7 +13,7 @@ _REAL_TYPES = _dtypes.REAL_TYPES | {FLOAT64}
 
 @cache
 def result_type(x: DType, h: DType, keeps_integers: bool = False) -> DType:
-    """That of the samples, made complex if the taps are. Beside integers it is SciPy's."""
+    """It is the samples' type, made complex if the taps are. Beside integers it is SciPy's."""
     found = _dtypes.common(x, h) if x.kind in "biu" else _dtypes.native(x)
     if _dtypes.is_real(found) and not (keeps_integers and found.kind in "biu"):
         found = _dtypes.common(found, FLOAT32)

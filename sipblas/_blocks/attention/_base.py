@@ -1,6 +1,6 @@
 """What the classes of gated attention share: their parameters, and how those are packed."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,9 @@ REQUIRED = "q_w k_w v_w gate_w out_w"
 
 
 class Attention(Block):
+    # The mask has the lengths of these axes of the input.
+    _MASK_AXES: ClassVar[tuple[int, ...]] = -3, -2
+
     def _keep_heads(self, given: dict[str, Any], required: str, **options: Any) -> None:
         numbers = {name: _arrays.not_negative(name, given[name]) for name in ("eps", "inf")}
         if "heads" in given:
@@ -73,4 +76,5 @@ class Attention(Block):
 
     def _completed(self, *operands: Any) -> tuple[Any, ...]:
         x = as_real_array("x", operands[0])
-        return x, _arrays.attention_mask(operands[1], x.shape[-3:-1]), *operands[2:]
+        shape = tuple([x.shape[axis] for axis in self._MASK_AXES if x.ndim >= -axis])
+        return x, _arrays.attention_mask(operands[1], shape), *operands[2:]

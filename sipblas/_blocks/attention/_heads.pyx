@@ -11,7 +11,7 @@ query_block = table.query_block
 
 
 def use_kernels(Size address):
-    """For tests of an engine: use the table at this address, and return that of the last."""
+    """Let a test use the table at this address, and return the address of the last."""
     global table, query_block
     before, table = <Size>table, <const Table *>address
     query_block = table.query_block

@@ -9,7 +9,6 @@ from sipblas._blocks.attention._averaging import Averaging
 from sipblas._blocks.attention._base import AXES, PAIR_AXES, REQUIRED, Attention
 from sipblas._blocks.attention._bias import blocked_bias
 from sipblas._blocks.attention._pooled import PooledAttention
-from sipblas._call._arguments import as_real_array
 from sipblas._call._dtypes import Array, DType
 from sipblas._call._signature import Signature
 
@@ -85,7 +84,8 @@ class ColumnAttention(Attention):
     def _fill(
         self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
     ) -> None:
-        for each in _arrays.each_in_batch([*inputs, result], (3, 2, 3)):
+        arrays = zip([*inputs, result], (3, 2, 3), strict=True)
+        for each in _arrays.each_in_batch(result.shape[:-3], *arrays):
             x, mask, update = (array.swapaxes(0, 1) for array in each)
             layers.run(x, mask, None, update, workers)
 
@@ -211,7 +211,8 @@ class RowAttention(Attention):
     def _fill(
         self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
     ) -> None:
-        for x, mask, pair, update in _arrays.each_in_batch([*inputs, result], (3, 2, 3, 3)):
+        arrays = zip([*inputs, result], (3, 2, 3, 3), strict=True)
+        for x, mask, pair, update in _arrays.each_in_batch(result.shape[:-3], *arrays):
             layers.run(x, mask, self._bias(pair, layers, workers), update, workers)
 
 
@@ -227,6 +228,7 @@ class PairWeightedAveraging(Attention):
     """
 
     _AXES: ClassVar = {k: v for k, v in AXES.items() if k[:2] not in ("q_", "k_")} | PAIR_AXES
+    _MASK_AXES: ClassVar = -2, -2
     _SIGNATURE = Signature(
         "PairWeightedAveraging",
         "real x(s, n, c), real weak mask(n, n), real weak pair(n, n, c_z) -> stored (s, n, c_out)",
@@ -277,14 +279,11 @@ class PairWeightedAveraging(Attention):
     def _loop(self, *shared: Any) -> Averaging:
         return Averaging(*shared)
 
-    def _completed(self, *operands: Any) -> tuple[Any, ...]:
-        x = as_real_array("x", operands[0])
-        return x, _arrays.attention_mask(operands[1], x.shape[-2:-1] * 2), operands[2]
-
     def _fill(
         self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
     ) -> None:
-        for x, mask, pair, update in _arrays.each_in_batch([*inputs, result], (3, 2, 3, 3)):
+        arrays = zip([*inputs, result], (3, 2, 3, 3), strict=True)
+        for x, mask, pair, update in _arrays.each_in_batch(result.shape[:-3], *arrays):
             weights, [kept] = self._bias(pair, layers, workers), blocked_bias(mask[None])
             with np.errstate(all="ignore"):
                 shown = kept != 0

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from sipblas._blocks import _arrays
 from sipblas._blocks.attention._base import AXES, PAIR_AXES, REQUIRED, Attention
 from sipblas._blocks.attention._bias import blocked_bias
-from sipblas._call._arguments import as_flag, as_real_array
+from sipblas._call._arguments import as_flag
 from sipblas._call._dtypes import Array, DType
 from sipblas._call._signature import Signature
 
@@ -26,6 +26,7 @@ class PairBiasAttention(Attention):
     """
 
     _AXES: ClassVar = AXES | PAIR_AXES
+    _MASK_AXES: ClassVar = (-2,)
     _SIGNATURE = Signature(
         "PairBiasAttention",
         "real x(n, c), real weak mask(n), real weak pair(n, n, c_z) -> stored (n, c_out)",
@@ -82,14 +83,11 @@ class PairBiasAttention(Attention):
         """
         return self._evaluate(x, mask, pair, out=out, dtype=dtype, workers=workers)
 
-    def _completed(self, *operands: Any) -> tuple[Any, ...]:
-        x = as_real_array("x", operands[0])
-        return x, _arrays.attention_mask(operands[1], x.shape[-2:-1]), operands[2]
-
     def _fill(
         self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
     ) -> None:
-        for x, mask, pair, update in _arrays.each_in_batch([*inputs, result], (2, 1, 3, 2)):
+        arrays = zip([*inputs, result], (2, 1, 3, 2), strict=True)
+        for x, mask, pair, update in _arrays.each_in_batch(result.shape[:-2], *arrays):
             if self.bias_w is None:
                 bias = blocked_bias(pair.transpose(2, 0, 1))
             else:

@@ -82,7 +82,8 @@ class TriangleAttention(Attention):
     def _fill(
         self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
     ) -> None:
-        for pair, mask, update in _arrays.each_in_batch([*inputs, result], (3, 2, 3)):
+        arrays = zip([*inputs, result], (3, 2, 3), strict=True)
+        for pair, mask, update in _arrays.each_in_batch(result.shape[:-3], *arrays):
             x = pair = _arrays.readable(pair)
             ends, third = self.node == "ending", self.variant == "alphafold3"
             if ends:

@@ -15,7 +15,7 @@ struct PlanarOf {
 
     PlanarOf() = default;
     INLINE PlanarOf(Vector real, Vector imag) : re(real), im(imag) {}
-    // Spelt out, or gcc copies by half vectors through the stack and the next load stalls.
+    // gcc's own copy goes by half vectors through the stack, and the next load stalls.
     INLINE PlanarOf(const PlanarOf &z) : re(z.re), im(z.im) {}
     INLINE PlanarOf &operator=(const PlanarOf &z) { return re = z.re, im = z.im, *this; }
 };
@@ -131,7 +131,7 @@ struct HalfSum {
     // Each real part twice, and then each imaginary part twice.
     static INLINE Vec multiplicand(Vec v) { return shuffle<spread_lane>(v, v); }
     INLINE void add(Vec a, Vec b) { by_re_and_im = fma(a, b, by_re_and_im); }
-    // In both halves.
+    // The result fills both halves.
     INLINE Vec total() const {
         const Vec v = by_re_and_im;
         return subtract_add(shuffle<by_re_lane>(v, v), shuffle<swapped_by_im_lane>(v, v));

@@ -29,7 +29,7 @@ struct SixteenBits {
     static INLINE void store_streaming(void *to, Vec v) { stream(to, Narrow(v)); }
 };
 
-// In integers, because the x86 conversion instruction flushes subnormals.
+// This works in integers, because the x86 conversion instruction flushes subnormals.
 INLINE Words bfloat16_bits(Vec v) {
     Words bits = Words(v);
     return (v == v ? bits + 0x7fff + (bits >> 16 & 1) : bits | 0x400000) >> 16;

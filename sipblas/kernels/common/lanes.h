@@ -15,7 +15,7 @@ struct LanesOf {
 
     INLINE LanesOf(PlanarOf<Vector> *data, Size group, Size row, Size col)
         : data(data), group(group), row(row), col(col) {}
-    // Spelt out, or gcc copies two fields at a time, and waits for the stores that made them.
+    // gcc's own copy takes two fields at a time, and waits for the stores that made them.
     INLINE LanesOf(const LanesOf &a) : LanesOf(a.data, a.group, a.row, a.col) {}
     LanesOf &operator=(const LanesOf &) = default;
 
@@ -36,7 +36,7 @@ struct Records {
     Size stride, count, fields;
     Size group;  // vectors from one group's lanes to the next
 
-    // As that of Lanes.
+    // gcc's own copy would stall, as that of Lanes does.
     INLINE Records copy() const { return {data, stride, count, fields, group}; }
 };
 
@@ -150,7 +150,7 @@ INLINE void for_each_record(const Matrices &matrices, const Lanes &lanes, Body b
              &lanes(row, 0).re);
 }
 
-// Lanes are row-major. `staging` has room for the matrices as complex64.
+// Lanes are row-major. `staging` can hold the matrices as complex64.
 void load_lanes(const Matrices &from, Lanes to, char *staging, bool conj = false) {
     if (!are_records(from)) return load_lanes(stage(from, staging), to, nullptr, conj);
     with_part(from.format, [&](auto part) {

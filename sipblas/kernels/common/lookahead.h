@@ -18,7 +18,7 @@ struct Lookahead {
     Size bytes = 0;       // of the longest stream, or of one step once spread
     Size offset = 0;
 
-    // Follows the operands whose matrices are adjacent in memory.
+    // Fetches the operands whose matrices are adjacent in memory.
     INLINE Lookahead(const Matrices &a, const Matrices &b, const Matrices &out) {
         const Size lengths[3] = {length_of(a), length_of(b), length_of(out)};
         const uintptr_t ends[3] = {uintptr_t(a.data) + lengths[0], uintptr_t(b.data) + lengths[1],
@@ -35,8 +35,8 @@ struct Lookahead {
         return present.stride[0] == matrix ? present.count * matrix : 0;
     }
 
-    // Follows instead as many columns to the right of these. Returns the steps of a burst.
-    INLINE Size follow_next_columns(const Matrices &present, Size bursts) {
+    // Fetches instead as many columns to the right of these. Returns the steps of a burst.
+    INLINE Size aim_at_next_columns(const Matrices &present, Size bursts) {
         const Size width = present.cols * present.stride[2];
         UNROLL
         for (int i = 0; i < 3; i++)
@@ -64,7 +64,7 @@ struct Lookahead {
     }
 };
 
-// For work whose inner loops are too short or too few to fetch every line. Each turn fetches up to
+// Some inner loops are too short or too few to fetch every line. Each turn fetches up to
 // one, of one stream after another, and a burst between two pieces of work fetches the rest.
 struct PacedLookahead {
     struct Cursor {
@@ -112,12 +112,12 @@ struct PacedLookahead {
     }
 };
 
-// For work that is long beside its memory: fetches the next input and result at an even rate.
+// Work that is long beside its memory fetches the next input and result at an even rate.
 struct Stretches {
     uintptr_t at[2] = {}, due[2] = {};
     Size rate[2] = {};
 
-    INLINE void follow(int index, const char *start, Size offset, Size bytes, Size work) {
+    INLINE void aim(int index, const char *start, Size offset, Size bytes, Size work) {
         at[index] = due[index] = uintptr_t(start) + offset;
         rate[index] = ceil_div(bytes, work);
     }
@@ -130,7 +130,7 @@ struct Stretches {
     }
 };
 
-// For work that is over too soon to fetch anything.
+// Some work is over too soon to fetch anything.
 struct NoLookahead {
     struct {
         INLINE void step() {}

@@ -14,8 +14,8 @@ INLINE Size reach_of_run(Size n) { return n < 512 ? 0 : STRONG_PREFETCHER ? 4096
 // Vectors in one turn of a loop: a cache line of a half type, or as much as is worth unrolling.
 constexpr int TURN_VECTORS = min(CACHE_LINE / 4 / PAIRS, 4);
 
-// Once for each cache line that the vectors of a turn cover. A strong prefetcher is only hindered
-// by help, unless nothing is stored.
+// A turn fetches once for each cache line that its vectors cover. A strong prefetcher is only
+// hindered by help, unless nothing is stored.
 template <class Type, bool Stores = true>
 INLINE void prefetch_run(const char *turn, int vector, Size reach) {
     const Size offset = vector * PAIRS * Type::BYTES;
@@ -41,10 +41,10 @@ struct RunReader {
 
 // A repeated number is read again and again from one turn of copies, so the loops need no branch.
 template <class Type>
-INLINE RunReader<Type> repeating_reader(const Run &run, Size n, Vec (&room)[TURN_VECTORS]) {
+INLINE RunReader<Type> repeating_reader(const Run &run, Size n, Vec (&buffer)[TURN_VECTORS]) {
     RunReader<Type> reader(run, n);
     if (run.step) return reader;
-    char *copies = reinterpret_cast<char *>(room);
+    char *copies = reinterpret_cast<char *>(buffer);
     const Vec repeated = first_pair(reader.at(0, 1));
     UNROLL
     for (int i = 0; i < TURN_VECTORS; i++) Type::store(copies + i * PAIRS * Type::BYTES, repeated);

@@ -13,7 +13,7 @@ struct Scratch {
     // A vector load may run past the last element, so each buffer has a line to spare.
     INLINE char *take(Size bytes) {
         char *buffer = next;
-        // By integers, because a null pointer serves to count the bytes.
+        // This adds integers, because a null pointer serves to count the bytes.
         next = reinterpret_cast<char *>(uintptr_t(next) + round_up(bytes, CACHE_LINE) + CACHE_LINE);
         return buffer;
     }

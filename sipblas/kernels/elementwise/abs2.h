@@ -27,8 +27,8 @@ void map_to_reals(const Run *x, const Run *out, Size n) {
         using X = Complex<decltype(part)>;
         if (out->format == FLOAT32 && x->step)
             return map_to_floats<Function, X>(x->data, out->data, n);
-        Vec room[TURN_VECTORS];
-        const auto numbers = repeating_reader<X>(*x, n, room);
+        Vec copies[TURN_VECTORS];
+        const auto numbers = repeating_reader<X>(*x, n, copies);
         for_each_vector<PAIRS>(n, [&](Size i, Size count) {
             const Vec v = numbers.at(i, count);
             char *to = out->data + i * element_bytes(out->format);

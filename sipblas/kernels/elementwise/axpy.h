@@ -19,11 +19,11 @@ void convert_run(float factor, const Run &from, const Run &out, Size n, bool str
 
 template <class X, class Out>
 void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n, bool stream) {
-    Vec room[2][TURN_VECTORS];
-    const auto x = repeating_reader<X>(x_run, n, room[0]);
+    Vec copies[2][TURN_VECTORS];
+    const auto x = repeating_reader<X>(x_run, n, copies[0]);
     if (!y_run)
         return fill_run<Out>(out, n, stream, [&](auto... at) { return scale(x.at(at...), alpha); });
-    const auto y = repeating_reader<Out>(*y_run, n, room[1]);
+    const auto y = repeating_reader<Out>(*y_run, n, copies[1]);
     fill_run<Out>(out, n, stream,
                   [&](auto... at) { return scale(x.at(at...), alpha) + y.at(at...); });
 }
@@ -44,18 +44,18 @@ void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool
     for (Size first = 0; first < n; first += CHUNK) {
         const Size count = min(n - first, CHUNK);
         auto widened = [&](const Run &from, char *buffer) {
-            const Run wide = {buffer, COMPLEX64, from.step ? Complex64::BYTES : 0};
-            convert_run(1, piece(from, first), wide, from.step ? count : 1, false);
-            return wide;
+            const Run single = {buffer, COMPLEX64, from.step ? Complex64::BYTES : 0};
+            convert_run(1, piece(from, first), single, from.step ? count : 1, false);
+            return single;
         };
-        const Run wide = widened(*x, buffers[0]), to = piece(*out, first);
+        const Run single = widened(*x, buffers[0]), to = piece(*out, first);
         if (!y) {
-            axpy(alpha, &wide, nullptr, &to, count, false);
+            axpy(alpha, &single, nullptr, &to, count, false);
             continue;
         }
         const Run addend = widened(*y, buffers[1]),
                   sums = {buffers[1], COMPLEX64, Complex64::BYTES};
-        axpy(alpha, &wide, &addend, &sums, count, false);
+        axpy(alpha, &single, &addend, &sums, count, false);
         convert_run(1, sums, to, count, false);
     }
 }

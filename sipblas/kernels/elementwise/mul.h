@@ -8,15 +8,15 @@ namespace {
 
 template <class X, class Y, class Out>
 void mul_as(const Run &x_run, const Run &y_run, char *out, Size n, bool conj, bool stream) {
-    Vec room[2][TURN_VECTORS];
-    const auto x = repeating_reader<X>(x_run, n, room[0]);
-    const auto y = repeating_reader<Y>(y_run, n, room[1]);
+    Vec copies[2][TURN_VECTORS];
+    const auto x = repeating_reader<X>(x_run, n, copies[0]);
+    const auto y = repeating_reader<Y>(y_run, n, copies[1]);
     fill_run<Out>(out, n, stream, [&](auto... at) __attribute__((always_inline)) {
         return complex_mul(x.at(at...), y.at(at...), conj);
     });
 }
 
-// The factor's shuffles then leave the loop.
+// With one factor for the whole run, its shuffles leave the loop.
 template <class X, class Out>
 void mul_by_number(const Run &x_run, Vec y, char *out, Size n, bool conj, bool stream) {
     const RunReader<X> x(x_run, n);
@@ -111,7 +111,7 @@ void mul(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool str
     });
 }
 
-// In vector I of PAIRS rows of N numbers: the number of each lane's row.
+// Gives the row of each lane, in vector I of PAIRS rows of N numbers.
 template <int N, int I>
 constexpr int row_factor_lane(int i) {
     return (I * PAIRS + i / 2) / N * 2 + i % 2;

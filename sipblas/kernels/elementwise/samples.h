@@ -1,4 +1,4 @@
-// Between complex numbers and a converter's samples, which have an offset and a range.
+// Conversions between complex numbers and a converter's samples, which have an offset and a range.
 #pragma once
 
 #include "../common/runs.h"
@@ -34,7 +34,7 @@ struct IntegerPairs {
             bits = Words(evens(Vec(bits), Vec(bits))) | Words(odds(Vec(bits), Vec(bits))) << 8;
         store_shorts(to, truncate(bits), Bytes * n);
     }
-    // They are a small share of the traffic.
+    // Samples are too small a share of the traffic to be streamed.
     static INLINE void store_streaming(void *to, Vec v) { store(to, v); }
 };
 
@@ -45,8 +45,8 @@ INLINE Vec clamp(Vec v, Vec low, Vec high) {
 
 template <class X, class Out, bool Rounds = true>
 void quantize_as(const elementwise::Converter c, const Run &x_run, char *out, Size n) {
-    Vec room[TURN_VECTORS];
-    const auto x = repeating_reader<X>(x_run, n, room);
+    Vec copies[TURN_VECTORS];
+    const auto x = repeating_reader<X>(x_run, n, copies);
     // The offset's whole part comes in with the rounding. Added before, it would round twice.
     const Vec offset = splat_pair(&c.offset);
     const Vec whole =

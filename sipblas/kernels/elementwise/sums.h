@@ -104,37 +104,36 @@ void sum_columns(const View x, Size sums, Size terms, double *to) {
     for (; row < terms; row++) add_rows<X, Squares, 1>(x.data + row * stride, stride, sums, to);
 }
 
+void add_in_place(const View &x, bool by_columns, Size sums, Size terms, bool squares, double *to) {
+    with_part(x.format, [&](auto part) {
+        repeat<2>([&](auto each) {
+            using X = Complex<decltype(part)>;
+            const auto add = by_columns ? sum_columns<X, each.VALUE> : sum_rows<X, each.VALUE>;
+            if (squares == each.VALUE) add(x, sums, terms, to);
+        });
+    });
+}
+
 void add_terms(const View *given, Size sums, Size terms, bool squares, double *to) {
     const View &x = *given;
     const Size bytes = element_bytes(x.format);
     const bool by_columns = sums >= PAIRS && (terms < 4 * PAIRS || x.stride[2] != bytes);
     if (is_complex(x.format) && x.stride[by_columns ? 1 : 2] == bytes)
-        return with_part(x.format, [&](auto part) {
-            repeat<2>([&](auto each) {
-                using X = Complex<decltype(part)>;
-                if (squares == each.VALUE)
-                    (by_columns ? sum_columns<X, each.VALUE> : sum_rows<X, each.VALUE>)(x, sums,
-                                                                                        terms, to);
-            });
-        });
+        return add_in_place(x, by_columns, sums, terms, squares, to);
     // Anything else is copied to one of those layouts, a piece at a time.
-    constexpr Size ROOM = 2 * MOST_SUMS, WIDE = Complex64::BYTES;
-    alignas(CACHE_LINE) char buffer[ROOM * WIDE];
-    const Size width = min(sums, max(ROOM / terms / PAIRS, 8) * PAIRS), depth = ROOM / width;
+    constexpr Size CAPACITY = 2 * MOST_SUMS, ITEM = Complex64::BYTES;
+    alignas(CACHE_LINE) char buffer[CAPACITY * ITEM];
+    const Size width = min(sums, max(CAPACITY / terms / PAIRS, 8) * PAIRS),
+               depth = CAPACITY / width;
     const View staged = {
-        buffer, {0, by_columns ? WIDE : depth * WIDE, by_columns ? width * WIDE : WIDE}, COMPLEX64};
+        buffer, {0, by_columns ? ITEM : depth * ITEM, by_columns ? width * ITEM : ITEM}, COMPLEX64};
     for (Size sum = 0; sum < sums; sum += width)
         for (Size term = 0; term < terms; term += depth) {
             const Size size[3] = {1, min(sums - sum, width), min(terms - term, depth)};
             View from = x;
             from.data += sum * x.stride[1] + term * x.stride[2];
             SIPBLAS_TIER::copy(&staged, &from, size, false);
-            repeat<2>([&](auto each) {
-                if (squares == each.VALUE)
-                    (by_columns
-                         ? sum_columns<Complex64, each.VALUE>
-                         : sum_rows<Complex64, each.VALUE>)(staged, size[1], size[2], to + 2 * sum);
-            });
+            add_in_place(staged, by_columns, size[1], size[2], squares, to + 2 * sum);
         }
 }
 

@@ -32,7 +32,7 @@ INLINE void load_tile(const void *from, Size stride) {
     asm volatile("tileloadd (%0,%1,1), %%tmm%c2" ::"r"(from), "r"(stride), "i"(Tile) : "memory");
 }
 
-// For rows that are not wanted again soon, and so should push nothing out of the L1 cache.
+// These rows are not wanted again soon, and so should push nothing out of the L1 cache.
 template <int Tile>
 INLINE void load_tile_once(const void *from, Size stride) {
     asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" ::"r"(from), "r"(stride), "i"(Tile) : "memory");

@@ -30,7 +30,7 @@ INLINE void butterfly4(const Planar &a, const Planar &b, const Planar &c, const 
     emit(1, minus_i(difference, odd_difference)), emit(3, plus_i(difference, odd_difference));
 }
 
-// Of Radix = Rows * 4 points: butterflies of Rows points, twiddles, and butterflies of 4.
+// Radix = Rows * 4 points take butterflies of Rows points, twiddles, and butterflies of 4.
 template <int Radix, class Take, class Emit>
 INLINE void even_butterfly(Take take, const float *roots, Emit emit) {
     if constexpr (Radix == 2) {
@@ -103,10 +103,10 @@ INLINE void odd_butterfly(int radix, Take take, const float *roots, Emit emit) {
 }
 
 // A decimation in frequency has its twiddles after the butterflies, and leaves the frequencies at
-// their `places`. A decimation in time is its transpose, and starts from there.
+// the indices in `order`. A decimation in time is its transpose, and starts from there.
 enum Twiddles { NONE, AFTER, BEFORE };
 
-// Over `points` in blocks of radix * m. Only the pass where m is 1 has no twiddles.
+// A pass takes `points` in blocks of radix * m. Only that where m is 1 has no twiddles.
 template <int Radix, Twiddles When>
 __attribute__((noinline)) void run_pass(const fft::Pass &pass, Planar *data, Size points, Size m,
                                         Stretches &shared) {

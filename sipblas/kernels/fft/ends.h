@@ -8,13 +8,13 @@ namespace sipblas {
 namespace {
 
 // Groups of LANES transforms, `pitch` Planars apart, of which `lanes` are in use.
-struct Block {
+struct Groups {
     Planar *data;
     Size pitch, points, lanes;
-    const int32_t *places;  // null while the points are in order
+    const int32_t *order;  // null while the points are in order
 
     INLINE Planar &at(Size point, Size lane = 0) const {
-        return data[size_t(lane) / LANES * pitch + (places ? places[point] : point)];
+        return data[size_t(lane) / LANES * pitch + (order ? order[point] : point)];
     }
 };
 
@@ -68,7 +68,7 @@ INLINE Size reach_of(const Columns &columns) {
     return __builtin_labs(columns.stride) < 128 ? 0 : 12 * columns.stride;
 }
 
-void load_columns(const Columns from, const Block to, Vec signs) {
+void load_columns(const Columns from, const Groups to, Vec signs) {
     with_element(from.format, [=](auto part, auto parts) {
         constexpr Size BYTES = parts.VALUE * part.BYTES;
         const Size reach = reach_of(from);
@@ -89,7 +89,7 @@ void load_columns(const Columns from, const Block to, Vec signs) {
     });
 }
 
-void store_columns(const Columns to, const Block from, const Planar scale) {
+void store_columns(const Columns to, const Groups from, const Planar scale) {
     with_element(to.format, [=](auto part, auto parts) {
         constexpr Size BYTES = parts.VALUE * part.BYTES;
         const Size reach = reach_of(to);
@@ -110,7 +110,7 @@ void store_columns(const Columns to, const Block from, const Planar scale) {
 
 // Half types need fewer shuffles if they are transposed while narrow. These return the points done.
 template <class Part, int Parts>
-INLINE Size load_narrow_rows(const View from, Size length, const Block to, Vec signs) {
+INLINE Size load_narrow_rows(const View from, Size length, const Groups to, Vec signs) {
     Size p = 0;
 #ifdef SIPBLAS_TRANSPOSE_SHORTS
     if constexpr (Part::BYTES == 2 && Parts == 2)
@@ -136,7 +136,7 @@ INLINE Size load_narrow_rows(const View from, Size length, const Block to, Vec s
 }
 
 template <class Part, int Parts>
-INLINE Size store_narrow_rows(const View to, Size length, const Block from, const Planar scale) {
+INLINE Size store_narrow_rows(const View to, Size length, const Groups from, const Planar scale) {
     Size p = 0;
 #ifdef SIPBLAS_TRANSPOSE_SHORTS
     if constexpr (Part::BYTES == 2 && Parts == 2)
@@ -161,7 +161,7 @@ INLINE Size store_narrow_rows(const View to, Size length, const Block from, cons
 }
 
 // One group, from memory in which the points of a lane are adjacent. Spare lanes repeat the last.
-void load_rows(const View from, Size length, const Block to, Vec signs) {
+void load_rows(const View from, Size length, const Groups to, Vec signs) {
     with_element(from.format, [=](auto part, auto parts) {
         constexpr int PARTS = parts.VALUE, STEP = LANES / PARTS;
         const Size done = load_narrow_rows<decltype(part), PARTS>(from, length, to, signs);
@@ -185,7 +185,7 @@ void load_rows(const View from, Size length, const Block to, Vec signs) {
     for (Size p = length; p < to.points; p++) to.data[p] = {Vec{}, Vec{}};
 }
 
-void store_rows(const View to, Size length, const Block from, const Planar scale) {
+void store_rows(const View to, Size length, const Groups from, const Planar scale) {
     with_element(to.format, [=](auto part, auto parts) {
         constexpr int PARTS = parts.VALUE, STEP = LANES / PARTS;
         const Size done = store_narrow_rows<decltype(part), PARTS>(to, length, from, scale);
@@ -208,52 +208,52 @@ void store_rows(const View to, Size length, const Block from, const Planar scale
     });
 }
 
-// How the points of an End lie in a block: point p of lane l is number `first + p * step + l` of a
-// split transform. With a step of 0, each lane is a transform of its own.
+// How the points of an End lie in the groups: point p of lane l is number `first + p * step + l` of
+// a split transform. With a step of 0, each lane is a transform of its own.
 struct Numbering {
     Size first, step;
 };
 
 // Calls multiply(point, factor) for the first `length` points.
 template <class Multiply>
-INLINE void for_each_factor(const float *window, Size length, const Block block, Numbering at,
+INLINE void for_each_factor(const float *window, Size length, const Groups groups, Numbering at,
                             Multiply multiply) {
-    for (Size lane = 0; lane < block.lanes; lane += LANES) {
+    for (Size lane = 0; lane < groups.lanes; lane += LANES) {
         if (!at.step) {
-            for (Size p = 0; p < length; p++) multiply(block.at(p, lane), splat_number(window, p));
+            for (Size p = 0; p < length; p++) multiply(groups.at(p, lane), splat_number(window, p));
             continue;
         }
-        for (Size p = 0, i = at.first + lane; i < length && p < block.points; p++, i += at.step) {
+        for (Size p = 0, i = at.first + lane; i < length && p < groups.points; p++, i += at.step) {
             const char *from = reinterpret_cast<const char *>(window + 2 * i);
-            multiply(block.at(p, lane), i + LANES <= length
-                                            ? load_planar<Float32, 2>(from, LANES)
-                                            : load_planar<Float32, 2>(from, length - i));
+            multiply(groups.at(p, lane), i + LANES <= length
+                                             ? load_planar<Float32, 2>(from, LANES)
+                                             : load_planar<Float32, 2>(from, length - i));
         }
     }
 }
 
-void apply_window(const fft::End &end, const Block block, Numbering at, Vec signs) {
+void apply_window(const fft::End &end, const Groups groups, Numbering at, Vec signs) {
     if (!end.window) return;
-    for_each_factor(end.window, end.length, block, at, [=](Planar &z, const Planar &w) {
+    for_each_factor(end.window, end.length, groups, at, [=](Planar &z, const Planar &w) {
         z = z * Planar{w.re, flip_signs(w.im, signs)};
     });
 }
 
 // The product is conjugated, for the way back.
-void apply_spectrum(const float *spectrum, Size n, const Block block, Numbering at) {
-    for_each_factor(spectrum, n, block, at, [](Planar &z, const Planar &w) {
+void apply_spectrum(const float *spectrum, Size n, const Groups groups, Numbering at) {
+    for_each_factor(spectrum, n, groups, at, [](Planar &z, const Planar &w) {
         const Planar product = z * w;
         z = {product.re, -product.im};
     });
 }
 
-void make_real(const fft::End &end, const Block &block, Numbering at) {
+void make_real(const fft::End &end, const Groups &groups, Numbering at) {
     for (const Size i : end.real) {
         if (i < 0) continue;
         if (!at.step) {
-            for (Size lane = 0; lane < block.lanes; lane += LANES) block.at(i, lane).im = Vec{};
-        } else if (const Size lane = i % at.step - at.first; 0 <= lane && lane < block.lanes) {
-            write(reinterpret_cast<float *>(&block.at(i / at.step, lane).im) + lane % LANES, 0.0f);
+            for (Size lane = 0; lane < groups.lanes; lane += LANES) groups.at(i, lane).im = Vec{};
+        } else if (const Size lane = i % at.step - at.first; 0 <= lane && lane < groups.lanes) {
+            write(reinterpret_cast<float *>(&groups.at(i / at.step, lane).im) + lane % LANES, 0.0f);
         }
     }
 }

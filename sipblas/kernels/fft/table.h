@@ -20,7 +20,7 @@ struct Pass {
 struct Passes {
     Size n, count;
     Pass each[MOST_PASSES];
-    const int32_t *places;  // where each frequency ends up
+    const int32_t *order;  // where each frequency ends up
 };
 
 // If `second` has no length, each lane takes a transform of the batch. Else one transform is split:
@@ -28,7 +28,7 @@ struct Passes {
 struct Plan {
     Size n;
     Passes first, second;
-    // Between the two. For each group of columns and each row: real parts, then imaginary ones.
+    // These come between the two: real, then imaginary parts for each group of columns and row.
     const float *twiddles;
 };
 

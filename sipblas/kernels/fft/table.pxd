@@ -15,7 +15,7 @@ cdef extern from "kernels/fft/table.h" namespace "sipblas::fft" nogil:
     struct Passes:
         Size n, count
         Pass *each
-        const int32_t *places
+        const int32_t *order
 
     struct Plan:
         Size n

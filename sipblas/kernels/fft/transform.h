@@ -10,29 +10,29 @@ namespace {
 
 // Where the lanes are adjacent in memory, several groups are moved at once, to use whole runs of
 // it.
-constexpr Size BLOCK_BYTES = 256 << 10, MOST_GROUPS = 8;
-// Of split transforms whose points are not adjacent, and which are therefore copied.
+constexpr Size GROUPS_BYTES = 256 << 10, MOST_GROUPS = 8;
+// Split transforms whose points are not adjacent are copied, so many bytes at a time.
 constexpr Size STAGING_BYTES = 1 << 20;
 
 // Groups a power of two apart would share the sets of the L1 cache. Loads may also overrun a group.
 INLINE Size pitch_of(Size points) { return round_up(points, LANES) + 1; }
 
 INLINE Size groups_of(Size points) {
-    return max(min(BLOCK_BYTES / sizeof(Planar) / points, MOST_GROUPS), 1);
+    return max(min(GROUPS_BYTES / sizeof(Planar) / points, MOST_GROUPS), 1);
 }
 
-struct Room {
-    Planar *block, *middle;
+struct Workspace {
+    Planar *groups, *middle;
     char *staging[2], *end;
     Size staged;  // transforms that fit each staging buffer
 
-    Room(const fft::Plan &plan, Scratch scratch) {
-        auto take = [&](Size groups, Size points) {
+    Workspace(const fft::Plan &plan, Scratch scratch) {
+        auto take = [&](Size count, Size points) {
             return reinterpret_cast<Planar *>(
-                scratch.take(groups * pitch_of(points) * sizeof(Planar)));
+                scratch.take(count * pitch_of(points) * sizeof(Planar)));
         };
         const Size bytes = plan.n * Complex64::BYTES, rows = plan.first.n;
-        block = take(groups_of(rows), rows);
+        groups = take(groups_of(rows), rows);
         middle = take(plan.second.n ? ceil_div(rows, LANES) : 0, plan.second.n);
         staged = plan.second.n ? max(min(STAGING_BYTES / bytes, PAIRS), 1) : LANES;
         for (char *&buffer : staging) buffer = scratch.take(staged * bytes);
@@ -40,7 +40,7 @@ struct Room {
     }
 };
 
-Size scratch_bytes(const fft::Plan *plan) { return uintptr_t(Room(*plan, {nullptr}).end); }
+Size scratch_bytes(const fft::Plan *plan) { return uintptr_t(Workspace(*plan, {nullptr}).end); }
 
 INLINE View from_transform(View view, Size index) {
     view.data += index * view.stride[1];
@@ -59,36 +59,36 @@ INLINE void copy_points(const View &to, const View &from, Size count, Size lengt
     SIPBLAS_TIER::copy(&to, &from, size, false);
 }
 
-// The `count` transforms after those of `view`, if they make one stretch of memory.
-INLINE void follow(Stretches &ahead, int index, const fft::End &end, const View &view, Size count,
-                   Size work) {
+// Aims at the `count` transforms after those of `view`, if they are one stretch of memory.
+INLINE void aim_at_next(Stretches &ahead, int index, const fft::End &end, const View &view,
+                        Size count, Size work) {
     const Size bytes = end.length * element_bytes(view.format), stride = view.stride[1];
     if (work && is_plain(view, 2) && stride > 0 && (count == 1 || stride <= bytes))
-        ahead.follow(index, view.data, count * stride, (count - 1) * stride + bytes, work);
+        ahead.aim(index, view.data, count * stride, (count - 1) * stride + bytes, work);
 }
 
 struct Runner {
     const fft::Transform &t;
     const fft::Plan &plan;
-    const Room &room;
+    const Workspace &space;
     Vec in_signs, out_signs;
     Planar scale;
 
-    Runner(const fft::Transform &given, const Room &own)
+    Runner(const fft::Transform &given, const Workspace &own)
         : t(given),
           plan(*t.plan),
-          room(own),
+          space(own),
           in_signs(splat(t.inverse && !t.spectrum ? -0.0f : 0.0f)),
           out_signs(splat(t.inverse || t.spectrum ? -0.0f : 0.0f)),
           scale(splat(t.scale), flip_signs(splat(t.scale), out_signs)) {}
 
-    void begin(const Block &block, Numbering at) const {
-        make_real(t.in, block, at);
-        apply_window(t.in, block, at, in_signs);
+    void begin(const Groups &groups, Numbering at) const {
+        make_real(t.in, groups, at);
+        apply_window(t.in, groups, at, in_signs);
     }
-    void finish(const Block &block, Numbering at) const {
-        apply_window(t.out, block, at, out_signs);
-        make_real(t.out, block, at);
+    void finish(const Groups &groups, Numbering at) const {
+        apply_window(t.out, groups, at, out_signs);
+        make_real(t.out, groups, at);
     }
 
     // The last stage of a group's transform. A convolution then turns back through it.
@@ -96,7 +96,7 @@ struct Runner {
                     Stretches &ahead) const {
         run_passes<AFTER>(passes, group, ahead);
         if (!t.spectrum) return;
-        apply_spectrum(t.spectrum, plan.n, {group, 0, passes.n, LANES, passes.places}, at);
+        apply_spectrum(t.spectrum, plan.n, {group, 0, passes.n, LANES, passes.order}, at);
         run_passes<BEFORE>(passes, group, ahead);
     }
 
@@ -104,7 +104,8 @@ struct Runner {
     INLINE Stretches ahead_of(const View &in, const View &out, Size count, Size points) const {
         const Size work = t.spectrum ? 2 * points : points;
         Stretches ahead;
-        follow(ahead, 0, t.in, in, count, work), follow(ahead, 1, t.out, out, count, work);
+        aim_at_next(ahead, 0, t.in, in, count, work);
+        aim_at_next(ahead, 1, t.out, out, count, work);
         return ahead;
     }
 
@@ -114,45 +115,45 @@ struct Runner {
         auto columns = [=](const View &view, Size length) {
             return Columns{view.data, view.stride[2], length * lanes, lanes, view.format};
         };
-        Block block = {room.block, pitch_of(plan.n), plan.n, lanes, nullptr};
+        Groups groups = {space.groups, pitch_of(plan.n), plan.n, lanes, nullptr};
         Stretches ahead = ahead_of(in, out, lanes, plan.n * passes.count);
         if (is_plain(in, 1))
-            load_columns(columns(in, t.in.length), block, in_signs);
+            load_columns(columns(in, t.in.length), groups, in_signs);
         else
-            load_rows(in, t.in.length, block, in_signs);
-        begin(block, {});
+            load_rows(in, t.in.length, groups, in_signs);
+        begin(groups, {});
         for (Size lane = 0; lane < lanes; lane += LANES)
-            last_stage(passes, &block.at(0, lane), {}, ahead);
-        if (!t.spectrum) block.places = passes.places;
-        finish(block, {});
+            last_stage(passes, &groups.at(0, lane), {}, ahead);
+        if (!t.spectrum) groups.order = passes.order;
+        finish(groups, {});
         if (is_plain(out, 1))
-            store_columns(columns(out, t.out.length), block, scale);
+            store_columns(columns(out, t.out.length), groups, scale);
         else
-            store_rows(out, t.out.length, block, scale);
+            store_rows(out, t.out.length, groups, scale);
     }
 
-    // Calls body(piece, places, twiddles, rows) for each square of a group of columns. In `middle`,
+    // Calls body(piece, order, twiddles, rows) for each square of a group of columns. In `middle`,
     // a row has a lane, and the piece is its part of those columns.
     template <class Body>
     INLINE void for_each_square(Size column, Body body) const {
         const Size rows = plan.first.n, pitch = pitch_of(plan.second.n);
         const Planar *twiddles =
             reinterpret_cast<const Planar *>(plan.twiddles) + column / LANES * rows;
-        Planar *piece = room.middle + column;
+        Planar *piece = space.middle + column;
         for_each_vector(rows, [&](Size row, Size count) __attribute__((always_inline)) {
-            body(piece, plan.first.places + row, twiddles + row, count);
+            body(piece, plan.first.order + row, twiddles + row, count);
             piece += pitch;
         });
     }
 
     void twiddle_and_transpose(const Planar *group, Size column) const {
-        for_each_square(column, [=](Planar *to, const int32_t *places, const Planar *twiddles,
+        for_each_square(column, [=](Planar *to, const int32_t *order, const Planar *twiddles,
                                     Size count) __attribute__((always_inline)) {
             Vec re[LANES], im[LANES];
             UNROLL
             for (int i = 0; i < LANES; i++) {
                 const Size k = min(i, count - 1);
-                const Planar z = group[places[k]] * twiddles[k];
+                const Planar z = group[order[k]] * twiddles[k];
                 re[i] = z.re, to[i].im = z.im;
             }
             interleave<LANES>(re);
@@ -165,7 +166,7 @@ struct Runner {
     }
 
     void transpose_and_twiddle(Planar *group, Size column) const {
-        for_each_square(column, [=](Planar *from, const int32_t *places, const Planar *twiddles,
+        for_each_square(column, [=](Planar *from, const int32_t *order, const Planar *twiddles,
                                     Size count) __attribute__((always_inline)) {
             Vec re[LANES], im[LANES];
             UNROLL
@@ -176,7 +177,7 @@ struct Runner {
             interleave<LANES>(re);
             UNROLL
             for (int i = 0; i < LANES; i++) {
-                if (i < count) group[places[i]] = Planar{re[i], from[i].im} * twiddles[i];
+                if (i < count) group[order[i]] = Planar{re[i], from[i].im} * twiddles[i];
             }
         });
     }
@@ -193,27 +194,27 @@ struct Runner {
         const Size work = ceil_div(columns, LANES) * rows * plan.first.count +
                           ceil_div(rows, LANES) * columns * plan.second.count;
         Stretches ahead = ahead_of(in, out, 1, work);
-        auto store = [&](const Block &block, Numbering at) {
-            finish(block, at);
-            store_columns(part_of(out, t.out.length, at.first, at.step), block, scale);
+        auto store = [&](const Groups &groups, Numbering at) {
+            finish(groups, at);
+            store_columns(part_of(out, t.out.length, at.first, at.step), groups, scale);
         };
         for_each_vector(columns, [&](Size first, Size lanes) {
-            const Block block = {room.block, 0, rows, lanes, nullptr};
-            load_columns(part_of(in, t.in.length, first, columns), block, in_signs);
-            begin(block, {first, columns});
-            run_passes<AFTER>(plan.first, block.data, ahead);
-            twiddle_and_transpose(block.data, first);
+            const Groups groups = {space.groups, 0, rows, lanes, nullptr};
+            load_columns(part_of(in, t.in.length, first, columns), groups, in_signs);
+            begin(groups, {first, columns});
+            run_passes<AFTER>(plan.first, groups.data, ahead);
+            twiddle_and_transpose(groups.data, first);
         });
         for_each_vector(rows, [&](Size first, Size lanes) {
-            Planar *group = room.middle + first / LANES * pitch_of(columns);
+            Planar *group = space.middle + first / LANES * pitch_of(columns);
             last_stage(plan.second, group, {first, rows}, ahead);
-            if (!t.spectrum) store({group, 0, columns, lanes, plan.second.places}, {first, rows});
+            if (!t.spectrum) store({group, 0, columns, lanes, plan.second.order}, {first, rows});
         });
         if (!t.spectrum) return;
         for_each_vector(columns, [&](Size first, Size lanes) {
-            transpose_and_twiddle(room.block, first);
-            run_passes<BEFORE>(plan.first, room.block, ahead);
-            store({room.block, 0, rows, lanes, nullptr}, {first, columns});
+            transpose_and_twiddle(space.groups, first);
+            run_passes<BEFORE>(plan.first, space.groups, ahead);
+            store({space.groups, 0, rows, lanes, nullptr}, {first, columns});
         });
     }
 
@@ -223,14 +224,15 @@ struct Runner {
 
     void run(Size count) const {
         const bool reads = is_direct(t.in.view), writes = is_direct(t.out.view);
-        const bool wide = !plan.second.n && is_plain(t.in.view, 1) && is_plain(t.out.view, 1);
-        const Size step = wide ? groups_of(plan.n) * LANES : room.staged;
+        const bool has_adjacent_lanes =
+            !plan.second.n && is_plain(t.in.view, 1) && is_plain(t.out.view, 1);
+        const Size step = has_adjacent_lanes ? groups_of(plan.n) * LANES : space.staged;
         for (Size first = 0; first < count; first += step) {
             const Size some = min(count - first, step);
             const View from = from_transform(t.in.view, first),
                        to = from_transform(t.out.view, first);
-            const View in = reads ? from : dense_view(room.staging[0], plan);
-            const View out = writes ? to : dense_view(room.staging[1], plan);
+            const View in = reads ? from : dense_view(space.staging[0], plan);
+            const View out = writes ? to : dense_view(space.staging[1], plan);
             if (!reads) copy_points(in, from, some, t.in.length);
             if (plan.second.n)
                 for (Size i = 0; i < some; i++)
@@ -243,8 +245,8 @@ struct Runner {
 };
 
 void transform(const fft::Transform *t, Size count, char *scratch) {
-    const Room room(*t->plan, {scratch});
-    Runner(*t, room).run(count);
+    const Workspace space(*t->plan, {scratch});
+    Runner(*t, space).run(count);
 }
 
 }  // namespace

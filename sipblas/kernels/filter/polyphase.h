@@ -16,7 +16,7 @@ constexpr Size FILTER_LANES = SAMPLE_VECTORS * PAIRS, SAMPLE_BYTES = SAMPLE_VECT
 // A longer filter is applied in parts, which bounds the scratch and the rounding error.
 constexpr Size MOST_TAPS = 512;
 
-// Enough new samples that those which the next chunk reads again hardly count.
+// A chunk has so many new samples that those which the next one reads again hardly count.
 INLINE Size span_of(const filter::Polyphase &f) { return max(4 * min(f.depth, MOST_TAPS), 128); }
 
 Size chunk_of(const filter::Polyphase *f) {
@@ -160,13 +160,13 @@ void polyphase(const filter::Polyphase *given, char *scratch) {
     char *sums = scratch + input_bytes(f);
     Stretches ahead;
     // Stretches of one signal make one run of memory, and the next run follows it.
-    auto follow = [&](int index, const filter::Signal &signal, Size first) {
+    auto aim = [&](int index, const filter::Signal &signal, Size first) {
         const Size step = signal.view.stride[2], run = f.lanes * signal.hop;
         if (step == element_bytes(signal.view.format) && f.count == f.out.hop)
-            ahead.follow(index, signal.view.data, (first + run) * step, run * step,
-                         f.count * ceil_div(f.depth, MOST_TAPS));
+            ahead.aim(index, signal.view.data, (first + run) * step, run * step,
+                      f.count * ceil_div(f.depth, MOST_TAPS));
     };
-    follow(0, f.x, (f.first * f.down + f.offset) / f.up), follow(1, f.out, f.first);
+    aim(0, f.x, (f.first * f.down + f.offset) / f.up), aim(1, f.out, f.first);
     const Size end = min(f.first + f.count, f.out.length), chunk = chunk_of(&f);
     for (Size first = f.first; first < end; first += chunk) {
         const Size count = min(end - first, chunk), t = first * f.down + f.offset;

@@ -28,7 +28,7 @@ struct Polyphase {
 struct Interpolation {
     Run x, positions, out;  // with any step; the positions are finite doubles
     Size length, count;
-    // For each of phases + 1 fractions, each weight twice, and then zeros up to `pitch` floats.
+    // Each of phases + 1 fractions has each weight twice, and then zeros up to `pitch` floats.
     const float *table;
     Size phases, taps, pitch;
     bool blends;  // between the two nearest rows; else the nearest is taken

@@ -66,7 +66,7 @@ void pack_left(const Rows &from, Size rows, Size k, const Panels &to) {
     });
 }
 
-// From the transpose: `from` has `rows` floats for each step of k, and steps are `pitch` apart.
+// Packs a transpose: `from` has `rows` floats for each step of k, and steps are `pitch` apart.
 template <class Engine, int Height, bool BySteps>
 void pack_transposed(const float *from, Size pitch, Size rows, Size k, const Panels &to) {
     static_assert(Engine::SPAN == 1);

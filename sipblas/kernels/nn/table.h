@@ -5,7 +5,7 @@
 
 namespace sipblas::nn {
 
-// In place of a layer norm's epsilon.
+// This stands for a layer norm's epsilon where there is no norm.
 constexpr float NO_NORM = -1;
 constexpr int ROWS_AT_ONCE = 16;
 

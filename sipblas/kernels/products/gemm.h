@@ -10,7 +10,7 @@
 namespace sipblas {
 namespace {
 
-// Compares rough cycles for one matrix. Lanes pay for transpositions; tiles pay for idle lanes,
+// Compares estimated cycles for one matrix. Lanes pay for transpositions; tiles pay for idle lanes,
 // and a fixed amount for each tile.
 INLINE bool lanes_are_faster(const Product &p) {
     const Size elements = elements_of(p);

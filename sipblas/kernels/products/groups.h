@@ -62,7 +62,7 @@ void multiply_in_groups(const Product &p, Scratch scratch) {
     }
 }
 
-// Enough for this product, and for any with fewer rows or columns. An element of a group is held
+// This serves the product, and any with fewer rows or columns. An element of a group is held
 // at most three times, and the last term covers the padding of the buffers.
 Size gemm_scratch(const Product *p) {
     if (p->k > LONGEST_SUM) {

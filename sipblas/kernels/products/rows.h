@@ -12,17 +12,17 @@ namespace {
 // Longer rows cost more in shuffles than tiles cost in staging.
 constexpr int LONGEST_ROW = min(PAIRS, 4);
 
-// In every row: row P of the matrix that the lane lies in.
+// Every row gets row P of the matrix that the lane lies in.
 template <int N, int P>
 constexpr int matrix_row_lane(int i) {
     return i / (2 * N * N) * 2 * N * N + 2 * N * P + i % (2 * N);
 }
-// In every row: row P of the vector.
+// Every row gets row P of the vector.
 template <int N, int P>
 constexpr int vector_row_lane(int i) {
     return 2 * N * P + i % (2 * N);
 }
-// In every pair of lanes: element P of the row of N numbers that the pair lies in.
+// Every pair of lanes gets element P of the row of N numbers that the pair lies in.
 template <int N, int P>
 constexpr int row_element_lane(int i) {
     return i / (2 * N) * 2 * N + 2 * P + i % 2;

@@ -87,7 +87,7 @@ struct ComplexTile {
     INLINE void store(char *out, Size pitch, Size last, Size pairs) const {
         UNROLL
         for (int i = 0; i < Rows; i++, out = opaque(out + pitch)) {
-            // First, because the whole vectors write over its spare half.
+            // This comes first, because the whole vectors write over its spare half.
             if (HALVED) Out::store(out + last * Out::BYTES, ends[i].total());
             UNROLL
             for (int j = 0; j < WHOLE; j++) {
@@ -140,7 +140,7 @@ __attribute__((noinline)) void multiply_complex_tiles(const TileColumn &c, Looka
     }
 }
 
-// As `stage`, which is slow on rows this short, if the strip is whole vectors of complex64.
+// `stage` is slow on rows this short, so this copies a strip of whole vectors of complex64.
 INLINE Matrices pack_strip(const Matrices &strip, char *buffer, bool conj) {
     if (strip.format != COMPLEX64 || !strip.has_contiguous_rows() || strip.count > 1 ||
         strip.cols != COMPLEX_VECTORS * PAIRS)
@@ -273,7 +273,7 @@ struct TileMultiplier {
                 const Size col = min(end, p.n - pairs);
                 end = min(end + ceil_div(width, VECTOR_WIDTH) * PAIRS, p.n);
                 Matrices strip = right.columns(col, end);
-                if (fetches_strips) burst = ahead.follow_next_columns(strip, rows.pieces);
+                if (fetches_strips) burst = ahead.aim_at_next_columns(strip, rows.pieces);
                 if (packs) strip = pack_strip(strip, b_staging, p.conj_b);
                 TileColumn column = {left,        strip, out.columns(col, end), out.count,
                                      rows.longer, p.k,   end - pairs - col,     pairs,

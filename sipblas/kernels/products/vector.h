@@ -62,7 +62,7 @@ INLINE void multiply_band(const VectorProduct &p, Size row, Size end) {
 
 template <class In>
 INLINE void multiply_by_rows(const VectorProduct &p) {
-    // Spelt out, so that a tiny matrix is compiled without the carrying.
+    // A tiny matrix has its own call, so that it is compiled without the carrying.
     if (p.k <= p.band) return multiply_band<In>(p, 0, p.k);
     for (Size row = 0; row < p.k; row += p.band) multiply_band<In>(p, row, min(row + p.band, p.k));
 }

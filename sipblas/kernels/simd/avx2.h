@@ -28,7 +28,7 @@ INLINE Vec load_floats(const void *from, Size n) {
     return _mm256_maskload_ps(static_cast<const float *>(from), first_lanes(n));
 }
 
-// In pieces, because a masked store takes tens of cycles on AMD cores.
+// This stores in pieces, because a masked store takes tens of cycles on AMD cores.
 INLINE void store_bytes(char *to, __m128i v, Size bytes) {
     if (bytes & 16) return write(to, v);
     uint64_t rest = _mm_cvtsi128_si64(v);

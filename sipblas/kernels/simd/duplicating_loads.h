@@ -8,7 +8,7 @@ namespace {
 
 constexpr int REGISTERS = 2 * LANES;
 
-// In assembly, or the compiler loads once and shuffles twice, on a port that multiplies.
+// Without assembly the compiler loads once and shuffles twice, on a port that multiplies.
 template <int Part>
 INLINE Vec load_duplicating(const void *from) {
     const auto &source = *static_cast<const Unaligned<Vec> *>(from);

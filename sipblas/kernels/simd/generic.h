@@ -20,8 +20,8 @@ INLINE Vec from_half(Shorts half) {
     Words bits = extend(half), magnitude = bits & 0x7fff;
     Words normal = (magnitude << 13) + EXPONENT_GAP;
     Words subnormal = Words(Vec(magnitude | ONE_HALF) - 0.5f);
-    Words wide = magnitude >= 0x7c00 ? normal + EXPONENT_GAP : normal;
-    return Vec((magnitude < 0x400 ? subnormal : wide) | (bits & 0x8000) << 16);
+    Words large = magnitude >= 0x7c00 ? normal + EXPONENT_GAP : normal;
+    return Vec((magnitude < 0x400 ? subnormal : large) | (bits & 0x8000) << 16);
 }
 
 INLINE Shorts to_half(Vec v) {

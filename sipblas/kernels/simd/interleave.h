@@ -31,7 +31,7 @@ constexpr int half_lane(int i) {
     return i / PAIRS * LANES + High * PAIRS + i % PAIRS;
 }
 
-// From field f of every record in v[f], to records of N fields one after another.
+// Turns field f of every record, in v[f], into records of N fields one after another.
 // A field is Width lanes wide. With N * Width == LANES this is a transposition.
 template <int N, int Width = 1>
 INLINE void interleave(Vec *v) {

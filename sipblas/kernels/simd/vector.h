@@ -43,7 +43,7 @@
 namespace sipblas {
 namespace {
 
-// Not memcpy: gcc then keeps arrays of vectors on the stack.
+// With memcpy, gcc would keep arrays of vectors on the stack.
 template <class T>
 struct __attribute__((packed, may_alias)) Unaligned {
     T value;
@@ -223,7 +223,7 @@ constexpr bool STRONG_PREFETCHER = false;
 
 enum Cache { L1_CACHE = 3, L2_CACHE = 2 };
 
-// By integers, because the address may lie past the end of an array.
+// This adds integers, because the address may lie past the end of an array.
 template <Cache Into = L2_CACHE, class Address>
 INLINE void prefetch(Address address, Size offset = 0) {
     __builtin_prefetch(reinterpret_cast<const void *>(uintptr_t(address) + offset), 0, Into);

@@ -173,3 +173,22 @@ def test_few_outputs_and_few_samples(rng, dtype, name, n, taps, mode):
     result = getattr(signal, name)(x, h, mode)
     assert result.dtype == dtype
     assert relative_error(result, expected) < (3e-6 if dtype in "fF" else 1e-13)
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_scipys_keywords_name_the_operands(name):
+    ours, x, h = getattr(signal, name), np.arange(5.0), np.array([1.0, -2.0])
+    right = getattr(scipy.signal, name)(in1=x, in2=h)
+    for result in ours(in1=x, in2=h), ours(x, in2=h), ours(x=x, h=h):
+        assert result.tolist() == right.tolist()
+    for arguments, keywords in ((x, h), {"in2": h}), ((x,), {"h": h, "in2": h}):
+        with pytest.raises(TypeError):
+            ours(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("held", ["i2", ">f4", "f8"])
+@pytest.mark.parametrize("wanted", ["f2", "f4", "c8", ">c8", "c16"])
+def test_an_unchanged_rate_only_converts(held, wanted):
+    x, out = np.arange(12).reshape(3, 4).astype(held), np.zeros((3, 8), wanted)[:, ::2]
+    signal.resample_poly(x, 3, 3, window=[5.0, 7.0], padtype="mean", out=out)
+    assert out.tolist() == x.tolist()
