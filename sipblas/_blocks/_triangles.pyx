@@ -145,8 +145,8 @@ cdef int multiply_channels(Job *job, int workers) except -1:
     job.left = lay_out(engine, min(n, most), n, False)
     job.right = lay_out(engine, min(n, round_up(width, engine.nr)), n, True)
     cdef double cycles = product_cycles(<double>n * n * n * job.tiling.inner)
-    return run_tasks(
-        multiply_channel, job, job.tiling.inner, thread_count(workers, cycles),
-        round_up(packed_bytes(&job.left), CACHE_LINE) + round_up(packed_bytes(&job.right), CACHE_LINE)
-        + sums_bytes(engine, job.tiling.tile, job.right.rows), cycles,
-    )
+    cdef Size scratch = sums_bytes(engine, job.tiling.tile, job.right.rows)
+    scratch += round_up(packed_bytes(&job.left), CACHE_LINE)
+    scratch += round_up(packed_bytes(&job.right), CACHE_LINE)
+    return run_tasks(multiply_channel, job, job.tiling.inner, thread_count(workers, cycles),
+                     scratch, cycles)

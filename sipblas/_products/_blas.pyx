@@ -27,17 +27,21 @@ cdef extern from "_products/_forks.h" nogil:
 
 sipblas_guard_blas()
 
+cdef enum:
+    # Ctrl-C waits for a call of BLAS, which has so many multiply-adds, or half as many in double.
+    LARGEST_BLAS_CALL = 1 << 30
+
 # How BLAS reads a matrix. The leading dimension is 0 if it cannot.
 cdef struct Layout:
     char op
     int ld
 
-# c = sign * op(a) @ op(b) + keep * c, in BLAS's own terms.
+# c = op(a) @ op(b) + keep * c, in BLAS's own terms.
 cdef struct Product:
     bint wide
     int m, n, k, ldc
     Layout a, b
-    double sign, keep
+    double keep
 
 cdef struct Scalars:
     double complex alpha, beta
@@ -129,12 +133,13 @@ cdef double cost_of_layout(const Operands *o) noexcept:
 cdef int multiply_piece(Operands *o, const Position *position, void *scalars) except -1:
     cdef Job job
     job.product = Product(o.wide, o.size[N], o.size[M], o.size[K], layout_of(o, OUT).ld,
-                          layout_of(o, B), layout_of(o, A), 1, position.adds)
+                          layout_of(o, B), layout_of(o, A), position.adds)
     job.scalars = <const Scalars *>(NULL if position.continues else scalars)
     job.out, job.c = matrix_view(&o.operand[OUT], M, N), matrix_view(&o.operand[C], M, N)
     start_walk(&job.walk, o, o.core_ndim)
     cdef Axis *batch = batch_axis(&job.walk, job.walk.ndim)
-    cdef double cycles = batch_size(o) * (BLAS_CALL_CYCLES + <double>o.size[M] * o.size[N] * o.size[K])
+    cdef double cycles = BLAS_CALL_CYCLES + <double>o.size[M] * o.size[N] * o.size[K]
+    cycles *= batch_size(o)
     job.batch = batch
     cut(batch, 0, batch.size)
     share_out(&job.walk, batch, tasks_wanted(1, cycles), 1)
@@ -159,14 +164,14 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
 
 
 cdef void call_blas(Product p, const void *a, const void *b, void *c) noexcept nogil:
-    cdef float complex sign = p.sign, keep = p.keep
-    cdef double complex wide_sign = p.sign, wide_keep = p.keep
+    cdef float complex alpha = 1, keep = p.keep
+    cdef double complex wide_alpha = 1, wide_keep = p.keep
     if p.n > 1:
         if p.wide:
-            zgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &wide_sign, <double complex *>a, &p.a.ld,
+            zgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &wide_alpha, <double complex *>a, &p.a.ld,
                   <double complex *>b, &p.b.ld, &wide_keep, <double complex *>c, &p.ldc)
         else:
-            cgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &sign, <float complex *>a, &p.a.ld,
+            cgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &alpha, <float complex *>a, &p.a.ld,
                   <float complex *>b, &p.b.ld, &keep, <float complex *>c, &p.ldc)
         return
     # Some versions of GEMV multiply the old NaN by a beta of 0.
@@ -176,11 +181,11 @@ cdef void call_blas(Product p, const void *a, const void *b, void *c) noexcept n
     cdef int one = 1, step = 1 if p.b.op == b"N" else p.b.ld
     cdef int rows = p.m if p.a.op == b"N" else p.k, cols = p.k if p.a.op == b"N" else p.m
     if p.wide:
-        zgemv(&p.a.op, &rows, &cols, &wide_sign, <double complex *>a, &p.a.ld, <double complex *>b,
-              &step, &wide_keep, <double complex *>c, &one)
+        zgemv(&p.a.op, &rows, &cols, &wide_alpha, <double complex *>a, &p.a.ld,
+              <double complex *>b, &step, &wide_keep, <double complex *>c, &one)
     else:
-        cgemv(&p.a.op, &rows, &cols, &sign, <float complex *>a, &p.a.ld, <float complex *>b, &step,
-              &keep, <float complex *>c, &one)
+        cgemv(&p.a.op, &rows, &cols, &alpha, <float complex *>a, &p.a.ld, <float complex *>b,
+              &step, &keep, <float complex *>c, &one)
 
 
 cdef inline (double, double) scaled(double complex factor, const cython.floating *z) noexcept nogil:
@@ -204,11 +209,3 @@ cdef void scale_and_add(const Job *job, cython.floating *out,
                 ))
                 total = total[0] + addend[0], total[1] + addend[1]
             to[2 * j], to[2 * j + 1] = total[0], total[1]
-
-
-cdef void subtract_product(bint wide, int m, int n, int k, const void *a, int lda, const void *b,
-                           int ldb, void *c, int ldc) noexcept nogil:
-    """c -= a @ b, for matrices that are stored by columns."""
-    sipblas_enter_blas()
-    call_blas(Product(wide, m, n, k, ldc, Layout(b"N", lda), Layout(b"N", ldb), -1, 1), a, b, c)
-    sipblas_leave_blas()
