@@ -1,7 +1,9 @@
 """What the blocks share: their parameters, checked once and packed once, and their calls."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NoReturn, TypeVar
+import zlib
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ClassVar, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -9,16 +11,34 @@ from sipblas._blocks._steps import Layer
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_real_array
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, DType
-from sipblas._call._signature import Signature
+from sipblas._call._signature import Call, Signature
 from sipblas._gemm._panels import Packed
 from sipblas._models import _state_dict, alphafold
+from sipblas._models._checkpoints import require_shape
 
 _PICKLE_FORMAT = 1
 _Block = TypeVar("_Block", bound="Block")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def cached(method: _Method) -> _Method:
+    """Keep a method's results with the block, which never changes."""
+
+    @wraps(method)
+    def get(block: "Block", *options: Any) -> Any:
+        if (key := (method, *options)) not in block._cache:
+            block._cache[key] = method(block, *options)
+        return block._cache[key]
+
+    return cast(_Method, get)
 
 
 class Block:
-    """Each argument of a block's constructor is an attribute. Arrays are copied as float32."""
+    """Each argument of a block's constructor is an attribute. Arrays are copied as float32.
+
+    `_bind` checks a call, `_layers` gives the packed weights, and `_fill` computes. A caller that
+    runs several blocks, or shares one between ranks, can take those steps itself.
+    """
 
     # The names of each array's axes. Matrices are (outputs, inputs), as in PyTorch.
     _AXES: ClassVar[Mapping[str, str]]
@@ -27,7 +47,7 @@ class Block:
 
     _arguments: dict[str, Any]
     _sizes: dict[str, int]
-    _packed: dict[bool, Any]
+    _cache: dict[tuple[Any, ...], Any]
 
     def _keep(self, given: Mapping[str, Any], required: str, **options: Any) -> None:
         """`given` has the arrays among others, and `options` the other arguments, checked."""
@@ -38,7 +58,7 @@ class Block:
             else None
             for name, axes in self._AXES.items()
         }
-        vars(self).update(_arguments=arrays | options, _sizes=sizes, _packed={})
+        vars(self).update(_arguments=arrays | options, _sizes=sizes, _cache={})
 
     @classmethod
     def from_torch(
@@ -55,7 +75,7 @@ class Block:
         **options
             The constructor's arguments that no parameter shows, such as `direction` or `node`.
         """
-        return cls(**_state_dict.arguments(cls.__name__, state_dict, prefix, options))
+        return _state_dict.read(cls, cls.__name__, state_dict, prefix, options)
 
     @classmethod
     def from_alphafold(
@@ -109,28 +129,33 @@ class Block:
         autocast: bool = False,
     ) -> Any:
         """With `autocast`, a result in a half type is enough to round what leads to it."""
-        channels: dict[str, Any] = {k: n for k, n in self._sizes.items() if k.startswith("c")}
-        call = self._SIGNATURE.bind(
-            *self._completed(*operands),
-            out=out,
-            dtype=dtype,
-            workers=workers,
-            like=operands[0],
-            **channels,
-        )
-        [result] = call.results
+        call = self._bind(self._completed(*operands), operands[0], out, dtype, workers)
+        [result], inputs = call.results, call.inputs
         if result.size:
-            storage = _dtypes.native(result.dtype)
-            if not autocast and storage != _dtypes.native(call.inputs[0].dtype):
-                storage = FLOAT32
-            rounds = storage == BFLOAT16
-            if rounds not in self._packed:
-                self._packed[rounds] = self._pack(rounds)
-            self._fill(result, call.inputs, self._packed[rounds], storage, call.workers)
+            storage = storage_type(inputs[0].dtype, result.dtype, autocast)
+            self._fill(result, inputs, self._layers(storage == BFLOAT16), storage, call.workers)
         return call.finish()
 
+    def _bind(
+        self, operands: tuple[Any, ...], like: Any, out: Any, dtype: Any, workers: int | None
+    ) -> Call:
+        channels: dict[str, Any] = {k: n for k, n in self._sizes.items() if k.startswith("c")}
+        return self._SIGNATURE.bind(
+            *operands, out=out, dtype=dtype, workers=workers, like=like, **channels
+        )
+
+    @cached
+    def _layers(self, bfloat16: bool) -> Any:
+        return self._pack(bfloat16)
+
+    @cached
+    def _checksums(self) -> list[Any]:
+        """Ranks compare these, to be sure that they hold the same block."""
+        values = self._arguments.values()
+        return [zlib.crc32(each.data) if isinstance(each, np.ndarray) else each for each in values]
+
     def _completed(self, *operands: Any) -> tuple[Any, ...]:
-        """With stand-ins for those that are None."""
+        """The operands, with a default for each that is None."""
         return operands
 
     def _pack(self, bfloat16: bool) -> Any:
@@ -153,6 +178,12 @@ class Block:
         return matrix, bias
 
 
+def storage_type(source: DType, result: DType, autocast: bool = False) -> DType:
+    """The type to which values may be rounded on their way from the input to the result."""
+    storage = _dtypes.native(result)
+    return storage if autocast or storage == _dtypes.native(source) else FLOAT32
+
+
 def packed(matrix: Array, bias: Array, bfloat16: bool) -> Layer:
     weights = Packed.of(np.ascontiguousarray(matrix, FLOAT32), right=True, bfloat16=bfloat16)
     return Layer(weights, np.ascontiguousarray(bias, FLOAT32))
@@ -171,17 +202,7 @@ def _filled(shape: int | tuple[int, ...], array: Array | None, default: int) -> 
 
 
 def _frozen(name: str, value: Any, axes: list[str], sizes: dict[str, int]) -> Array:
-    """Each axis has the length that it had where it was first met."""
     array = as_real_array(name, value)
-    known = ", ".join(f"{axis}={sizes[axis]}" for axis in axes if axis in sizes)
-    if (
-        array.ndim != len(axes)
-        or array.size == 0
-        or any(sizes.setdefault(axis, n) != n for axis, n in zip(axes, array.shape, strict=True))
-    ):
-        raise ValueError(
-            f"{name} must have a non-empty shape ({', '.join(axes)}){known and f' with {known}'}, "
-            f"got {array.shape}"
-        )
+    require_shape(name, array.shape, axes, sizes)
     # Over bytes, the array cannot be made writable again and drift from its packed forms.
     return np.frombuffer(array.astype(FLOAT32).tobytes(), FLOAT32).reshape(array.shape)

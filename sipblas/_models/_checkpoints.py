@@ -1,67 +1,25 @@
-"""Finds the layer's parameters among those of other libraries' models."""
+"""Finds a block's parameters among those of other libraries' models, and checks their shapes."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from sipblas._call import _tensors
 from sipblas._call._arguments import as_real_array
-from sipblas._call._dtypes import Array
-from sipblas._models import OUTER_PRODUCTS
-from sipblas._models._model import OuterProduct
-
-# Argument of Weights -> key, and the names of its axes.
-Layout = dict[str, tuple[str, tuple[str, ...]]]
-
-_HAIKU: Layout = {
-    "left_w": ("left_projection/weights", ("c_m", "c_i")),
-    "right_w": ("right_projection/weights", ("c_m", "c_i")),
-    "outer_w": ("output_w", ("c_i", "c_i", "c_z")),
-    "left_b": ("left_projection/bias", ("c_i",)),
-    "right_b": ("right_projection/bias", ("c_i",)),
-    "outer_b": ("output_b", ("c_z",)),
-    "norm_scale": ("layer_norm_input/scale", ("c_m",)),
-    "norm_offset": ("layer_norm_input/offset", ("c_m",)),
-}
+from sipblas._call._dtypes import Array, Shape
 
 
-def _torch_layout(family: OuterProduct) -> Layout:
-    return {
-        "left_w": (f"{family.left}.weight", ("c_i", "c_m")),
-        "right_w": (f"{family.right}.weight", ("c_i", "c_m")),
-        "outer_w": (f"{family.output}.weight", ("c_z", "c_i * c_i")),
-        "left_b": (f"{family.left}.bias", ("c_i",)),
-        "right_b": (f"{family.right}.bias", ("c_i",)),
-        "outer_b": (f"{family.output}.bias", ("c_z",)),
-        "norm_scale": (f"{family.norm}.weight", ("c_m",)),
-        "norm_offset": (f"{family.norm}.bias", ("c_m",)),
-    }
-
-
-def alphafold_arguments(params: Any, prefix: str, block: int | None) -> dict[str, Any]:
-    loaders = dict(flattened("params", params, "/", prefix))
-    # Triangle multiplications have left and right projections too, and a gate.
-    found = _prefixes(loaders, "/", [key for key, _ in _HAIKU.values()])
-    found = [path for path in found if f"{path}/gating_linear/weights" not in loaders]
-    path = picked_path(found, prefix)
-    arrays = _read("params", loaders, "/", path, _HAIKU, found)
-    arrays = one_layer(arrays, path, _HAIKU, found, block)
-    arrays["left_w"], arrays["right_w"] = arrays["left_w"].T, arrays["right_w"].T
-    arrays["outer_w"] = arrays["outer_w"].transpose(2, 0, 1)
-    return arrays
-
-
-def torch_arguments(state_dict: Any, prefix: str) -> dict[str, Any]:
-    loaders = dict(flattened("state_dict", state_dict, ".", prefix))
-    path = joined(".", prefix)
-    layouts = {family: _torch_layout(family) for family in OUTER_PRODUCTS.values()}
-    keys = {family: [key for key, _ in layouts[family].values()] for family in layouts}
-    found = [p for names in keys.values() for p in _prefixes(loaders, ".", names)]
-    family = max(keys, key=lambda f: sum(joined(".", path, key) in loaders for key in keys[f]))
-    arrays = _read("state_dict", loaders, ".", path, layouts[family], found)
-    _check_shapes(arrays, ".", path, layouts[family], found)
-    return {**arrays, "variant": family.variant}
+def paths_with(keys: Collection[str], separator: str, forms: Iterable[set[str]]) -> list[str]:
+    """The paths that hold all the names of some form, or all but one, which an error then names."""
+    found: set[str] = set()
+    for names in forms:
+        ends, whole = tuple(separator + name for name in names), (separator + key for key in keys)
+        held = [key for key in whole if key.endswith(ends)]
+        counts = Counter(key[1 : -len(end)] for key in held for end in ends if key.endswith(end))
+        found.update(path for path, count in counts.items() if count >= len(names) - 1)
+    return sorted(found)
 
 
 def picked_path(found: list[str], prefix: str) -> str:
@@ -74,22 +32,34 @@ def picked_path(found: list[str], prefix: str) -> str:
 
 
 def one_layer(
-    arrays: dict[str, Array], path: str, layout: Layout, found: list[str], block: int | None
+    arrays: dict[str, Array],
+    path: str,
+    shapes: Mapping[str, tuple[str, tuple[str, ...]]],
+    found: list[str],
+    block: int | None,
 ) -> dict[str, Array]:
-    """Haiku's arrays, checked, without the axis that a stack of layers puts first."""
+    """Haiku's arrays, checked, without the axis that a stack of layers puts first.
+
+    `shapes` has the key of each array, and the names of its axes.
+    """
     first = next(iter(arrays))
-    if arrays[first].ndim == len(layout[first][1]) + 1:
+    stacked = arrays[first].ndim == len(shapes[first][1]) + 1
+    if stacked:
         count = len(arrays[first])
         if block is None or not -count <= operator.index(block) < count:
             raise ValueError(
                 f"block must pick one of the {count} layers stacked in {path!r}, got {block}"
             )
-        _check_shapes(arrays, "/", path, layout, found, ("layers",))
-        arrays = {name: array[block] for name, array in arrays.items()}
     elif block is not None:
         raise ValueError(f"block must be None, as {path!r} is not stacked, got {block}")
-    _check_shapes(arrays, "/", path, layout, found)
-    return arrays
+    sizes: dict[str, int] = {}
+    for name, array in arrays.items():
+        key, axes = (
+            repr(joined("/", path, shapes[name][0])),
+            ("layers",) * stacked + shapes[name][1],
+        )
+        require_shape(key, array.shape, axes, sizes, f"; the prefixes found are {found}")
+    return {name: array if block is None else array[block] for name, array in arrays.items()}
 
 
 def joined(separator: str, *parts: str) -> str:
@@ -113,32 +83,6 @@ def flattened(
             yield full, partial(mapping.__getitem__, key)
 
 
-def _prefixes(keys: Iterable[str], separator: str, names: list[str]) -> list[str]:
-    """Paths that hold two of the layer's three matrices, which `names` lists first."""
-    paths = [
-        f"{separator}{key}".removesuffix(f"{separator}{name}").removeprefix(separator)
-        for key in keys
-        for name in names[:3]
-        if f"{separator}{key}".endswith(f"{separator}{name}")
-    ]
-    return [path for path in dict.fromkeys(paths) if paths.count(path) >= 2]
-
-
-def _read(
-    argument: str,
-    loaders: Mapping[str, Callable[[], Any]],
-    separator: str,
-    path: str,
-    layout: Layout,
-    found: list[str],
-) -> dict[str, Array]:
-    keys = {name: joined(separator, path, key) for name, (key, _) in layout.items()}
-    # Some models have no projection biases, but none has just one.
-    if keys["left_b"] not in loaders and keys["right_b"] not in loaders:
-        del keys["left_b"], keys["right_b"]
-    return loaded(argument, loaders, keys, found)
-
-
 def loaded(
     argument: str, loaders: Mapping[str, Callable[[], Any]], keys: dict[str, str], found: list[str]
 ) -> dict[str, Array]:
@@ -151,27 +95,15 @@ def loaded(
     return arrays
 
 
-def _check_shapes(
-    arrays: dict[str, Array],
-    separator: str,
-    path: str,
-    layout: Layout,
-    found: list[str],
-    leading: tuple[str, ...] = (),
+def require_shape(
+    name: str, shape: Shape, axes: Sequence[str], sizes: dict[str, int], note: str = ""
 ) -> None:
-    """Each axis has the length that it had where it was first met."""
-    lengths: dict[str, int] = {}
-    for name, array in arrays.items():
-        key, axes = layout[name][0], leading + layout[name][1]
-        if "c_i" in lengths:
-            lengths["c_i * c_i"] = lengths["c_i"] ** 2
-        known = ", ".join(
-            f"{axis} = {lengths[axis]}" for axis in dict.fromkeys(axes) if axis in lengths
+    """Each axis must have the length that it had where it was first met. `sizes` keeps those."""
+    known = ", ".join(f"{axis} = {sizes[axis]}" for axis in dict.fromkeys(axes) if axis in sizes)
+    if len(shape) != len(axes) or any(
+        n == 0 or sizes.setdefault(axis, n) != n for axis, n in zip(axes, shape, strict=True)
+    ):
+        wanted = (
+            f"({', '.join(axes)}){known and f' with {known}'}{' and not be empty' * (0 in shape)}"
         )
-        if array.ndim != len(axes) or any(
-            lengths.setdefault(axis, n) != n for axis, n in zip(axes, array.shape, strict=True)
-        ):
-            raise ValueError(
-                f"{joined(separator, path, key)!r} must have shape ({', '.join(axes)})"
-                f"{known and f' with {known}'}, got {array.shape}; the prefixes found are {found}"
-            )
+        raise ValueError(f"{name} must have shape {wanted}, got {shape}{note}")

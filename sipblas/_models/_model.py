@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from sipblas._call._arguments import as_index
 
+# This block alone has a name that is not its class's, which is `sipblas.opm.Weights`.
+MEAN = "OuterProductMean"
+
 
 class Rows(NamedTuple):
     """One of `parts` equal runs of a child's rows, or of the rows of each of its heads."""
@@ -20,17 +23,17 @@ class Layout(NamedTuple):
     """One model's form of one block."""
 
     block: str
-    # The stem of the constructor's arguments, such as "left" or "norm" -> the module's child.
+    # These map the stem of a constructor's argument, such as "left" or "norm", to a child.
     linears: Mapping[str, str | Rows]
     norms: Mapping[str, str]
-    # The linear layers that have a bias in the models that have any.
+    # These linear layers have a bias, in the models that have any.
     biased: str = ""
     defaults: Mapping[str, Any] = {}
-    # Keys that a model's settings may leave out.
+    # A model may leave out these keys, all together.
     optional: tuple[str, ...] = ()
 
     def sources(self) -> dict[str, tuple[str, Rows]]:
-        """Each of the constructor's arrays -> its key, and its rows there."""
+        """The key of each of the constructor's arrays, and its rows there."""
         found = {}
         for stem, child in self.linears.items():
             rows = Rows(child) if isinstance(child, str) else child
@@ -85,40 +88,38 @@ def heads(start: str) -> dict[str, str | Rows]:
     return {stem: start + letter for stem, letter in letters.items()}
 
 
+def outer_product_mean(norm: str, left: str, right: str, outer: str, **defaults: str) -> Layout:
+    """The arguments name its children. Some models have no biases in the projections."""
+    linears, biases = (
+        {"left": left, "right": right, "outer": outer},
+        (f"{left}.bias", f"{right}.bias"),
+    )
+    return Layout(MEAN, linears, {"norm": norm}, "left right outer", defaults, biases)
+
+
 class Call(NamedTuple):
     """A module's forward."""
 
     layout: str
-    # What its first arguments are. "keys" is the input again, as the source of keys and values.
-    # "nothing" is None.
+    # These are its first arguments. "keys" is the input again, as the source of keys and values;
+    # "residual" is what the update is added to; and "nothing" is None.
     operands: str
-    # An option of the block -> the attribute that holds it.
+    # This maps an option of the block to the attribute that holds it.
     numbers: Mapping[str, str] = {}
-    # What it may do with the update, depending on its flags.
+    # It does one of these with the update, depending on its flags.
     endings: tuple[str, ...] = ("returns",)
-    # Tells the module from others with the same children.
+    # This tells the module from others with the same children.
     claims: Callable[[Any], bool] | None = None
-    # Options of the block that its flags may ask for, besides the usual ones.
+    # Its flags may ask for these options of the block, besides the usual ones.
     settings: tuple[Mapping[str, str], ...] = ({},)
-
-
-class OuterProduct(NamedTuple):
-    """An outer product mean: the names of its children, and its variant."""
-
-    norm: str
-    left: str
-    right: str
-    output: str
-    variant: str = "alphafold"
-    # Whether it adds the update to a third argument, and has a method `inplace` too.
-    adds: bool = False
+    # These methods all take those operands.
+    methods: tuple[str, ...] = ("forward",)
 
 
 class Model(NamedTuple):
     name: str
     layouts: Mapping[str, Layout] = {}
     calls: Mapping[str, Call] = {}
-    outer_products: Mapping[str, OuterProduct] = {}
 
 
 # The usual `numbers` of an attention.

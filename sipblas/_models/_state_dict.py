@@ -1,13 +1,12 @@
 """Reads a block's parameters from the `state_dict` of any model that is known."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from sipblas._call import _tensors
-from sipblas._call._arguments import as_real_array
 from sipblas._models import LAYOUTS
-from sipblas._models._checkpoints import flattened, joined
-from sipblas._models._model import Layout
+from sipblas._models._checkpoints import flattened, joined, loaded, paths_with
+
+_Block = TypeVar("_Block")
 
 # Modules that differ in these have the same parameters, and their names mislead.
 _UNSEEN = {
@@ -18,10 +17,14 @@ _UNSEEN = {
 }
 
 
-def arguments(
-    class_name: str, state_dict: Any, prefix: str, options: Mapping[str, Any]
-) -> dict[str, Any]:
-    """For the constructor of that class, from the module at `prefix`."""
+def read(
+    make: Callable[..., _Block],
+    class_name: str,
+    state_dict: Any,
+    prefix: str,
+    options: Mapping[str, Any],
+) -> _Block:
+    """Call the constructor `make` with the parameters of the module at `prefix`."""
     loaders = dict(flattened("state_dict", state_dict, ".", prefix))
     path = joined(".", prefix)
     start = path and f"{path}."
@@ -32,17 +35,16 @@ def arguments(
     layout = max(
         layouts, key=lambda each: (len(held & {*each.parameters()}), -len(each.parameters()))
     )
+    forms = ({key for key in each.parameters() if key.endswith("weight")} for each in layouts)
+    found = paths_with(loaders, ".", forms)
 
-    # Some models have no biases, but none has only some.
-    biases = {key for name, (key, _) in layout.sources().items() if name.endswith("_b")}
-    absent = {*layout.optional} - held | (set() if held & biases else biases)
-    keys = [key for key in layout.parameters() if key not in absent]
-    for key in keys:
-        if key not in held:
-            found = [each for layout in layouts for each in _paths(loaders, layout)]
-            raise ValueError(
-                f"state_dict has no {start + key!r}; the prefixes found are {sorted({*found})}"
-            )
+    # A model has all of a group or none. The biases are a group, unless the layout splits them.
+    sources, optional = layout.sources(), set(layout.optional)
+    biases = {key for name, (key, _) in sources.items() if name.endswith("_b")}
+    groups = [optional] if optional & biases else [optional, biases]
+    absent = {key for group in groups if not group & held for key in group}
+    keys = {key: start + key for key in layout.parameters() if key not in absent}
+    values = loaded("state_dict", loaders, keys, found)
     if extra := sorted(held.difference(keys)):
         raise ValueError(f"state_dict has {start + extra[0]!r}, which {class_name} has no use for")
 
@@ -50,17 +52,11 @@ def arguments(
     shown = unseen == "heads" and "bias" in layout.linears
     if unseen and not shown and unseen not in options:
         raise TypeError(f"{class_name}.from_torch needs {unseen}=, which no parameter shows")
-    values = {}
-    for key in keys:
-        value = loaders[start + key]()
-        values[key] = as_real_array(key, value.detach() if _tensors.is_tensor(value) else value)
-    return layout.arranged(values, options)
-
-
-def _paths(keys: Mapping[str, Any], layout: Layout) -> list[str]:
-    """Those that hold all of the layout's matrices."""
-    first, *others = (key for name, (key, _) in layout.sources().items() if name.endswith("_w"))
-    paths = [
-        joined(".", key.removesuffix(first)) for key in keys if f".{key}".endswith(f".{first}")
-    ]
-    return [path for path in paths if all(joined(".", path, key) in keys for key in others)]
+    try:
+        return make(**layout.arranged(values, options))
+    except ValueError as error:
+        # The constructor's message starts with the name of its own argument.
+        if (name := str(error).partition(" ")[0]) not in sources:
+            raise
+        key = start + sources[name][0]
+        raise ValueError(f"{key!r} does not fit: {error}; the prefixes found are {found}") from None

@@ -1,11 +1,19 @@
 """Where AlphaFold 2 and 3 keep each block's parameters, and in what form."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from sipblas._call._dtypes import Array
-from sipblas._models._checkpoints import flattened, joined, loaded, one_layer, picked_path
+from sipblas._models._checkpoints import (
+    flattened,
+    joined,
+    loaded,
+    one_layer,
+    paths_with,
+    picked_path,
+)
+from sipblas._models._model import MEAN
 
 
 class _Source(NamedTuple):
@@ -37,7 +45,7 @@ _Sources = dict[str, _Source]
 
 
 class _Layout(NamedTuple):
-    # By the constructor's arguments. The first is a matrix, and marks a path as a candidate.
+    # The keys are the constructor's arguments.
     sources: _Sources
     defaults: Mapping[str, Any] = {}
     # How its keys begin, if other blocks have the same path.
@@ -81,6 +89,15 @@ def _fused_multiplication(parts: tuple[Callable[[int], slice], ...], bias: bool)
     )
 
 
+def _outer_product_mean(bias: bool) -> _Layout:
+    return _Layout(
+        _linear("left", "left_projection", _C, _HIDDEN, bias)
+        | _linear("right", "right_projection", _C, _HIDDEN, bias)
+        | {"outer_w": _Source("output_w", _C_Z, _HIDDEN * 2), "outer_b": _Source("output_b", _C_Z)}
+        | _norm("norm", "layer_norm_input")
+    )
+
+
 # AlphaFold clips or replaces a masked logit, and adding this much is as good.
 _REPLACING = {"inf": 1e30}
 
@@ -96,6 +113,7 @@ _ATTENTION_2 = {
 
 # For each class, AlphaFold 2's layouts and then AlphaFold 3's.
 _LAYOUTS = {
+    MEAN: [_outer_product_mean(bias=True), _outer_product_mean(bias=False)],
     "TriangleMultiplication": [
         _Layout(
             _linear("left_gate", "left_gate", _C, _HIDDEN, True)
@@ -198,7 +216,10 @@ def arguments(
         name, choices = _NEEDED[class_name]
         raise TypeError(f"{name} must be given, as {choices}: no parameter shows it")
     loaders = dict(flattened("params", params, "/", prefix))
-    found = _candidates(loaders, _LAYOUTS[class_name])
+    # Blocks of every class have biases and norms, so those would tell none apart.
+    common = ("/bias", "/scale", "/offset")
+    forms = ({k for k in _keys(each) if not k.endswith(common)} for each in _LAYOUTS[class_name])
+    found = paths_with(loaders, "/", forms)
     path = picked_path(found, prefix)
     start = path and f"{path}/"
     present = {key.removeprefix(start) for key in loaders if key.startswith(start)}
@@ -229,17 +250,6 @@ def arguments(
 
 def _keys(layout: _Layout) -> set[str]:
     return {source.key for source in layout.sources.values()}
-
-
-def _candidates(keys: Collection[str], layouts: list[_Layout]) -> list[str]:
-    marks = [f"/{next(iter(layout.sources.values())).key}" for layout in layouts]
-    paths = (
-        f"/{key}".removesuffix(mark)[1:]
-        for key in keys
-        for mark in marks
-        if f"/{key}".endswith(mark)
-    )
-    return list(dict.fromkeys(paths))
 
 
 def _other_side(name: str) -> str:

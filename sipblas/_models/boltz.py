@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from sipblas._models._model import INF, Call, Layout, Model, OuterProduct, halves, heads
+from sipblas._models._model import INF, Call, Layout, Model, halves, heads, outer_product_mean
 
 _SINGLE = heads("proj_") | {"bias": "proj_z.1"}
 
@@ -14,6 +14,7 @@ def _takes_keys(module: Any) -> bool:
 
 
 _LAYOUTS = {
+    "boltz.opm": outer_product_mean("norm", "proj_a", "proj_b", "proj_o", variant="boltz"),
     "boltz.multiplication": Layout(
         "TriangleMultiplication",
         halves("p_in", "g_in") | {"out": "p_out", "out_gate": "g_out"},
@@ -47,6 +48,7 @@ _LAYOUTS = {
     ),
 }
 _CALLS = {
+    "boltz.opm": Call("boltz.opm", "x mask"),
     "boltz.multiplication": Call("boltz.multiplication", "x mask"),
     "boltz.transition": Call("boltz.transition", "x"),
     "boltz.averaging": Call("boltz.averaging", "x pair mask", INF),
@@ -60,6 +62,5 @@ _CALLS = {
         claims=_takes_keys,
     ),
 }
-_OUTER_PRODUCTS = {"boltz.opm": OuterProduct("norm", "proj_a", "proj_b", "proj_o", "boltz")}
 
-MODEL = Model("Boltz 1 and 2, BoltzGen", _LAYOUTS, _CALLS, _OUTER_PRODUCTS)
+MODEL = Model("Boltz 1 and 2, BoltzGen", _LAYOUTS, _CALLS)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sipblas._models._model import INF, Call, Layout, Model, OuterProduct, halves, heads
+from sipblas._models._model import INF, Call, Layout, Model, halves, heads, outer_product_mean
 
 _OUT = {"out": "linear_z", "out_gate": "linear_g"}
 _NORMS = {"norm": "layer_norm_in", "center": "layer_norm_out"}
@@ -16,6 +16,7 @@ def _has_two_layers(module: Any) -> bool:
 
 
 _LAYOUTS = {
+    "openfold.opm": outer_product_mean("layer_norm", "linear_1", "linear_2", "linear_out"),
     "openfold.multiplication": Layout(
         "TriangleMultiplication",
         {"left": "linear_a_p", "left_gate": "linear_a_g"}
@@ -63,6 +64,8 @@ _LAYOUTS = {
     ),
 }
 _CALLS = {
+    # This has all the children of a transition, so it comes first.
+    "openfold.opm": Call("openfold.opm", "x mask"),
     "openfold.multiplication": Call("openfold.multiplication", "x mask", endings=_IN_PLACE),
     "openfold.fused": Call("openfold.fused_multiplication", "x mask", endings=_IN_PLACE),
     "openfold.triangle": Call("openfold.triangle_attention", "x mask", INF),
@@ -79,6 +82,5 @@ _CALLS = {
     ),
     "openfold.transition": Call("openfold.transition", "x mask", claims=_has_two_layers),
 }
-_OUTER_PRODUCTS = {"openfold.opm": OuterProduct("layer_norm", "linear_1", "linear_2", "linear_out")}
 
-MODEL = Model("OpenFold", _LAYOUTS, _CALLS, _OUTER_PRODUCTS)
+MODEL = Model("OpenFold", _LAYOUTS, _CALLS)

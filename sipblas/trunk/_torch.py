@@ -1,18 +1,10 @@
 """Runs the blocks of a PyTorch model in sipblas."""
 
-# `import sipblas` loads this file, so what needs PyTorch is imported only once the caller has it.
-
-import warnings
 from typing import Any, TypeVar
 
-from sipblas._dropin.torch import has_operators, require_module
-from sipblas._models import MODELS
+from sipblas._dropin.torch import _blank, find_blocks, swap_blocks  # noqa: F401 (pickles name `_blank` here)
 
 _Model = TypeVar("_Model")
-
-# A saved graph loads only if the operator is registered.
-if has_operators():
-    from sipblas._dropin.torch import _block_operator  # noqa: F401
 
 
 def accelerate(model: _Model) -> _Model:
@@ -46,13 +38,7 @@ def accelerate(model: _Model) -> _Model:
     --------
     explain
     """
-    blocks = _blocks(model)
-    from sipblas._dropin.torch._block_kinds import is_too_wide
-    from sipblas._dropin.torch._swap import swap
-
-    for _, module, kind in blocks:
-        if not is_too_wide(module, kind):
-            swap(module, kind, _blank)
+    swap_blocks(model)
     return model
 
 
@@ -78,38 +64,9 @@ def explain(model: Any) -> dict[str, str]:
     UserWarning
         If the model has no block that sipblas knows.
     """
-    blocks = _blocks(model)
-    from sipblas._dropin.torch._block_kinds import is_too_wide
+    blocks = find_blocks(model)
     from sipblas._dropin.torch._swap import obstacle, passed_over
 
-    wide = "it is so wide that following its weights would cost more than sipblas saves"
-    found = {
-        name: wide if is_too_wide(module, kind) else obstacle(module) or "sipblas"
-        for name, module, kind in blocks
-    }
-    others = passed_over(model, [module for _, module, _ in blocks])
+    found = {name: obstacle(*block) or "sipblas" for name, block in blocks.items()}
+    others = passed_over(model, [module for module, _ in blocks.values()])
     return found | {name: f"sipblas has no block for {type(m).__name__}" for name, m in others}
-
-
-def _blocks(model: Any) -> list[tuple[str, Any, Any]]:
-    require_module(model)
-    from sipblas._dropin.torch._block_kinds import BLOCKS
-    from sipblas._dropin.torch._swap import find_blocks
-
-    blocks = find_blocks(model, BLOCKS)
-    if not blocks:
-        warnings.warn(
-            "the model has no block that sipblas knows; it knows "
-            + ", ".join(each.name for each in MODELS),
-            stacklevel=3,
-        )
-    return blocks
-
-
-def _blank(own: type, kind_name: str) -> Any:
-    """An accelerated module with no state yet. Pickles name this function, so it never moves."""
-    from sipblas._dropin.torch._block_kinds import BLOCKS
-    from sipblas._dropin.torch._swap import subclass
-
-    kinds = {kind.name: kind for kind in BLOCKS}
-    return object.__new__(subclass(own, kinds[kind_name], _blank))

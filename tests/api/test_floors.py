@@ -22,8 +22,8 @@ BELOW = {
     "_models": "_call",
     "_blocks": "_machine _call _gemm _models",
     "_dropin": "_call _models _blocks",
-    "opm": "_blocks _dropin",
-    "trunk": "_models _blocks _dropin",
+    "opm": "_models _blocks _dropin",
+    "trunk": "_blocks _dropin",
     "acl": "_machine _call _elementwise _products fft signal",
 }
 

@@ -1,7 +1,6 @@
 """Holds the public names and signatures to released.txt."""
 
 import ast
-import dataclasses
 import inspect
 from operator import attrgetter
 from pathlib import Path
@@ -47,8 +46,9 @@ def signature_of(function):
 def members_of(cls):
     # What built-in bases add differs between versions of Python.
     names = {name for base in cls.__mro__ if base.__module__ != "builtins" for name in vars(base)}
-    if dataclasses.is_dataclass(cls):
-        names |= {field.name for field in dataclasses.fields(cls)}
+    # The arrays and the variant of a `Weights` are attributes of the instance.
+    if cls is sipblas.opm.Weights:
+        names |= set(cls([[1]], [[1]])._arguments)
     return sorted(
         name for name in names if name[0] != "_" or name in ("__call__", "__enter__", "__exit__")
     )

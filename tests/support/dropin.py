@@ -1,15 +1,13 @@
 """Boltz's own layer, and ways to see whose code ran. Needs PyTorch."""
 
 import copy
-from contextlib import contextmanager
-from unittest import mock
 
 import pytest
 import torch
 
-from sipblas._dropin.torch import _outer_product_operator
 from sipblas._dropin.torch._private import HAS_OLD_COMPILER
 from sipblas.opm.torch import accelerate
+from tests.support.trunk_dropin import blocks_run
 
 
 def boltz_class():
@@ -29,28 +27,15 @@ def inputs(n_seq=5, n_res=6):
     return torch.randn(2, n_seq, n_res, 4), (torch.rand(2, n_seq, n_res) < 0.8).float()
 
 
-@contextmanager
-def sipblas_calls():
-    """Lists the Weights of each call that reaches the kernels."""
-    calls, evaluate = [], _outer_product_operator.evaluate
-
-    def spy(act, mask, weights, **options):
-        calls.append(weights)
-        return evaluate(act, mask, weights, **options)
-
-    with mock.patch.object(_outer_product_operator, "evaluate", spy):
-        yield calls
-
-
 def assert_runs_here(ours, theirs, *args, **tolerances):
-    with sipblas_calls() as calls:
+    with blocks_run() as calls:
         torch.testing.assert_close(ours(*args), theirs(*args), **tolerances)
     assert len(calls) == 1
 
 
 def assert_runs_its_own_code(ours, theirs, reason, *args):
     """Bit for bit, with the same random numbers, and with one warning in two calls."""
-    with sipblas_calls() as calls, pytest.warns(UserWarning, match=reason) as caught:
+    with blocks_run() as calls, pytest.warns(UserWarning, match=reason) as caught:
         for _ in range(2):
             results = []
             for module in (ours, theirs):

@@ -1,6 +1,5 @@
 """The outer product mean."""
 
-# The layer is a chain of real matrix products, which share one micro-kernel. `_panels` packs
-# operands for it, `_project` runs the projections, and `_contract` the rest. `_layer` drops what
-# the mask hides and drives both, through `_contraction`, on one process or on the ranks of
-# `_ranks`.
+# `_weights` has the block. It drops what the mask hides (`_masks`), projects the rest (`_project`),
+# and sums the outer products (`_contraction` and `_contract`). `_layer` and `_projections` have the
+# public functions, and `_tuning` the sizes of the pieces in which the work is done.

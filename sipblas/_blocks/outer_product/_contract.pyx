@@ -14,11 +14,15 @@ from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_u
 from sipblas.kernels.gemm.table cimport Engine, Gemm, Panels, block_bytes
 from sipblas.kernels.nn.table cimport Table
 
+from sipblas._blocks.outer_product import _tuning
 from sipblas._call._dtypes import native
 
 cnp.import_array()
 
 cdef const Table *kernels = <const Table *>family_table("nn")
+cdef Size LEAST_PAIR_FLOATS = _tuning.LEAST_PAIR_FLOATS
+cdef Size MOST_FOLDED_PANELS = _tuning.MOST_FOLDED_PANELS
+cdef double STORE_COST = _tuning.STORE_COST
 
 cdef struct Output:
     char *data
@@ -35,12 +39,13 @@ cdef struct Job:
     Output output
     const Engine *engine
     Matrix left, right, weights
-    # Residues in a tile.
+    # A tile has this many residues.
     Size tile_left, tile_right
-    # Where a tile's second use of its scratch starts.
+    # A tile's second use of its scratch starts here.
     Size offset
-    # Direct: the first left residue of the slab. Folded: the right projection after the layer.
+    # In the direct order, the slab starts at this left residue.
     Size first, c_i
+    # In the folded order, this is the right projection after the output layer.
     Matrix folded
 
 # The pairs of `height` left residues from `top` on and `width` right ones from `start` on.
@@ -48,7 +53,7 @@ cdef struct Tile:
     const Job *job
     Size top, height, start, width
     char *scratch
-    # Direct: the sums over sequences.
+    # In the direct order, these are the sums over sequences.
     float *outer
     Size pitch
 
@@ -163,7 +168,9 @@ cdef void store_direct(void *context, float *sums, Size pitch) noexcept nogil:
 def direct_tile_shape(Packed left, Size c_i, Size c_z):
     """Left and right residues whose outer products fill a block. The latter fill whole panels."""
     cdef Size mr = left.packed.height
-    cdef Size pairs = block_bytes(caches) // sizeof(float) // max(c_i * c_i, 4 * c_z, 256)
+    # The output layer's sums take at most a quarter of the block.
+    cdef Size floats = max(c_i * c_i, 4 * c_z, LEAST_PAIR_FLOATS)
+    cdef Size pairs = block_bytes(caches) // sizeof(float) // floats
     cdef Size width = max(isqrt(2 * pairs) // mr, 1) * mr
     return max(pairs // width, 1), width
 
@@ -240,10 +247,10 @@ def folded(Packed left, Packed right, Packed weights, Pairs pairs, int workers):
     cdef Size mr = job.engine.mr, c_z = round_up(job.output.c_z, job.engine.nr)
     cdef Size n_right = job.output.n_right, n_seq = job.right.rows // n_right
     job.c_i = job.right.k
-    # Enough right residues that their sequences fill whole panels, if that takes few.
+    # A tile has enough right residues that their sequences fill whole panels, if that takes few.
     job.tile_right = mr // gcd(mr, n_seq)
-    if job.tile_right * n_seq > 4 * mr:
-        job.tile_right = ceil_div(2 * mr, n_seq)
+    if job.tile_right * n_seq > MOST_FOLDED_PANELS * mr:
+        job.tile_right = ceil_div(MOST_FOLDED_PANELS // 2 * mr, n_seq)
     job.folded = lay_out(job.engine, job.tile_right * c_z, job.left.k, True)
     # The folded rows take the other half of a block.
     cdef Size floats = block_bytes(caches) // 2 // sizeof(float)
@@ -253,7 +260,7 @@ def folded(Packed left, Packed right, Packed weights, Pairs pairs, int workers):
                               NULL, NULL, caches)
     cdef Gemm outer = gemm_of(unpacked(job.tile_left), unpacked(job.folded.rows), job.left.k, NULL,
                               NULL, caches)
-    cdef double cycles = (job.output.n_left + job.c_i) * (job.left.k + 64.0) * c_z * n_right
+    cdef double cycles = (job.output.n_left + job.c_i) * (job.left.k + STORE_COST) * c_z * n_right
     cycles /= common.lanes
     run_tasks(folded_columns, &job, ceil_div(n_right, job.tile_right),
               thread_count(workers, cycles),

@@ -1,23 +1,20 @@
-"""The second half of the layer: holds both projections, and fills the result a slab at a time."""
+"""The second half of the block: it holds both projections, and fills the result slab by slab."""
 
 import math
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sipblas._blocks.outer_product import _contract, _prepared
-from sipblas._blocks.outer_product._weights import Weights
+from sipblas._blocks.outer_product import _contract, _tuning
 from sipblas._call._dtypes import FLOAT32, Array
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._slices import blocks
 from sipblas._gemm._panels import Packed, padded
 from sipblas._machine._threads import default_threads
 
-# Pairs whose normalisers are held at once.
-_BAND_PAIRS = 1 << 19
-# Folding keeps transposed copies of the projections, and the output layer times each sequence.
-_MOST_FOLDED_SEQUENCES = 64
-_MOST_FOLDED_FLOATS = 1 << 20
+if TYPE_CHECKING:
+    from sipblas._blocks.outer_product._weights import Weights
 
 
 class Contraction:
@@ -28,7 +25,7 @@ class Contraction:
 
     def __init__(
         self,
-        weights: Weights,
+        weights: "Weights",
         rows: Array,
         cols: Array,
         n_seq: int,
@@ -47,9 +44,9 @@ class Contraction:
         self._boltz = weights.variant == "boltz"
 
     def run(
-        self, out: Array, norm_of: Callable[[Array], Array], report: Callable[[int], None]
+        self, out: Array, norm_of: Callable[[slice], Array], report: Callable[[int], None]
     ) -> None:
-        """norm_of(rows) gives their normalisers in `cols`; report(n) follows n more whole rows."""
+        """norm_of(band) gives the normalisers of rows[band]; report(n) follows n more rows."""
         hidden_cols = np.setdiff1d(np.arange(out.shape[1]), self._cols, assume_unique=True)
         with noting_overflow():
             lone_bias = self._bias * np.float32(_contract.scales(0, self._boltz)[1])
@@ -65,14 +62,14 @@ class Contraction:
             report(stop - done)
             done = stop
 
-    def _compute(self, out: Array, norm_of: Callable[[Array], Array]) -> Iterator[int]:
-        """Yields after each slab how many rows of `out` lie before the next."""
+    def _compute(self, out: Array, norm_of: Callable[[slice], Array]) -> Iterator[int]:
+        """After each slab, yield how many rows of `out` lie before the next."""
         slab_rows, compute = self._folded() if self._folding_is_cheaper() else self._direct()
-        band_rows = max(_BAND_PAIRS // len(self._cols) // slab_rows, 1) * slab_rows
+        band_rows = max(_tuning.BAND_PAIRS // len(self._cols) // slab_rows, 1) * slab_rows
         ends = [*self._rows[slab_rows::slab_rows].tolist(), len(out)]
         for first, end in zip(range(0, len(self._rows), slab_rows), ends, strict=True):
             if first % band_rows == 0:
-                band = norm_of(self._rows[first : first + band_rows])
+                band = norm_of(slice(first, first + band_rows))
             slab = slice(first, first + slab_rows)
             norm = band[first % band_rows :][:slab_rows]
             rows = self._rows[slab]
@@ -80,33 +77,31 @@ class Contraction:
             yield end
 
     def _folding_is_cheaper(self) -> bool:
-        """Compares the multiply-adds for one right residue, padding included."""
+        """Compare the multiply-adds for one right residue, padding included."""
         (n_left, c_i, n_seq), c_z = self.left.shape, len(self._bias)
         c_i_padded, n_seq_padded = (padded(k, self._bfloat16) for k in (c_i, n_seq))
         direct = n_left * c_i * (c_i * n_seq_padded + c_i_padded * c_z)
         folded = (n_left + c_i) * n_seq * c_i_padded * c_z
-        scratch = max(n_seq, 4 * self._left.panel_rows) * c_i_padded * c_z
-        return (
-            folded < direct and n_seq <= _MOST_FOLDED_SEQUENCES and scratch <= _MOST_FOLDED_FLOATS
-        )
+        scratch = max(n_seq, _tuning.MOST_FOLDED_PANELS * self._left.panel_rows) * c_i_padded * c_z
+        fits = n_seq <= _tuning.MOST_FOLDED_SEQUENCES and scratch <= _tuning.MOST_FOLDED_FLOATS
+        return folded < direct and fits
 
     def _direct(self) -> tuple[int, Callable[[slice, _contract.Pairs], None]]:
         c_i, workers = self._weights.c_i, self._workers
-        layer = _prepared.output_layer(self._weights, self._bfloat16)
+        layer = self._weights._output(False, self._bfloat16)
         self._left.pack(workers)
         self._right.pack(workers)
 
         def compute(slab: slice, pairs: _contract.Pairs) -> None:
             _contract.direct(self._left, slab.start, self._right, layer, c_i, pairs, workers)
 
-        # Enough tiles that threads seldom wait for the last of a slab.
-        pairs_wanted = 8192 * (workers or default_threads())
+        pairs_wanted = _tuning.SLAB_PAIRS_PER_THREAD * (workers or default_threads())
         tile_rows, _ = _contract.direct_tile_shape(self._left, c_i, len(self._bias))
-        return _round_up(pairs_wanted / len(self._cols), 4 * tile_rows), compute
+        return _round_up(pairs_wanted / len(self._cols), _tuning.SLAB_TILES * tile_rows), compute
 
     def _folded(self) -> tuple[int, Callable[[slice, _contract.Pairs], None]]:
         (n_right, c_i, n_seq), bfloat16, workers = self.right.shape, self._bfloat16, self._workers
-        layer = _prepared.folding_layer(self._weights, bfloat16)
+        layer = self._weights._output(True, bfloat16)
         right = Packed(n_right * n_seq, c_i, right=False, bfloat16=bfloat16)
         right.matrix.reshape(n_right, n_seq, c_i)[...] = self.right.mT
         right.pack(workers)
@@ -119,8 +114,8 @@ class Contraction:
             left.pack(workers)
             _contract.folded(left, right, layer, pairs, workers)
 
-        # Each slab folds the right projection anew, at the cost of c_i rows.
-        rows = max(min(18 * c_i, _BAND_PAIRS // n_right), 8 * c_i, 256)
+        least, most = (ratio * c_i for ratio in _tuning.FOLDED_SLAB_RATIOS)
+        rows = max(min(most, _tuning.BAND_PAIRS // n_right), least, _tuning.LEAST_FOLDED_SLAB_ROWS)
         return _round_up(rows, self._left.panel_rows), compute
 
 
@@ -129,9 +124,9 @@ def _round_up(number: float, multiple: int) -> int:
 
 
 def copy_projection(source: Array, residues: Array, sequences: Array, target: Array) -> None:
-    """target = source[residues][:, :, sequences], in pieces that keep the copies small."""
+    """Copy source[residues][:, :, sequences], in pieces that keep the temporaries small."""
     whole = len(sequences) == source.shape[2]
     with noting_overflow():
-        for (piece,) in blocks(residues.shape, (1 << 18) // max(source[:1].size, 1)):
+        for (piece,) in blocks(residues.shape, _tuning.PIECE_ELEMENTS // max(source[:1].size, 1)):
             part = source[residues[piece]]
             target[piece] = part if whole else part[..., sequences]

@@ -1,13 +1,12 @@
+from sipblas._blocks._steps import Layer
 from sipblas._call._dtypes import Array
-from sipblas._gemm._panels import Packed
 
 def project(
     act: Array,
     sequences: Array,
     residues: Array,
     mask: Array,
-    weights: Packed,
-    bias: Array,
+    layer: Layer,
     normalize: bool,
     targets: list[Array],
     workers: int,

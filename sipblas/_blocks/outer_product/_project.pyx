@@ -4,28 +4,29 @@ cimport numpy as cnp
 from libc.string cimport memset
 from libcpp cimport bool as cpp_bool
 
+from sipblas._blocks._steps cimport Layer
 from sipblas._call._arrays cimport format_of
-from sipblas._gemm._panels cimport Matrix, Packed, gemm_of, panels_at, rows_of, unpacked
+from sipblas._gemm._panels cimport Matrix, gemm_of, panels_at, rows_of, unpacked
 from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
 from sipblas.kernels.gemm.table cimport Gemm, Panels, Sources, block_bytes
 from sipblas.kernels.nn.table cimport NO_NORM, ROWS_AT_ONCE, Table
 
+from sipblas._blocks.outer_product import _tuning
+
 cnp.import_array()
 
 cdef const Table *kernels = <const Table *>family_table("nn")
 
+cdef Size PATCH_SEQUENCES = _tuning.PATCH_SEQUENCES, NEXT_SEQUENCES = _tuning.NEXT_SEQUENCES
+cdef Size PATCHES_PER_THREAD = _tuning.PATCHES_PER_THREAD
+
 cdef enum:
-    # A task's patch is long enough both ways to read and to write whole runs of memory.
-    PATCH_SEQUENCES = 64
-    # Sequences lie pages apart, where no hardware prefetcher follows. So the GEMM fetches them,
-    # and this many of the next patch's too.
-    NEXT_SEQUENCES = 16
     MAX_TARGETS = 4
 
 cdef struct Target:
-    Rows rows  # the channels of residue 0
+    Rows rows  # These are the channels of residue 0.
     Size residue_stride, itemsize, first_channel
     bint masked
 
@@ -51,8 +52,8 @@ cdef struct Patch:
     const Job *job
     Size first_sequence, sequences, first_residue, residues
     const char *zeros
-    float *rows  # of one panel, before they are packed
-    const char **channels  # of each position, or NULL if its mask hides it
+    float *rows  # These hold one panel before it is packed.
+    const char **channels  # A position's pointer is NULL if its mask hides it.
 
 
 cdef Size list_positions(Patch *patch) noexcept nogil:
@@ -126,7 +127,7 @@ cdef inline Gemm projection(const Job *job, Size positions, Patch *patch) noexce
 
 
 cdef inline Size panel_bytes(const Job *job) noexcept nogil:
-    """With a row of zeros before it."""
+    """The panel has a row of zeros before it."""
     return (1 + job.weights.engine.mr) * job.row_pitch * sizeof(float)
 
 
@@ -151,7 +152,7 @@ cdef void project_patch(const void *shared, Size index, char *scratch) noexcept 
 
 
 def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.ndarray mask,
-            Packed weights, cnp.ndarray bias, bint normalize, list targets, int workers):
+            Layer layer, bint normalize, list targets, int workers):
     """Project the listed sequences and residues of `act`, whose channels are contiguous.
 
     `mask` is contiguous float32, (residues, sequences). `targets` holds the masked left and right
@@ -163,8 +164,8 @@ def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.nd
     job.row_bytes = act.shape[2] * cnp.PyArray_ITEMSIZE(act)
     job.sequences, job.n_seq = <Size *>sequences.data, sequences.shape[0]
     job.residues, job.n_res = <Size *>residues.data, residues.shape[0]
-    job.mask, job.bias = <float *>mask.data, <float *>bias.data
-    job.weights, job.epsilon = weights.packed, 1e-5 if normalize else NO_NORM
+    job.mask, job.bias = <float *>mask.data, layer.linear.bias
+    job.weights, job.epsilon = layer.linear.weights, 1e-5 if normalize else NO_NORM
     job.c_i = job.weights.rows // 2
     job.row_pitch = round_up(job.weights.k, 16)
 
@@ -183,7 +184,7 @@ def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.nd
     cdef int threads = thread_count(workers, cycles)
     # The sums take half a block. An even count would put them in few sets of the L1 cache.
     cdef Size most = block_bytes(caches) // 2 // (PATCH_SEQUENCES * channels * sizeof(float))
-    job.residues_per_task = min(down * job.n_res // (8 * threads), most) | 1
+    job.residues_per_task = min(down * job.n_res // (PATCHES_PER_THREAD * threads), most) | 1
     cdef Gemm largest = projection(&job, PATCH_SEQUENCES * job.residues_per_task, NULL)
     run_tasks(project_patch, &job, down * ceil_div(job.n_res, job.residues_per_task), threads,
               patch_bytes(&job) + job.weights.engine.scratch(&largest), cycles)

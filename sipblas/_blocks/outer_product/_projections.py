@@ -1,17 +1,16 @@
-"""The first half of the layer: two projections of the activations, and the normaliser."""
+"""The first half of the outer product mean: two projections, and the normaliser."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sipblas._blocks.outer_product import _arguments, _masks, _prepared, _project
-from sipblas._blocks.outer_product._weights import Weights
-from sipblas._call._arguments import as_real_array
-from sipblas._call._dtypes import FLOAT32, REAL_TYPES, Array
-from sipblas._call._overflow import noting_overflow
+from sipblas._blocks import _arrays
+from sipblas._blocks._block import storage_type
+from sipblas._blocks.outer_product import _masks
+from sipblas._blocks.outer_product._weights import Weights, activations, project
+from sipblas._call._arguments import as_index, as_real_array
+from sipblas._call._dtypes import BFLOAT16, Array
 from sipblas._call._signature import Signature
-from sipblas._call._slices import blocks
-from sipblas._gemm._panels import Packed
 
 
 class Projections(NamedTuple):
@@ -82,9 +81,9 @@ def projections(
     >>> sipblas.opm.projections(act, [[1], [0], [1]], weights).left
     array([[[4., 0., 4.]]], dtype=float32)
     """
-    array = _arguments.activations("act", act, weights, "n_seq, n_res")
+    array = activations("act", act, weights, "n_seq, n_res")
     n_seq, n_res, _ = array.shape
-    first = _arguments.offset("res_offset", res_offset)
+    first = _offset("res_offset", res_offset)
     mask = np.ones((n_seq, n_res), bool) if mask is None else as_real_array("mask", mask)
     if mask.ndim != 2 or len(mask) != n_seq or mask.shape[1] < first + n_res:
         raise ValueError(
@@ -124,11 +123,11 @@ def calc_left_and_right_mul(
         ``left_proj`` and ``right_proj``, unmasked, (c_i, n_res, n_seq); ``left_proj_`` and
         ``right_proj_``, masked, (n_res, c_i, n_seq); and ``norm``, (n_res, n_res_gather), float32.
     """
-    array = _arguments.activations("input_act", input_act, weights, "n_res, n_seq")
+    array = activations("input_act", input_act, weights, "n_res, n_seq")
     if array.size == 0:
         raise ValueError(f"input_act must have positive sizes, got shape {array.shape}")
     n_res, n_seq, _ = array.shape
-    first, misplaced = divmod(_arguments.offset("mask_bias", mask_bias), n_seq)
+    first, misplaced = divmod(_offset("mask_bias", mask_bias), n_seq)
     if misplaced:
         raise ValueError(f"mask_bias must be a multiple of n_seq, {n_seq}, got {mask_bias}")
     mask = np.ones((n_res, n_seq), bool) if mask is None else as_real_array("mask", mask)
@@ -158,32 +157,15 @@ def _project_shard(
     """Fill the projections, and last the normaliser. `mask` is (n_res_gather, n_seq)."""
     *targets, norm = results
     n_seq, n_res, _ = act.shape
-    mask = _arguments.as_float32(mask)
+    mask = _arrays.dense(mask)
     own_mask = mask[first : first + n_res]
-    bfloat16 = _arguments.may_round_factors(act.dtype, targets[0].dtype)
-    packed = _prepared.projection(weights, normalize, bfloat16)
-    project(act, np.arange(n_seq), np.arange(n_res), own_mask, packed, normalize, targets, workers)
+    layer = weights._projection(normalize, storage_type(act.dtype, targets[0].dtype) == BFLOAT16)
+    project(act, np.arange(n_seq), np.arange(n_res), own_mask, layer, normalize, targets, workers)
     _masks.normaliser(own_mask, mask, norm, workers)
 
 
-def project(
-    act: Array,
-    sequences: Array,
-    residues: Array,
-    mask: Array,
-    packed: tuple[Packed, Array],
-    normalize: bool,
-    targets: list[Array],
-    workers: int,
-) -> None:
-    """_project.project for activations of any type and layout."""
-    if act.dtype in REAL_TYPES and act.strides[-1] == act.itemsize:
-        _project.project(act, sequences, residues, mask, *packed, normalize, targets, workers)
-        return
-    for across, down in blocks(mask.shape, _masks.PIECE // act.shape[-1]):
-        with noting_overflow():
-            block = np.ascontiguousarray(act[np.ix_(sequences[down], residues[across])], FLOAT32)
-        listed = np.arange(block.shape[0]), np.arange(block.shape[1])
-        parts = [target[across, :, down] for target in targets]
-        block_mask = _arguments.as_float32(mask[across, down])
-        _project.project(block, *listed, block_mask, *packed, normalize, parts, workers)
+def _offset(name: str, value: Any) -> int:
+    number = as_index(name, value)
+    if number < 0:
+        raise ValueError(f"{name} must not be negative, got {number}")
+    return number

@@ -1,21 +1,27 @@
-"""The layer's parameters, checked once and packed once."""
+"""The outer product mean as a block."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
+from sipblas._blocks import _arrays
+from sipblas._blocks._block import Block, cached, one_of, packed
+from sipblas._blocks._ranks import ALONE, Alone
+from sipblas._blocks._steps import Layer
+from sipblas._blocks.outer_product import _masks, _project, _tuning
+from sipblas._blocks.outer_product._contraction import Contraction
 from sipblas._call._arguments import as_real_array
-from sipblas._call._dtypes import FLOAT32, Array
-from sipblas._models import _checkpoints
+from sipblas._call._dtypes import BFLOAT16, REAL_TYPES, Array, DType
+from sipblas._call._signature import Signature
+from sipblas._call._slices import blocks
+from sipblas._gemm._panels import Packed, padded
+from sipblas._models import _state_dict, alphafold
+from sipblas._models._model import MEAN
 
-_VARIANTS = ("alphafold", "boltz")
-_PICKLE_FORMAT = 1
 
-
-@dataclass(frozen=True, init=False, repr=False, eq=False)
-class Weights:
+class Weights(Block):
     """The parameters of one outer product mean. Immutable and picklable.
 
     Each parameter is copied as float32, and is an attribute of the same name.
@@ -43,15 +49,19 @@ class Weights:
     # Pickles name the public module, so that this file is free to move.
     __module__ = "sipblas.opm"
 
-    left_w: Array
-    right_w: Array
-    outer_w: Array | None
-    left_b: Array | None
-    right_b: Array | None
-    outer_b: Array | None
-    norm_scale: Array | None
-    norm_offset: Array | None
-    variant: str
+    _AXES: ClassVar = {
+        **dict.fromkeys(["left_w", "right_w"], "c_i c_m"),
+        "outer_w": "c_z c_i c_i",
+        **dict.fromkeys(["left_b", "right_b"], "c_i"),
+        "outer_b": "c_z",
+        **dict.fromkeys(["norm_scale", "norm_offset"], "c_m"),
+    }
+    # s counts the sequences, r the residues of this rank, and g those of all ranks.
+    _SIGNATURE = Signature(
+        "outer_product_mean",
+        "real act(s, r, c_m), real weak mask(s, g) -> stored (r, g, c_z)",
+        axes="c_i",
+    )
 
     def __init__(
         self,
@@ -66,37 +76,18 @@ class Weights:
         norm_offset: Any = None,
         variant: str = "alphafold",
     ) -> None:
-        if variant not in _VARIANTS:
-            raise ValueError(f'variant must be "alphafold" or "boltz", got {variant!r}')
         left_w = as_real_array("left_w", left_w)
-        if left_w.ndim != 2 or left_w.size == 0:
-            raise ValueError(f"left_w must have a non-empty shape (c_i, c_m), got {left_w.shape}")
-        c_i, c_m = left_w.shape
         if outer_w is not None:
             outer_w = as_real_array("outer_w", outer_w)
-            if outer_w.shape[1:] not in ((c_i, c_i), (c_i * c_i,)) or outer_w.size == 0:
-                raise ValueError(
-                    f"outer_w must have shape (c_z, {c_i}, {c_i}) or (c_z, {c_i * c_i}), "
-                    f"got {outer_w.shape}"
-                )
-            outer_w = outer_w.reshape(-1, c_i, c_i)
+            if left_w.ndim and outer_w.shape[1:] == (len(left_w) ** 2,):
+                outer_w = outer_w.reshape(len(outer_w), len(left_w), len(left_w))
         elif outer_b is not None:
             raise ValueError("outer_b needs outer_w, got outer_w=None")
-        c_z = 0 if outer_w is None else len(outer_w)
-        vars(self).update(
-            left_w=_frozen("left_w", left_w, (c_i, c_m)),
-            right_w=_frozen("right_w", as_real_array("right_w", right_w), (c_i, c_m)),
-            outer_w=_frozen("outer_w", outer_w, (c_z, c_i, c_i)),
-            left_b=_frozen("left_b", left_b, (c_i,)),
-            right_b=_frozen("right_b", right_b, (c_i,)),
-            outer_b=_frozen("outer_b", outer_b, (c_z,)),
-            norm_scale=_frozen("norm_scale", norm_scale, (c_m,)),
-            norm_offset=_frozen("norm_offset", norm_offset, (c_m,)),
-            variant=variant,
-        )
+        variant = one_of("variant", variant, "alphafold", "boltz")
+        self._keep(locals(), "left_w right_w", variant=variant)
 
     @classmethod
-    def from_alphafold(
+    def from_alphafold(  # type: ignore[override]
         cls,
         params: Mapping[str, Any],
         prefix: str = "outer_product_mean",
@@ -115,10 +106,12 @@ class Weights:
         block : int, optional
             Which layer, if several are stacked on the first axis.
         """
-        return cls(**_checkpoints.alphafold_arguments(params, prefix, block))
+        return cls(**alphafold.arguments(MEAN, params, prefix, block, {}))
 
     @classmethod
-    def from_torch(cls, state_dict: Mapping[str, Any], prefix: str = "") -> "Weights":
+    def from_torch(  # type: ignore[override]
+        cls, state_dict: Mapping[str, Any], prefix: str = ""
+    ) -> "Weights":
         """Read the parameters of OpenFold, Protenix, FastFold or Boltz.
 
         Parameters
@@ -128,22 +121,22 @@ class Weights:
         prefix : str, optional
             The module's path in the model, such as ``"msa_module.layers.0.outer_product_mean"``.
         """
-        return cls(**_checkpoints.torch_arguments(state_dict, prefix))
+        return _state_dict.read(cls, MEAN, state_dict, prefix, {})
 
     @property
     def c_m(self) -> int:
         """Channels of the activations."""
-        return int(self.left_w.shape[1])
+        return self._sizes["c_m"]
 
     @property
     def c_i(self) -> int:
         """Channels of each projection."""
-        return len(self.left_w)
+        return self._sizes["c_i"]
 
     @property
     def c_z(self) -> int | None:
         """Channels of the result, or None without `outer_w`."""
-        return None if self.outer_w is None else len(self.outer_w)
+        return self._sizes.get("c_z")
 
     @property
     def layer_norm(self) -> bool:
@@ -154,22 +147,95 @@ class Weights:
         shown = ("c_m", "c_i", "c_z", "layer_norm", "variant")
         return f"Weights({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
-    # Packed forms depend on the tier, so a pickle holds only the constructor's arguments.
-    def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        return _PICKLE_FORMAT, {field.name: getattr(self, field.name) for field in fields(self)}
+    def _completed(self, *operands: Any) -> tuple[Any, ...]:
+        act = as_real_array("act", operands[0])
+        return act, _masks.checked(operands[1], act.shape[-3:-1])
 
-    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
-        version, arguments = state
-        if version > _PICKLE_FORMAT:
-            raise ValueError(f"these Weights are in format {version}, from a later sipblas")
-        Weights.__init__(self, **arguments)
+    def _pack(self, bfloat16: bool) -> Layer:
+        return self._projection(self.layer_norm, bfloat16)
+
+    @cached
+    def _projection(self, normalize: bool, bfloat16: bool) -> Layer:
+        """Both projections are one layer."""
+        sides = (self._linear(side, "norm" if normalize else None) for side in ("left", "right"))
+        matrix, bias = map(np.concatenate, zip(*sides, strict=True))
+        return packed(matrix, bias, bfloat16)
+
+    @cached
+    def _output(self, folded: bool, bfloat16: bool) -> Packed:
+        """Each z has one row of padded left channels, or if folded a row for each of those."""
+        if folded:
+            return Packed.of(self.outer_w.reshape(-1, self.c_i), right=True, bfloat16=bfloat16)
+        matrix = np.pad(self.outer_w, [(0, 0), (0, 0), (0, padded(self.c_i, bfloat16) - self.c_i)])
+        return Packed.of(matrix.reshape(len(matrix), -1), right=True, bfloat16=bfloat16)
+
+    def _fill(
+        self,
+        result: Array,
+        inputs: list[Array],
+        layers: Layer,
+        storage: DType,
+        workers: int,
+        ranks: Alone = ALONE,
+        report: Callable[[int], None] = lambda rows: None,
+    ) -> None:
+        """Each rank has its own residues of the input, the whole mask, and its own rows."""
+        bounds = np.cumsum([0, *ranks.exchange(result.shape[-3])])
+        arrays = zip([*inputs, result], (3, 2, 3), strict=True)
+        for act, mask, out in _arrays.each_in_batch(result.shape[:-3], *arrays):
+            with ranks.together():
+                sequences, cols = _masks.shown(mask)
+                starts = np.searchsorted(cols, bounds)
+                own = slice(*starts[ranks.rank :][:2])
+                rows, n_seq = cols[own] - bounds[ranks.rank], len(sequences)
+                contraction = Contraction(self, rows, cols, n_seq, storage == BFLOAT16, workers)
+                for (piece,) in blocks(rows.shape, _tuning.PIECE_ELEMENTS // max(n_seq, 1)):
+                    shown = _masks.by_residue(mask, sequences, cols[own][piece])
+                    sides = [contraction.left[piece], contraction.right[own][piece]]
+                    positions = act, sequences, rows[piece], shown
+                    project(*positions, layers, self.layer_norm, sides, workers)
+            ranks.gather(contraction.right, starts)
+            norm_of = partial(_masks.band_normaliser, mask, sequences, cols[own], cols, workers)
+            with ranks.together():
+                contraction.run(out, norm_of, report)
 
 
-def _frozen(name: str, value: Any, shape: tuple[int, ...]) -> Array | None:
-    if value is None:
-        return None
-    array = as_real_array(name, value)
-    if array.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
-    # Over bytes, the array cannot be made writable again and drift from its packed forms.
-    return np.frombuffer(array.astype(FLOAT32).tobytes(), FLOAT32).reshape(shape)
+def project(
+    act: Array,
+    sequences: Array,
+    residues: Array,
+    mask: Array,
+    layer: Layer,
+    normalize: bool,
+    targets: list[Array],
+    workers: int,
+) -> None:
+    """This is `_project.project` for activations of any type and layout."""
+    if act.dtype in REAL_TYPES and act.strides[-1] == act.itemsize:
+        _project.project(act, sequences, residues, mask, layer, normalize, targets, workers)
+        return
+    for across, down in blocks(mask.shape, _tuning.PIECE_ELEMENTS // act.shape[-1]):
+        piece = _arrays.dense(act[np.ix_(sequences[down], residues[across])])
+        listed = np.arange(piece.shape[0]), np.arange(piece.shape[1])
+        parts = [target[across, :, down] for target in targets]
+        shown = _arrays.dense(mask[across, down])
+        _project.project(piece, *listed, shown, layer, normalize, parts, workers)
+
+
+def require_weights(weights: object, needs_output: bool = False) -> None:
+    if not isinstance(weights, Weights):
+        raise TypeError(f"weights must be a sipblas.opm.Weights, got {type(weights).__name__}")
+    if needs_output and weights.c_z is None:
+        raise ValueError("weights must have an outer_w for this function, got outer_w=None")
+
+
+def activations(name: str, value: Any, weights: Weights, axes: str) -> Array:
+    """They have the two axes that are named and then c_m. A first "..." allows more."""
+    require_weights(weights)
+    act = as_real_array(name, value)
+    if act.ndim < 3 or (act.ndim > 3 and "..." not in axes) or act.shape[-1] != weights.c_m:
+        raise ValueError(
+            f"{name} must have shape ({axes}, c_m) with the weights' c_m of {weights.c_m}, "
+            f"got {act.shape}"
+        )
+    return act

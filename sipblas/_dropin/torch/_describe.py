@@ -13,12 +13,12 @@ from torch import nn
 
 from sipblas._dropin.torch import _private
 from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._kind import FLOATS
 from sipblas._dropin.torch._private import constant
 
-# (path, class, its forward, its revision, attributes, parameters, names of children)
+# A part is a module's path, class, forward, revision, attributes, parameters and children's names.
 Part = tuple[Any, ...]
 
+FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device)
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"training"} | {"_compiled_call_impl"}
 _revisions: dict[tuple[Any, ...], int] = {}

@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-NORM_EPS = 1e-5
-_LINES = 16
+from sipblas._dropin.torch._tuning import FORMULA_LINES
+from sipblas._models._model import MEAN
+
+NORM_EPS, COUNT_EPS = 1e-5, 1e-3
 Arguments = Mapping[str, Any]
 
 
@@ -44,6 +46,18 @@ def _multiplication(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
     return _linear(given, "out_gate", x).sigmoid() * _linear(given, "out", total)
 
 
+def _mean(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
+    x, mask = _norm(given, "norm", x), torch.ones_like(x[..., 0]) if mask is None else mask
+    left, right = (_linear(given, side, x) * mask[..., None] for side in ("left", "right"))
+    lines = left.split(FORMULA_LINES, -2)
+    products = (torch.einsum("...sic,...sje->...ijce", each, right) for each in lines)
+    total = torch.cat([each.flatten(-2) @ given["outer_w"].T for each in products], -3)
+    count, bias = (mask.mT @ mask)[..., None], given.get("outer_b", 0)
+    if given.get("variant") == "boltz":
+        return total / count.clamp(min=1) + bias
+    return (total + bias) / (count + COUNT_EPS)
+
+
 def _attend(given: Arguments, x: Any, mask: Any, bias: Any, queries: Any = None) -> Any:
     """Along the last axis of positions. The mask is of the keys; the bias is (..., q, k, heads)."""
     if bias is not None:
@@ -65,9 +79,8 @@ def _attend(given: Arguments, x: Any, mask: Any, bias: Any, queries: Any = None)
 
 
 def _attend_by_lines(given: Arguments, x: Any, mask: Any, bias: Any) -> Any:
-    """A few lines at a time, as the logits of all of them grow with the cube of the length."""
-    lines = x.split(_LINES, -3)
-    masks = [None] * len(lines) if mask is None else mask.split(_LINES, -2)
+    lines = x.split(FORMULA_LINES, -3)
+    masks = [None] * len(lines) if mask is None else mask.split(FORMULA_LINES, -2)
     return torch.cat([_attend(given, *each, bias) for each in zip(lines, masks, strict=True)], -3)
 
 
@@ -120,6 +133,7 @@ def _averaging(given: Arguments, x: Any, mask: Any, pair: Any) -> Any:
 
 
 FORMULAS: Mapping[str, Callable[[Arguments, Any, Any, Any], Any]] = {
+    MEAN: _mean,
     "Transition": _transition,
     "TriangleMultiplication": _multiplication,
     "TriangleAttention": _triangle,
@@ -130,4 +144,4 @@ FORMULAS: Mapping[str, Callable[[Arguments, Any, Any, Any], Any]] = {
     "PairWeightedAveraging": _averaging,
 }
 # These add their mask to logits. The others multiply by it.
-ATTENDING = frozenset(FORMULAS) - {"Transition", "TriangleMultiplication"}
+ATTENDING = frozenset(FORMULAS) - {MEAN, "Transition", "TriangleMultiplication"}

@@ -1,66 +1,212 @@
-"""What a kind of block tells the shared machinery."""
+"""The ways in which a module may compute a block. A trial finds which one it does."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+from sipblas._dropin.torch import _operator
+from sipblas._dropin.torch._departure import Departure
+from sipblas._dropin.torch._describe import FLOATS
+from sipblas._dropin.torch._formulas import ATTENDING, COUNT_EPS, NORM_EPS
+from sipblas._dropin.torch._tuning import LEAST_INF, MOST_INF, MOST_WEIGHTS
+from sipblas._models import CALLS, LAYOUTS
+from sipblas._models._model import MEAN, Layout
+
+# The last axes of the positions of each block's input, mask and pair: s sequences, n residues.
+_AXES = {
+    MEAN: ("sn", "sn", "nn"),
+    "Transition": ("n", "n", ""),
+    "TriangleMultiplication": ("nn", "nn", ""),
+    "TriangleAttention": ("nn", "nn", ""),
+    "RowAttention": ("sn", "sn", "nn"),
+    "ColumnAttention": ("sn", "sn", ""),
+    "GlobalAttention": ("sn", "sn", ""),
+    "PairBiasAttention": ("n", "n", "nn"),
+    "PairWeightedAveraging": ("sn", "nn", "nn"),
+}
+# Only the trial can tell these apart: in Boltz not even an attribute does.
+_SETTINGS = {
+    "TriangleMultiplication": [{"direction": "outgoing"}, {"direction": "incoming"}],
+    "TriangleAttention": [{"node": "starting"}, {"node": "ending"}],
+}
+# At the models' values `inf` rounds the logits away and `count_eps` is rounded away itself, so
+# a trial with them would not show how the code uses them.
+IN_TRIALS = {"inf": 2.0, "count_eps": 0.5}
+# Most are smooth, so that agreement at a random point vouches for them. OpenFold's low-memory
+# softmax subtracts a maximum. Protenix takes a standard deviation that it uses only on a GPU.
+_GATES_AND_SOFTMAX = (
+    "sigmoid silu _softmax _safe_softmax exp max std _scaled_dot_product_flash_attention_for_cpu"
+)
 
 
-# Compared by identity, so that a kind can be part of a cache's key.
-@dataclass(frozen=True, eq=False)
+def _with_residual(compute: Callable[..., Any], x: Any, mask: Any, residual: Any) -> Any:
+    """FastFold's `inplace` passes a list of one tensor, and gets it back."""
+    if not isinstance(residual, list):
+        return compute(x, mask).add_(residual)
+    residual[0] += compute(x, mask)
+    return residual
+
+
+# Each does what a model's method does around the arithmetic, as ending(compute, *operands).
+_ENDINGS: Mapping[str, Any] = {
+    "returns": lambda compute, *operands: compute(*operands),
+    "adds": lambda compute, x: compute(x).add_(x),
+    "adds in place": lambda compute, x, mask: x.add_(compute(x, mask)),
+    "writes in place": lambda compute, x, mask: x.copy_(compute(x, mask)),
+    "adds a residual": _with_residual,
+}
+
+
 class Kind:
-    """One model's form of one block.
+    """A model's call of a block, with one of its endings and settings.
 
-    "Weights" are the tensors at the paths in `weights`, in that order, with None for any that a
-    module lacks, and then the values of `numbers`. "Operands" are the first arguments of a method,
-    with None for any left out.
+    "Weights" are the tensors at the paths in `keys`, with None for any that a module lacks, and
+    then the values of the call's numbers. "Operands" are the first arguments of a method, with None
+    for any left out. "Lengths" are those of the input's batch axes, sequences and residues.
     """
 
-    # Pickles hold this name, so it never changes.
-    name: str
-    # Such as "norm.weight". A module with the descendants on these paths is a candidate.
-    weights: tuple[str, ...]
-    # The methods to take over, each as method(compute, *operands). It does what the model's
-    # method does around the arithmetic, such as adding a residual.
-    methods: Mapping[str, Callable[..., Any]]
-    operand_count: int
-    # The arithmetic in plain PyTorch, as formula(weights, *tensors).
-    formula: Callable[..., torch.Tensor]
-    # The same in sipblas, as operator(weights, result_type, *tensors).
-    operator: Callable[..., torch.Tensor]
-    # Whether the operator takes these shapes, as fits(weights, *operands).
-    fits: Callable[..., bool]
-    # The lengths for a usual trial, as short(rank) for that of the first operand. They are those of
-    # its first axes, and decide the shapes of all the operands.
-    short: Callable[[int], tuple[int, ...]]
-    # Operands that exercise the whole formula, as sample(generator, weights, lengths).
-    sample: Callable[..., tuple[Any, ...]]
-    # The steps that the formula needs beyond sums and products, as `_steps` names them.
-    steps: frozenset[str]
-    # Attributes, by path, whose values the operator has built in.
-    constants: Mapping[str, float]
-    # Attributes, by path, whose values the operator is given. Each has the value that stands in
-    # for it in a trial, or None to keep its own.
-    numbers: Mapping[str, float | None] = field(default_factory=dict)
-    # Kinds with the same weights and operands, to try in turn if the code fails this one's trial.
-    alternatives: tuple["Kind", ...] = ()
-    # The operand that must hold only 0 and 1, if any. With other values, the rounding of the
-    # model's own code decides which keys count.
-    binary: int | None = None
-    # Of the first operand, in the call that is supposed when there is none.
-    usual_rank: int = 4
-    # Tells a candidate from other modules with the same children, as claims(module).
-    claims: Callable[[Any], bool] | None = None
+    def __init__(self, name: str, ending: str, setting: Mapping[str, str]) -> None:
+        self.name, self.call = name, CALLS[name]
+        layout = LAYOUTS[self.call.layout]
+        self.block, self.keys, self.steps = layout.block, layout.parameters(), _steps(layout)
+        self.ending, self.roles = _ENDINGS[ending], tuple(self.call.operands.split())
+        # The operator has the values of these attributes built in.
+        self.constants = {f"{norm}.eps": NORM_EPS for norm in layout.norms.values()}
+        if self.block == MEAN and layout.defaults.get("variant") != "boltz":
+            self.constants["eps"] = COUNT_EPS
+        self._setting, self._axes = tuple(setting.items()), _AXES[self.block]
+        self._free = "sn" if "s" in self._axes[0] else "n"
+        self._matrices = {
+            name: self.keys.index(key)
+            for name, (key, _) in layout.sources().items()
+            if name.endswith("_w")
+        }
 
-    def __post_init__(self) -> None:
-        KINDS[self.name] = self
+    def formula(self, weights: Sequence[Any], *operands: Any) -> Any:
+        """The arithmetic in plain PyTorch."""
+        return _operator.formula(*self._described(weights), *self._ordered(operands))
+
+    def operator(self, weights: Sequence[Any], dtype: torch.dtype, *operands: Any) -> Any:
+        """The arithmetic in sipblas."""
+        return _operator.operator(*self._described(weights), dtype, *self._ordered(operands))
+
+    def check(self, weights: Sequence[Any], operands: Sequence[Any]) -> None:
+        """Raise Departure unless the operator takes them."""
+        for name, value in self._options(weights):
+            if name == "inf" and not LEAST_INF <= value < MOST_INF:
+                raise Departure(f"its inf is {value}, and sipblas takes 1e4 to 3e38")
+        named = dict(zip(self.roles, operands, strict=False))
+        if len(operands) != len(self.roles) or not self._fits(weights, named):
+            raise Departure("sipblas does not take these shapes or types")
+        if "keys" in named and named["keys"] is not named["x"]:
+            raise Departure("its keys come from another tensor than its queries")
+        # With other values, the rounding of the model's own code decides which keys count. A
+        # compiler has no values, so in its graph the operator looks at them.
+        has_values = not torch.compiler.is_compiling()
+        if has_values and self.block in ATTENDING and not _operator.is_binary(named.get("mask")):
+            raise Departure("its mask holds other values than 0 and 1")
+
+    def short(self, rank: int) -> tuple[int, ...]:
+        """The lengths of a usual trial, for an input of that rank. No two neighbours are equal."""
+        batch = (2, 3, 2, *(1,) * rank)[: rank - len(self._axes[0]) - 1]
+        return (*batch, *[{"s": 4, "n": 5}[axis] for axis in self._free])
+
+    def sample(
+        self, generator: torch.Generator | None, weights: Sequence[Any], lengths: Sequence[int]
+    ) -> tuple[Any, ...]:
+        """Operands that exercise the whole formula. Without a generator they have no values."""
+        shapes = self._shapes(weights, lengths)
+        made = {role: torch.empty(shape) for role, shape in shapes.items()}
+        if generator is not None:
+            for tensor in made.values():
+                tensor.normal_(generator=generator)
+            # A layer norm's epsilon shows only where the variance is as small.
+            made["x"] *= torch.logspace(0, -3, lengths[-1])[:, None]
+            # These soft values become zeros and ones in a mask of integers.
+            mask = made["mask"].uniform_(0.9, 1.8, generator=generator)
+            mask *= torch.rand(mask.shape, generator=generator) < 0.8
+            # One residue and one line are hidden, and another residue has counts below 1.
+            mask[..., 2:3] = 0
+            mask[..., 1:2] /= 16
+            if len(self._axes[1]) == 2:
+                mask[..., 1:2, :] = 0
+        made.update(keys=made["x"], residual=made["pair"])
+        return tuple(made.get(role) for role in self.roles)
+
+    def is_too_wide(self, module: Any) -> bool:
+        can_be = self.block in ("Transition", "PairBiasAttention")
+        return can_be and sum(each.numel() for each in module.parameters()) > MOST_WEIGHTS
+
+    def _fits(self, weights: Sequence[Any], named: Mapping[str, Any]) -> bool:
+        """Models broadcast in different ways, so a mask and a pair must have their full shapes."""
+        matrices = [weights[index] for index in self._matrices.values()]
+        if any([each is None or each.dim() != 2 for each in matrices]):
+            return False
+        x, mask = named["x"], named.get("mask")
+        if (
+            not isinstance(x, torch.Tensor)
+            or x.dtype not in FLOATS
+            or named.get("nothing") is not None
+        ):
+            return False
+        if x.dim() <= len(self._axes[0]) or x.numel() == 0:
+            return False
+        shapes = self._shapes(weights, x.shape[: len(self.short(x.dim()))])
+        if mask is not None and (
+            getattr(mask, "shape", None) != shapes["mask"] or mask.is_complex()
+        ):
+            return False
+        pairs = [named[role] for role in ("pair", "residual") if role in named]
+        pairs = [each[0] if type(each) is list and self.block == MEAN else each for each in pairs]
+        return x.shape == shapes["x"] and all(
+            [
+                getattr(each, "shape", None) == shapes["pair"] and each.dtype in FLOATS
+                for each in pairs
+            ]
+        )
+
+    def _shapes(self, weights: Sequence[Any], lengths: Sequence[int]) -> dict[str, tuple[int, ...]]:
+        c_z = dict(self._options(weights)).get("heads", 1)
+        if "bias_w" in self._matrices:
+            c_z = weights[self._matrices["bias_w"]].shape[1]
+        elif self.block == MEAN:
+            c_z = weights[self._matrices["outer_w"]].shape[0]
+        batch, own = lengths[: -len(self._free)], {"s": lengths[-len(self._free)], "n": lengths[-1]}
+        x, mask, pair = [(*batch, *[own[axis] for axis in axes]) for axes in self._axes]
+        return {"x": (*x, weights[0].shape[1]), "mask": mask, "pair": (*pair, c_z)}
+
+    def _ordered(self, operands: Sequence[Any]) -> tuple[Any, Any, Any]:
+        named = dict(zip(self.roles, operands, strict=False))
+        return named["x"], named.get("mask"), named.get("pair")
+
+    def _options(self, weights: Sequence[Any]) -> tuple[tuple[str, Any], ...]:
+        return (*self._setting, *zip(self.call.numbers, weights[len(self.keys) :], strict=True))
+
+    def _described(self, weights: Sequence[Any]) -> tuple[str, list[Any]]:
+        held = [pair for pair in zip(self.keys, weights, strict=False) if pair[1] is not None]
+        keys = tuple([key for key, _ in held])
+        description = _operator.describe(self.call.layout, keys, self._options(weights))
+        return description, [tensor for _, tensor in held]
 
 
-KINDS: dict[str, Kind] = {}
+def _steps(layout: Layout) -> frozenset[str]:
+    """What the formula needs beyond sums and products, as `_steps.py` names it."""
+    if layout.block == MEAN:
+        own = "clamp(1) clamp_min(1)" * (layout.defaults.get("variant") == "boltz")
+    else:
+        has_relu = layout.block == "Transition" and "gate" not in layout.linears
+        own = _GATES_AND_SOFTMAX + " relu" * has_relu
+    return frozenset([f"native_layer_norm({NORM_EPS:g})", *own.split()])
 
 
-def is_binary(mask: torch.Tensor | None) -> bool:
-    return mask is None or mask.dtype == torch.bool or bool(((mask == 0) | (mask == 1)).all())
+# The kinds of one call differ only in their endings and settings, and are tried in turn.
+KINDS = {
+    name: [
+        Kind(name, ending, usual | dict(own))
+        for ending in call.endings
+        for own in call.settings
+        for usual in _SETTINGS.get(LAYOUTS[call.layout].block, [{}])
+    ]
+    for name, call in CALLS.items()
+}

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,25 +10,26 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import nn
 
-from sipblas._dropin.torch import _describe, _globals, _private, _trial
+from sipblas._dropin.torch import _blank, _describe, _globals, _private, _trial
 from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._kind import KINDS, Kind, is_binary
+from sipblas._dropin.torch._kind import KINDS, Kind
 from sipblas._dropin.torch._private import constant
 
 _REPLACED = "its forward is replaced"
 _warned: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
-# Why a module's latest call ran its own code, or "".
+# This says why a module's latest call ran its own code, or is "".
 _latest: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
-def find_blocks(model: Any, kinds: Sequence[Kind]) -> list[tuple[str, nn.Module, Kind]]:
-    """Each block's name and module, and the first of the kinds that it may be."""
-    found = []
-    for name, module in model.named_modules():
-        kind = next((kind for kind in kinds if _may_be(module, kind)), None)
-        if kind is not None:
-            found.append((name, module, kind))
-    return found
+def kind_of(module: Any) -> Kind | None:
+    """The first kind of the first call whose children the module has."""
+    if isinstance(module, _Accelerated):
+        return KINDS[module._sipblas[1]][0]
+    for kind, *_ in KINDS.values():
+        has_children = all(_owner(module, path) is not None for path in kind.keys)
+        if has_children and (kind.call.claims is None or kind.call.claims(module)):
+            return kind
+    return None
 
 
 def passed_over(model: nn.Module, blocks: list[Any]) -> Iterator[tuple[str, nn.Module]]:
@@ -48,36 +49,27 @@ def passed_over(model: nn.Module, blocks: list[Any]) -> Iterator[tuple[str, nn.M
             yield name, module
 
 
-def _may_be(module: nn.Module, kind: Kind) -> bool:
-    if isinstance(module, _Accelerated):
-        return module._sipblas[1] == kind.name
-    has_children = all(_owner(module, path) is not None for path in kind.weights)
-    return has_children and (kind.claims is None or kind.claims(module))
+def swap(module: Any, kind: Kind) -> None:
+    if not isinstance(module, _Accelerated) and not kind.is_too_wide(module):
+        module.__class__ = subclass(module.__class__, kind.name)
 
 
-def swap(module: nn.Module, kind: Kind, blank: Callable[..., Any]) -> None:
-    """Pickles will open by blank(class, kind's name)."""
-    if not isinstance(module, _Accelerated):
-        own: type = module.__class__
-        module.__class__ = subclass(own, kind, blank)
-
-
-def obstacle(module: Any) -> str:
+def obstacle(module: Any, kind: Kind) -> str:
     """Why a usual call would run the module's own code, or else why the latest did, or ""."""
+    if kind.is_too_wide(module):
+        return "it is so wide that following its weights would cost more than sipblas saves"
     if not isinstance(module, _Accelerated):
         return "accelerate has not been called on it"
-    own, kind = module._sipblas[0], KINDS[module._sipblas[1]]
+    own, rank = module._sipblas[0], 3 if kind.block == "PairBiasAttention" else 4
     try:
         with torch.no_grad():
-            weights = _weights(module, kind, _describe.parts(module, own, kind.weights))
-            samples = kind.sample(torch.Generator(), weights, kind.short(kind.usual_rank))
+            weights = _weights(module, kind, _describe.parts(module, own, kind.keys))
+            samples = kind.sample(None, weights, kind.short(rank))
             # A tensor that is given twice must stay one tensor.
-            typed = {id(each): each.to(weights[0].dtype) for each in samples if each is not None}
-            if kind.binary is not None:
-                typed[id(samples[kind.binary])].fill_(1)
-            _chooser(own, kind, "forward")(
-                module, tuple(typed.get(id(each)) for each in samples), {}
-            )
+            ones = {
+                id(t): torch.ones_like(t, dtype=weights[0].dtype) for t in samples if t is not None
+            }
+            _chooser(own, kind, "forward")(module, tuple(ones.get(id(t)) for t in samples), {})
     except Departure as departure:
         return str(departure)
     except (AttributeError, IndexError, TypeError):
@@ -87,9 +79,9 @@ def obstacle(module: Any) -> str:
 
 
 class _Accelerated:
-    """Goes before a module's own class."""
+    """This goes before a module's own class."""
 
-    _sipblas: tuple[type, str, Callable[..., Any]]
+    _sipblas: tuple[type, str]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Such a function hides our forward, which then cannot say so itself.
@@ -99,8 +91,7 @@ class _Accelerated:
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         # The state comes after the object, so that a hook in it may refer back to the module.
-        own, kind_name, blank = self._sipblas
-        return blank, (own, kind_name), self.__getstate__()
+        return _blank, self._sipblas, self.__getstate__()
 
     def __prepare_scriptable__(self) -> Any:
         _warn(self, "torch.jit.script reads the module's source")
@@ -110,19 +101,20 @@ class _Accelerated:
 
 
 @cache
-def subclass(own: type, kind: Kind, blank: Callable[..., Any]) -> type:
+def subclass(own: type, kind_name: str) -> type:
     """The class that a module of class `own` gets."""
-    members = {name: _method(own, kind, name) for name in kind.methods if hasattr(own, name)}
-    shared = {"__module__": blank.__module__, "_sipblas": (own, kind.name, blank)}
+    kind = KINDS[kind_name][0]
+    members = {name: _method(own, kind, name) for name in kind.call.methods if hasattr(own, name)}
+    shared = {"__module__": _blank.__module__, "_sipblas": (own, kind_name)}
     return type(f"Accelerated{own.__name__}", (_Accelerated, own), {**members, **shared})
 
 
 def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
     parameters = tuple(inspect.signature(getattr(own, name)).parameters)[1:]
-    operand_names = parameters[: kind.operand_count]
+    operand_names, alternatives = parameters[: len(kind.roles)], KINDS[kind.name]
 
     def choose(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Returns the kind, weights, result's type and operands, or raises Departure."""
+        """Return the kind, weights, result's type and operands, or raise Departure."""
         _describe.check_context()
         named = dict(zip(parameters, args, strict=False))
         named.update(kwargs)
@@ -135,20 +127,15 @@ def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
         operands = [named.pop(key, None) for key in operand_names]
         forms = [(k, _describe.operand(k, v)) for k, v in zip(operand_names, operands, strict=True)]
         options = [(key, _describe.plain(key, value)) for key, value in named.items()]
-        parts = _describe.parts(module, own, kind.weights)
+        parts = _describe.parts(module, own, kind.keys)
         autocast = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
         weights = _weights(module, kind, parts)
-        if not kind.fits(weights, *operands):
-            raise Departure("sipblas does not take these shapes or types")
-        # A compiler has no values, so in its graph the operator looks at them.
-        mask = None if kind.binary is None else operands[kind.binary]
-        if not torch.compiler.is_compiling() and not is_binary(mask):
-            raise Departure("its mask holds other values than 0 and 1")
+        kind.check(weights, operands)
         sizes = operands[0].shape[: len(kind.short(operands[0].dim()))]
         case = (name, parts, tuple(forms), tuple(options), autocast)
         reasons = []
-        for each in (kind, *kind.alternatives):
-            verdict = _verdict(each, sizes, case)
+        for index, each in enumerate(alternatives):
+            verdict = _verdict(sizes, ((kind.name, index), *case))
             if not isinstance(verdict, str):
                 return each, weights, verdict, operands
             reasons.append(verdict)
@@ -158,11 +145,11 @@ def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
     return choose
 
 
-def _verdict(kind: Kind, sizes: Any, case: tuple[Any, ...]) -> Any:
-    verdict, names = _trial.verdict(_describe.lengths(sizes), kind.name, *case)
+def _verdict(sizes: Any, case: tuple[Any, ...]) -> Any:
+    verdict, names = _trial.verdict(_describe.lengths(sizes), *case)
     if isinstance(verdict, str) and verdict == _trial.DEPENDS_ON_LENGTHS:
         pinned = tuple([_private.pinned(size) for size in sizes])
-        verdict, names = _trial.verdict(pinned, kind.name, *case)
+        verdict, names = _trial.verdict(pinned, *case)
     if torch.compiler.is_compiling():
         _globals.guard(names)
     return verdict
@@ -183,7 +170,7 @@ def _method(own: type, kind: Kind, name: str) -> Callable[..., Any]:
             _warn(self, departure.args[0])
         else:
             _note(self, "")
-            return chosen.methods[name](partial(chosen.operator, weights, dtype), *operands)
+            return chosen.ending(partial(chosen.operator, weights, dtype), *operands)
         return getattr(own, name)(self, *args, **kwargs)
 
     return method
@@ -200,10 +187,10 @@ def _owner(module: Any, path: str) -> Any:
 
 def _weights(module: Any, kind: Kind, parts: tuple[_describe.Part, ...]) -> list[Any]:
     found = []
-    for path in kind.weights:
+    for path in kind.keys:
         owner, key = _owner(module, path), path.split(".")[-1]
         found.append(None if owner is None else owner._parameters.get(key, owner._buffers.get(key)))
-    return found + [_describe.number(parts, name) for name in kind.numbers]
+    return found + [_describe.number(parts, name) for name in kind.call.numbers.values()]
 
 
 def _untraced(function: Callable[..., Any], *args: Any) -> Any:

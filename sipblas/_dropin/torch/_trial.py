@@ -17,10 +17,10 @@ from torch import nn
 
 from sipblas._dropin._lengths import Lengths, for_trial
 from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._describe import Part, is_rearrange, number
+from sipblas._dropin.torch._describe import FLOATS, Part, is_rearrange, number
 from sipblas._dropin.torch._globals import Globals
 from sipblas._dropin.torch._graph import Graph, TooManySteps
-from sipblas._dropin.torch._kind import FLOATS, KINDS, Kind
+from sipblas._dropin.torch._kind import IN_TRIALS, KINDS, Kind
 from sipblas._dropin.torch._private import constant, tree_leaves, tree_map_only
 from sipblas._dropin.torch._steps import OnlySteps
 
@@ -39,7 +39,7 @@ os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock
 
 
 class _Case(NamedTuple):
-    kind_name: str
+    kind: tuple[str, int]
     method: str
     parts: tuple[Part, ...]
     operands: tuple[tuple[str, Any], ...]
@@ -76,7 +76,7 @@ class _Judge:
         classes = [base for part in case.parts for base in part[1].__mro__]
         self.globals = Globals({package(cls.__module__) for cls in classes})
         self.verdicts: dict[tuple[int | None, ...], torch.dtype | str] = {}
-        self._case, self._kind = case, KINDS[case.kind_name]
+        self._case, self._kind = case, KINDS[case.kind[0]][case.kind[1]]
         self._short = self._kind.short(case.operands[0][1][0])
         self._graph = cache(partial(_graph, self._kind, case))
         self._trial = cache(self._try)
@@ -194,11 +194,11 @@ def _prepared(
     """The twin's modules, weights and numbers, and its operands."""
     generator = torch.Generator().manual_seed(0)
     modules, by_path = _twin(case.parts, generator, floats)
-    weights = [by_path.get(path) for path in kind.weights]
+    weights = [by_path.get(path) for path in kind.keys]
     numbers = []
-    for name, stand_in in kind.numbers.items():
+    for option, name in kind.call.numbers.items():
         path, _, key = name.rpartition(".")
-        numbers.append(number(case.parts, name) if stand_in is None else stand_in)
+        numbers.append(IN_TRIALS.get(option) or number(case.parts, name))
         vars(modules[path])[key] = numbers[-1]
     samples = kind.sample(generator, weights + numbers, lengths)
     operands = {
@@ -233,7 +233,7 @@ def _compare(
         torch.Tensor, lambda t: t.to(torch.float64, copy=True), (weights, list(operands.values()))
     )
     formula = partial(kind.formula, wide_weights + numbers)
-    expected = kind.methods[case.method](formula, *wide_operands)
+    expected = kind.ending(formula, *wide_operands)
 
     states = [dict(vars(module)) for module in modules.values()]
     with OnlySteps(kind.steps):

@@ -7,7 +7,7 @@ import pytest
 from mpi4py import MPI
 
 from sipblas import opm
-from sipblas._blocks.outer_product._ranks import Ranks
+from sipblas._blocks._ranks import Ranks
 from tests.support import REAL, random, relative_error
 from tests.support import opm as reference
 

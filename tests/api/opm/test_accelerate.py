@@ -13,7 +13,8 @@ import torch
 from torch import nn
 
 from tests.stored.modules import FastFoldLike, OpenFoldLike
-from tests.support.dropin import assert_runs_here, inputs, layers, sipblas_calls
+from tests.support.dropin import assert_runs_here, inputs, layers
+from tests.support.trunk_dropin import blocks_run
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +96,7 @@ def test_autocast(m):
 
 def test_another_epsilon_holds_back_only_its_module(m):
     model = accelerate(nn.Sequential(OpenFoldLike(), OpenFoldLike(eps=0.1)))
-    with sipblas_calls() as calls:
+    with blocks_run() as calls:
         model[0](m)
         with pytest.warns(UserWarning, match=r"eps is 0.1, not 0.001"):
             model[1](m)
@@ -106,7 +107,7 @@ def test_weights_are_packed_again_only_when_their_values_change(m):
     module, other = accelerate(OpenFoldLike()), OpenFoldLike()
     other.load_state_dict(module.state_dict(), assign=True)
     views = [parameter.detach().numpy().reshape(-1) for parameter in module.parameters()]
-    with sipblas_calls() as weights:
+    with blocks_run() as weights:
         module(m)
         for view in views:
             view[-1] += 1
@@ -130,7 +131,7 @@ def test_follows_weights_that_are_replaced_or_strided(m):
 
 def test_packed_weights_go_with_their_module(m):
     module = accelerate(OpenFoldLike())
-    with sipblas_calls() as weights:
+    with blocks_run() as weights:
         module(m)
     packed = weakref.ref(weights.pop())
     del module
@@ -154,7 +155,7 @@ def test_a_copy_may_refer_to_itself(m):
 
 
 def test_says_when_there_is_nothing_to_do():
-    with pytest.warns(UserWarning, match="no outer-product-mean module"):
+    with pytest.warns(UserWarning, match="no OuterProductMean that"):
         accelerate(nn.Linear(2, 2))
     with pytest.raises(TypeError, match="model must be"):
         accelerate({})

@@ -126,7 +126,7 @@ def test_errors_name_the_key_and_the_prefixes(weights, index, damage):
 
 def test_a_length_that_disagrees(weights):
     state = state_dict(weights, "boltz") | {"proj_o.weight": np.ones((3, 5))}
-    with pytest.raises(ValueError, match=r"proj_o.weight.*c_i \* c_i = 4, got \(3, 5\)"):
+    with pytest.raises(ValueError, match=r"proj_o.weight.*with c_i = 2, got \(3, 5\)"):
         Weights.from_torch(state)
 
 
@@ -135,3 +135,10 @@ def test_a_whole_model_needs_a_prefix(weights):
         Weights.from_torch(state_dict(weights, "boltz", "layers.0.opm."))
     with pytest.raises(TypeError, match="state_dict must be a mapping"):
         Weights.from_torch([])
+
+
+def test_an_adapter_is_not_dropped_in_silence(weights):
+    with pytest.raises(ValueError, match=r"proj_o\.lora_a"):
+        Weights.from_torch(state_dict(weights, "boltz") | {"proj_o.lora_a": np.ones(3)})
+    with pytest.raises(ValueError, match="adapter/weights"):
+        Weights.from_alphafold(haiku(weights) | {f"{MAIN}/adapter": {"weights": np.ones(3)}})

@@ -57,3 +57,21 @@ def test_a_stored_accelerated_model_opens(rng, torch, file, family):
     with torch.no_grad():
         result, exact = ours(*tensors), plain.double()(*(each.double() for each in tensors))
     assert relative_error(result.numpy(), exact.numpy()) <= TOLERANCE["float32"]
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.*is deprecated")
+def test_a_saved_graph_runs_here_and_has_gradients(torch):
+    from sipblas._dropin.torch import _operator  # noqa: F401
+    from tests.stored.modules import stored_model
+    from tests.support.trunk_dropin import blocks_run
+
+    torch.manual_seed(0)
+    graph, plain = torch.jit.load(STORED / "means-graph-format-2.pt"), stored_model()
+    m, mask, z = torch.randn(5, 9, 6, requires_grad=True), torch.rand(5, 9), torch.randn(9, 9, 5)
+    with blocks_run() as calls:
+        results = graph(m, mask, z)
+    assert len(calls) == 3
+    expected = plain.openfold(m), plain.fastfold(m, mask, z), plain.boltz(m, mask)
+    torch.testing.assert_close(results, expected, rtol=1e-5, atol=1e-4)
+    gradients = [torch.autograd.grad(sum(each).sum(), m) for each in (results, expected)]
+    torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-4)

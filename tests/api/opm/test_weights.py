@@ -41,9 +41,9 @@ def test_both_layouts_of_the_output_weights(rng):
     [
         ({"left_w": np.ones(3)}, ValueError, "left_w must have"),
         ({"left_w": np.ones((0, 3))}, ValueError, "left_w must have"),
-        ({"right_w": W.T}, ValueError, r"right_w must have shape \(2, 3\), got \(3, 2\)"),
+        ({"right_w": W.T}, ValueError, r"right_w .* with c_i = 2, c_m = 3, got \(3, 2\)"),
         ({"right_w": None}, TypeError, "right_w must hold numbers"),
-        ({"outer_w": np.ones((2, 2, 5))}, ValueError, r"\(c_z, 2, 2\) or \(c_z, 4\)"),
+        ({"outer_w": np.ones((2, 2, 5))}, ValueError, r"\(c_z, c_i, c_i\) with c_i = 2"),
         ({"outer_b": np.ones(5)}, ValueError, "outer_b needs outer_w"),
         ({"left_b": np.ones(3)}, ValueError, "left_b must have shape"),
         ({"norm_scale": np.ones(3) * 1j}, TypeError, "norm_scale must be real"),

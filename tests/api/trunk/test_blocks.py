@@ -79,7 +79,7 @@ def test_overflow_is_reported():
 @pytest.mark.parametrize(
     ("form", "change", "message"),
     [
-        ("relu", {"out_w": np.ones((3, 4))}, r"out_w must .* with hidden=18, got \(3, 4\)"),
+        ("relu", {"out_w": np.ones((3, 4))}, r"out_w must .* with hidden = 18, got \(3, 4\)"),
         ("relu", {"gate_b": np.ones(18)}, "gate_w must"),
         ("relu", {"eps": -1}, "eps must be a number that is not negative, got -1"),
         ("outgoing", {"direction": "out"}, 'direction must be "outgoing" or "incoming"'),

@@ -28,7 +28,7 @@ def test_a_pickled_layer():
 
 @pytest.mark.filterwarnings("ignore:`torch.jit.*is deprecated")
 def test_a_saved_graph():
-    from sipblas._dropin.torch import _block_operator  # noqa: F401
+    from sipblas._dropin.torch import _operator  # noqa: F401
 
     graph = torch.jit.load(STORED / "pairformer-graph-format-2.pt")
     assert_runs_here(graph, stored_layer(), *inputs(7), count=7)

@@ -180,7 +180,7 @@ def test_a_pairformer_layer_and_its_random_numbers(training):
 def test_an_msa_layer():
     ours, theirs = both(MSALayer(C_M, C_Z, 0.15, 0.25, WIDTH, HEADS))
     m, z, mask = averaged()
-    assert_runs_here(ours, theirs, z, m, mask, ragged(S, N), count=7)
+    assert_runs_here(ours, theirs, z, m, mask, ragged(S, N), count=8)
     assert list(trunk.explain(ours).values()) == ["sipblas"] * 8
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import sipblas
 from sipblas import opm
-from sipblas._blocks.outer_product import _contraction, _masks
+from sipblas._blocks.outer_product import _tuning
 from sipblas._blocks.outer_product._contraction import Contraction
 from tests.support import (
     EMULATED,
@@ -134,8 +134,8 @@ def test_same_bits_for_any_workers(rng, path, dtype):
 
 
 def test_many_slabs_and_bands(rng, path, monkeypatch):
-    monkeypatch.setattr(_contraction, "_BAND_PAIRS", 100)
-    monkeypatch.setattr(_masks, "PIECE", 700)
+    monkeypatch.setattr(_tuning, "BAND_PAIRS", 100)
+    monkeypatch.setattr(_tuning, "PIECE_ELEMENTS", 700)
     weights, mask = random_weights(rng, 3, 2, 2), ragged_mask(rng, 5, 420)
     act, calls = random(rng, (5, 420, 3), np.float32), []
     out = np.full((420, 420, 2), np.nan, np.float32)

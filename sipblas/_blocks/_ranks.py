@@ -32,6 +32,9 @@ class Alone:
         """Fill in the residues of the other ranks. Rank r has starts[r] to starts[r + 1]."""
 
 
+ALONE = Alone()
+
+
 class Ranks(Alone):
     def __init__(self, comm: Any) -> None:
         if not hasattr(comm, "Allgatherv") or not comm or comm.Is_inter():

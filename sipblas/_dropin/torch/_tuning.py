@@ -1,0 +1,15 @@
+"""The drop-in's thresholds. Each follows from the reason beside it; none was fitted by a sweep."""
+
+# A trial allows each element this error, relative to its size plus the median size: the first in
+# float32 or better, and the second after rounding to half types. The stock modules of every model
+# that is tested pass with them.
+TOLERANCE, HALF_TOLERANCE = 2e-5, 0.25
+# The kernels drop a masked key. That is the same only if its weight underflows and stays finite.
+LEAST_INF, MOST_INF = 1e4, 3e38
+# A wider block of the single representation has few positions for its weights. Comparing and
+# copying those would cost more than sipblas saves.
+MOST_WEIGHTS = 2**20
+# A formula takes this many lines at once, as its logits or outer products would fill the memory.
+FORMULA_LINES = 16
+# The verdicts on this many descriptions of a module and its call are kept.
+KEPT_CASES = 1024
