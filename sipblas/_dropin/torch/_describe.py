@@ -19,6 +19,8 @@ from sipblas._dropin.torch._private import constant
 Part = tuple[Any, ...]
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+# Models ask about autocast on a GPU even when they run on the CPU.
+DEVICES = ("cpu", "cuda")
 PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device)
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"training"} | {"_compiled_call_impl"}
 _revisions: dict[tuple[Any, ...], int] = {}
@@ -36,6 +38,14 @@ def check_context() -> None:
     # Compilers record through modes of their own, which take the registered operator.
     if not torch.compiler.is_compiling() and _private.has_modes():
         raise Departure("a torch function or dispatch mode is active")
+
+
+def modes() -> tuple[Any, ...]:
+    """Autocast's type on each device, or None; whether gradients are on; and the default type."""
+    autocast = [
+        torch.get_autocast_dtype(d) if torch.is_autocast_enabled(d) else None for d in DEVICES
+    ]
+    return tuple(autocast), torch.is_grad_enabled(), torch.get_default_dtype()
 
 
 def parts(module: Any, cls: Any, weights: tuple[str, ...], path: str = "") -> tuple[Part, ...]:
@@ -112,11 +122,11 @@ def plain(name: str, value: Any) -> Any:
     return value
 
 
-def _weight(name: str, tensor: Any) -> tuple[Any, torch.dtype]:
+def _weight(name: str, tensor: Any) -> tuple[Any, torch.dtype, bool]:
     _check_tensor(name, tensor)
     if tensor.dtype not in FLOATS:
         raise Departure(f"{name} is {tensor.dtype}")
-    return tuple(tensor.shape), tensor.dtype
+    return tuple(tensor.shape), tensor.dtype, tensor.requires_grad
 
 
 def _check_tensor(name: str, value: Any) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from sipblas._dropin.torch._departure import Departure
 from sipblas._dropin.torch._private import tree_map_only
+from sipblas._dropin.torch._state import package
 
 # The whole numbers that these take are lengths or positions. Those of any other are constants.
 _CUTS = frozenset(["__getitem__", "__setitem__", "narrow"])
@@ -19,21 +19,19 @@ _SHAPING = _CUTS | frozenset(f"{_RESHAPES} {_NEW}".split())
 _SEEMING = {"device": torch.device("cpu"), "is_cpu": True, "is_meta": False}
 
 
-class TooManySteps(Departure):
-    """The trace was given up."""
-
-
 class Graph(TorchFunctionMode):
     """A step is a line of the code, the steps that made its tensors, and its constants.
 
-    The tensors are on the meta device, which has no values. To the code they seem to be on the CPU.
+    The tensors have no values. They are on `device`, but to the code they seem to be on the CPU.
     """
 
-    def __init__(self, given: list[Any], autocast: torch.dtype | None, most_steps: float) -> None:
+    def __init__(
+        self, given: list[Any], device: torch.device, autocast: torch.dtype | None
+    ) -> None:
         super().__init__()
-        self._autocast = autocast
+        self._device, self._autocast = device, autocast
         self._steps: set[Hashable] = set()
-        self._root, self._steps_left = sys._getframe(1), most_steps
+        self._root = sys._getframe(1)
         # Each tensor is kept, so that no other can get its id.
         self._makers: dict[int, tuple[Hashable, Any]] = {
             id(tensor): (index, tensor) for index, tensor in enumerate(given)
@@ -46,14 +44,11 @@ class Graph(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         if name == "__get__" and (attribute := getattr(func.__self__, "__name__", "")) in _SEEMING:
             return _SEEMING[attribute]
-        result = args[0] if name == "cpu" else self._on_meta(func, args, kwargs)
+        result = args[0] if name == "cpu" else self._call(func, args, kwargs)
         made = args[:1] if name == "__setitem__" else result
         made = made if isinstance(made, tuple | list) else [made]
         if not any(isinstance(each, torch.Tensor) for each in made):
             return result
-        self._steps_left -= 1
-        if self._steps_left < 0:
-            raise TooManySteps("its code takes too many steps to be followed")
 
         place = hash((name, *self._callers()))
         forms = [self._form(each, name in _SHAPING) for each in (*args, *kwargs.values())]
@@ -64,23 +59,27 @@ class Graph(TorchFunctionMode):
             self._makers[id(tensor)] = (place, index), tensor
         return result
 
-    def _on_meta(self, func: Any, args: Any, kwargs: Any) -> Any:
-        args = [_moved(each) for each in args]
-        kwargs = {key: _moved(each) for key, each in kwargs.items()}
+    def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
+        args = [self._moved(each) for each in args]
+        kwargs = {key: self._moved(each) for key, each in kwargs.items()}
         try:
             return func(*args, **kwargs)
         except RuntimeError:
-            if self._autocast is None:
+            if self._autocast is None or self._device.type != "meta":
                 raise
-        # Autocast, which would have given the operands one type, does not act on this device.
+        # Autocast, which would have given the operands one type, does not act on the meta device.
         args, kwargs = tree_map_only(torch.Tensor, lambda t: t.to(self._autocast), (args, kwargs))
         return func(*args, **kwargs)
+
+    def _moved(self, argument: Any) -> Any:
+        is_cpu = isinstance(argument, torch.device | str) and str(argument) == "cpu"
+        return self._device if is_cpu else argument
 
     def _callers(self) -> Iterator[tuple[Any, int]]:
         frame: FrameType | None = sys._getframe(2)
         while frame and frame is not self._root:
             # While PyTorch exports, it puts other functions of its own between the model's.
-            if frame.f_globals.get("__name__", "").partition(".")[0] != "torch":
+            if package(frame.f_globals) != "torch":
                 yield frame.f_code, frame.f_lasti
             frame = frame.f_back
 
@@ -92,29 +91,20 @@ class Graph(TorchFunctionMode):
             # A list of chunks grows with the input.
             has_tensors = any(isinstance(each, torch.Tensor) for each in value)
             return tuple(dict.fromkeys(forms) if has_tensors else forms)
-        if is_shape and isinstance(value, int | slice):
-            return type(value).__name__
+        if is_shape and isinstance(value, int | torch.SymInt | slice):
+            return "slice" if isinstance(value, slice) else "length"
         return repr(value)
-
-
-def _moved(argument: Any) -> Any:
-    is_cpu = isinstance(argument, torch.device | str) and str(argument) == "cpu"
-    return torch.device("meta") if is_cpu else argument
 
 
 def _extent(whole: torch.Tensor, part: torch.Tensor) -> Hashable:
     """A crop that takes all of a small tensor, or none of it, takes a part of a large one."""
-    same = tuple(n == full for n, full in zip(part.shape, whole.shape, strict=False))
+    pairs = zip(part.shape, whole.shape, strict=False) if part.dim() == whole.dim() else ()
+    same = [n == full for n, full in pairs]
     # A loop that stops short has no turn that reaches the end.
     is_last = _last_offset(part) == _last_offset(whole)
-    return (
-        part.numel() == 0,
-        part.numel() == whole.numel(),
-        part.dim() == whole.dim() and same,
-        is_last,
-    )
+    return tuple(map(bool, [part.numel() == 0, part.numel() == whole.numel(), is_last, *same]))
 
 
-def _last_offset(tensor: Any) -> int:
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return int(tensor.storage_offset() + sum((n - 1) * stride for n, stride in steps))
+def _last_offset(tensor: Any) -> Any:
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    return tensor.storage_offset() + sum((n - 1) * stride for n, stride in axes)

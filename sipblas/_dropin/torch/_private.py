@@ -1,7 +1,8 @@
 """Every name of PyTorch's that the drop-in needs and that may go in a later version."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -23,6 +24,7 @@ def _found(name: str) -> Any:
 
 
 FakeTensor = _found("torch._subclasses.fake_tensor:FakeTensor")
+FakeTensorMode = _found("torch._subclasses.fake_tensor:FakeTensorMode")
 FunctionalTensor = _found("torch._subclasses.functional_tensor:FunctionalTensor")
 DeviceContext = _found("torch.utils._device:DeviceContext")
 TorchDispatchMode = _found("torch.utils._python_dispatch:TorchDispatchMode")
@@ -78,6 +80,26 @@ def is_open(length: Any) -> bool:
     from torch.fx.experimental.symbolic_shapes import has_static_value  # slow to load
 
     return not has_static_value(length)
+
+
+@contextmanager
+def symbolic(lengths: Sequence[int | None], assumed: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """Tensors have no values here, and each None becomes a symbol for any length from 2 on.
+
+    A question about those that `assumed` does not answer raises an error, whose `cond` it is.
+    """
+    from torch.fx.experimental import proxy_tensor, symbolic_shapes  # slow to load
+
+    symbols = symbolic_shapes.ShapeEnv()
+    # An export would record these symbols, as its mode is common to all threads.
+    with proxy_tensor.disable_proxy_modes_tracing(), FakeTensorMode(shape_env=symbols):
+        made = tuple(n or symbols.create_unbacked_symint() for n in lengths)
+        for length in made:
+            if isinstance(length, torch.SymInt):
+                torch._check(length >= 2)  # type: ignore[no-untyped-call]
+        for condition in assumed:
+            symbols.guard_or_defer_runtime_assert(condition, "assumed")
+        yield made
 
 
 def pinned(number: Any) -> Any:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import nn
 
-from sipblas._dropin.torch import _blank, _describe, _globals, _private, _trial
+from sipblas._dropin.torch import _blank, _describe, _private, _state, _trial
 from sipblas._dropin.torch._departure import Departure
 from sipblas._dropin.torch._kind import KINDS, Kind
 from sipblas._dropin.torch._private import constant
@@ -35,12 +35,12 @@ def kind_of(module: Any) -> Kind | None:
 def passed_over(model: nn.Module, blocks: list[Any]) -> Iterator[tuple[str, nn.Module]]:
     """The outermost networks that are by the blocks' authors, and neither are nor hold a block."""
     classes = [getattr(each, "_sipblas", [type(each)])[0] for each in blocks]
-    authors, taken = {_trial.package(cls.__module__) for cls in classes}, set(blocks)
+    authors, taken = {_state.package(cls) for cls in classes}, set(blocks)
     covered: set[nn.Module] = set()
     for name, module in model.named_modules():
         if module in covered:
             continue
-        is_theirs = _trial.package(type(module).__module__) in authors
+        is_theirs = _state.package(type(module)) in authors
         is_network = any(list(child.parameters()) for child in module.children())
         is_other = is_theirs and is_network and taken.isdisjoint(module.modules())
         if is_other or module in taken:
@@ -128,11 +128,10 @@ def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
         forms = [(k, _describe.operand(k, v)) for k, v in zip(operand_names, operands, strict=True)]
         options = [(key, _describe.plain(key, value)) for key, value in named.items()]
         parts = _describe.parts(module, own, kind.keys)
-        autocast = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
         weights = _weights(module, kind, parts)
         kind.check(weights, operands)
         sizes = operands[0].shape[: len(kind.short(operands[0].dim()))]
-        case = (name, parts, tuple(forms), tuple(options), autocast)
+        case = (name, parts, tuple(forms), tuple(options), *_describe.modes())
         reasons = []
         for index, each in enumerate(alternatives):
             verdict = _verdict(sizes, ((kind.name, index), *case))
@@ -146,12 +145,14 @@ def _chooser(own: type, kind: Kind, name: str) -> Callable[..., Any]:
 
 
 def _verdict(sizes: Any, case: tuple[Any, ...]) -> Any:
-    verdict, names = _trial.verdict(_describe.lengths(sizes), *case)
-    if isinstance(verdict, str) and verdict == _trial.DEPENDS_ON_LENGTHS:
+    verdict, state = _trial.verdict(_describe.lengths(sizes), *case)
+    # Only this compiler can make another graph for another length.
+    can_pin = torch.compiler.is_dynamo_compiling()
+    if can_pin and isinstance(verdict, str) and verdict == _trial.DEPENDS_ON_LENGTHS:
         pinned = tuple([_private.pinned(size) for size in sizes])
-        verdict, names = _trial.verdict(pinned, *case)
+        verdict, state = _trial.verdict(pinned, *case)
     if torch.compiler.is_compiling():
-        _globals.guard(names)
+        _state.guard(state)
     return verdict
 
 

@@ -9,6 +9,7 @@ import math
 import os
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -17,25 +18,23 @@ from torch import nn
 
 from sipblas._dropin._lengths import Lengths, for_trial
 from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._describe import FLOATS, Part, is_rearrange, number
-from sipblas._dropin.torch._globals import Globals
-from sipblas._dropin.torch._graph import Graph, TooManySteps
+from sipblas._dropin.torch._describe import DEVICES, FLOATS, Part, is_rearrange, number
+from sipblas._dropin.torch._graph import Graph
 from sipblas._dropin.torch._kind import IN_TRIALS, KINDS, Kind
-from sipblas._dropin.torch._private import constant, tree_leaves, tree_map_only
-from sipblas._dropin.torch._steps import OnlySteps
+from sipblas._dropin.torch._private import constant, symbolic, tree_leaves, tree_map_only
+from sipblas._dropin.torch._state import State, package
+from sipblas._dropin.torch._steps import Steps
+from sipblas._dropin.torch._tuning import HALF_TOLERANCE, KEPT_CASES, MOST_QUESTIONS, TOLERANCE
 
-# A length that a compiler keeps open stays so if the code does the same at this one, which is
-# beyond any protein, within so many steps. A loop over chunks would take too long to follow.
-_FAR, _MOST_STEPS = 10_007, 500
 DEPENDS_ON_LENGTHS = "its code depends on the lengths"
 DIFFERS = "its code gives other results than the stock module's"
-
-# For each element, relative to its size plus the median size.
-_FLOAT32_TOLERANCE, _HALF_TOLERANCE = 2e-5, 0.25
 
 # PyTorch keeps a few process-wide flags about dispatch modes, which two trials would confuse.
 _lock = threading.Lock()
 os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
+
+# None stands for a length that a compiler keeps open.
+_OpenLengths = tuple[int | None, ...]
 
 
 class _Case(NamedTuple):
@@ -44,109 +43,99 @@ class _Case(NamedTuple):
     parts: tuple[Part, ...]
     operands: tuple[tuple[str, Any], ...]
     options: tuple[tuple[str, Any], ...]
-    autocast: torch.dtype | None
+    # These come from `_describe.modes`.
+    autocast: tuple[torch.dtype | None, ...]
+    has_gradients: bool
+    default_type: torch.dtype
 
 
 @constant
-def verdict(lengths: tuple[int | None, ...], *case: Any) -> tuple[torch.dtype | str, Any]:
+def verdict(lengths: _OpenLengths, *case: Any) -> tuple[torch.dtype | str, str]:
     """For the fields of a `_Case`: the type of the module's result, or why its code must run; and
-    the names of the globals on which that depends."""
+    the name of the state on which that depends."""
     held = _held(case)
-    if not held or held[0].globals.changed():
+    if not held or held[0].state.changed():
         held[:] = [_Judge(_Case(*case))]
     judge = held[0]
-    if lengths not in judge.verdicts:
-        # A new thread is free of the caller's autocast, tracer and compiler modes.
+    if not judge.state.refusal and lengths not in judge.verdicts:
+        # A new thread is free of the caller's tracer and compiler modes.
         thread = threading.Thread(target=judge.decide, args=[lengths])
         with _lock:
             thread.start()
             thread.join()
-    return judge.verdicts[lengths], judge.globals.names
+    return judge.state.refusal or judge.verdicts[lengths], judge.state.name
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(KEPT_CASES)
 def _held(case: tuple[Any, ...]) -> list["_Judge"]:
     return []
 
 
 class _Judge:
-    """What is known of one case, for as long as the globals that its code reads stay the same."""
+    """What is known of one case, for as long as the state that its code reads stays the same."""
 
     def __init__(self, case: _Case) -> None:
-        classes = [base for part in case.parts for base in part[1].__mro__]
-        self.globals = Globals({package(cls.__module__) for cls in classes})
-        self.verdicts: dict[tuple[int | None, ...], torch.dtype | str] = {}
+        self.state = State({base for part in case.parts for base in part[1].__mro__})
+        self.verdicts: dict[_OpenLengths, torch.dtype | str] = {}
         self._case, self._kind = case, KINDS[case.kind[0]][case.kind[1]]
         self._short = self._kind.short(case.operands[0][1][0])
         self._graph = cache(partial(_graph, self._kind, case))
-        self._trial = cache(self._try)
+        self._trial = cache(partial(_or_reason, _try, self._kind, case))
 
-    def decide(self, lengths: tuple[int | None, ...]) -> None:
-        with self.globals.watching():
+    def decide(self, lengths: _OpenLengths) -> None:
+        """This sets the modes of its thread to those of the call."""
+        torch.set_grad_enabled(self._case.has_gradients)
+        for device, dtype in zip(DEVICES, self._case.autocast, strict=True):
+            if dtype is not None:
+                torch.set_autocast_enabled(device, True)
+                torch.set_autocast_dtype(device, dtype)
+        near = tuple(n or short for n, short in zip(lengths, self._short, strict=True))
+        with self.state.watching():
             # Code that fails on real tensors is never given empty ones, which it might keep.
             found = self._trial(self._short)
             if not isinstance(found, str):
-                found = _or_reason(lambda: self._trial(self._lengths_for(lengths)))
-        if name := self.globals.changed():
-            found, self.globals = f"its code changes the global {name}", Globals()
-            self._trial = lambda lengths: found  # type: ignore[assignment]
+                found = _or_reason(lambda: self._trial(for_trial(near, self._short, self._graph)))
+        if None in lengths and self._trial(self._short) in FLOATS:
+            found = found if self._is_uniform(lengths, near, ()) else DEPENDS_ON_LENGTHS
         self.verdicts[lengths] = found
 
-    def _lengths_for(self, lengths: tuple[int | None, ...]) -> Lengths:
-        self._graph(self._short, math.inf)
-        near = tuple(n or short for n, short in zip(lengths, self._short, strict=True))
-        if None in lengths:
-            # Batches stay small enough that the tensors' sizes fit in 64 bits.
-            far = [n or (_FAR if i >= len(lengths) - 2 else 11) for i, n in enumerate(lengths)]
-            try:
-                is_same = self._graph(tuple(far), _MOST_STEPS) == self._graph(near, math.inf)
-            except TooManySteps:
-                is_same = False
-            if not is_same:
-                raise Departure(DEPENDS_ON_LENGTHS)
-        return for_trial(near, self._short, lambda each: self._graph(each, math.inf))
+    def _is_uniform(self, lengths: _OpenLengths, near: Lengths, assumed: tuple[Any, ...]) -> bool:
+        """Whether the code takes the steps that it takes at `near`, whatever the open lengths are.
 
-    def _try(self, lengths: Lengths) -> torch.dtype | str:
-        kind, case = self._kind, self._case
-
-        def run() -> torch.dtype:
-            _check_authors(case)
-            _check_constants(kind, case)
-            # Half types would hide a small difference, but only they show the result's type.
-            _compare(kind, case._replace(autocast=None), lengths, torch.float32, _FLOAT32_TOLERANCE)
-            return _compare(kind, case, lengths, None, _HALF_TOLERANCE)
-
-        return _or_reason(run)
+        If it asks a question about them, it must do so with either answer.
+        """
+        try:
+            return self._graph(lengths, assumed) == self._graph(near, ())
+        except Exception as error:
+            question: Any = getattr(error, "cond", None)
+        if not getattr(question, "is_Relational", False) or len(assumed) == MOST_QUESTIONS:
+            return False
+        return all(self._is_uniform(lengths, near, (*assumed, c)) for c in (question, ~question))
 
 
-def _or_reason(function: Callable[[], torch.dtype | str]) -> torch.dtype | str:
+def _or_reason(function: Callable[..., torch.dtype | str], *args: Any) -> torch.dtype | str:
     try:
-        return function()
+        return function(*args)
     except Departure as departure:
         return str(departure)
     except Exception as error:
         return f"a trial of its code raised {type(error).__name__}: {error}"
 
 
-def package(module_name: str) -> str:
-    return module_name.partition(".")[0]
-
-
 def _check_authors(case: _Case) -> None:
     """Code that was added from outside the model may do things that no result shows."""
     first = [cls for cls in case.parts[0][1].__mro__[:-1] if case.method in vars(cls)]
-    home = package([cls for cls in first if cls is not nn.Module][-1].__module__)
+    home = package([cls for cls in first if cls is not nn.Module][-1])
     for path, cls, *_ in case.parts:
         authors = (home, "torch", "einops") if is_rearrange(cls) else (home, "torch")
-        bases = [base for base in cls.__mro__ if package(base.__module__) == home]
+        bases = [base for base in cls.__mro__ if package(base) == home]
         names = {name for base in bases for name in vars(base) if name[:2] != "__"}
         for name in sorted(names | {"forward", "__call__"}):
             member = getattr(cls, name)
-            if inspect.isfunction(member):
-                # functools.wraps copies __module__, but not these.
-                author = member.__globals__.get("__name__", "")
-                if package(author) not in authors:
-                    raise Departure(f"{path or cls.__name__}.{name} is replaced by {author}")
+            # functools.wraps copies a function's __module__, but not its globals.
+            if inspect.isfunction(member) and package(member.__globals__) not in authors:
+                author = member.__globals__.get("__name__")
+                raise Departure(f"{path or cls.__name__}.{name} is replaced by {author}")
 
 
 def _check_constants(kind: Kind, case: _Case) -> None:
@@ -158,7 +147,7 @@ def _check_constants(kind: Kind, case: _Case) -> None:
 
 
 def _twin(
-    parts: tuple[Part, ...], generator: torch.Generator, floats: torch.dtype | None
+    parts: tuple[Part, ...], generator: torch.Generator | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The modules and the weights, each by path."""
     modules: dict[str, Any] = {}
@@ -169,8 +158,8 @@ def _twin(
         for key, form in parameters:
             value = None
             if form is not None:
-                value = torch.randn(form[0], generator=generator) / math.prod(form[0][1:]) ** 0.5
-                value = value.to(floats or form[1])
+                value = torch.empty(form[0], dtype=form[1], requires_grad=form[2])
+                value.normal_(std=math.prod(form[0][1:]) ** -0.5, generator=generator)
             module._parameters[key] = weights[f"{path}.{key}".lstrip(".")] = value
         module._modules.update({key: modules[f"{path}.{key}".lstrip(".")] for key in children})
         vars(module).update(attributes)
@@ -179,79 +168,73 @@ def _twin(
     return modules, weights
 
 
-def _shaped(form: Any, sample: torch.Tensor, floats: torch.dtype | None) -> Any:
+def _shaped(form: Any, sample: torch.Tensor) -> Any:
     """The sample as the operand that `_describe.operand` gave this form to."""
     if form is None:
         return None
-    if len(form) == 1:
-        return [_shaped(form[0], sample, floats)]
-    return sample.to(floats if floats and form[1].is_floating_point else form[1], copy=True)
+    return [_shaped(form[0], sample)] if len(form) == 1 else sample.to(form[1], copy=True)
 
 
 def _prepared(
-    kind: Kind, case: _Case, lengths: Lengths, floats: torch.dtype | None
+    kind: Kind, case: _Case, lengths: Lengths, generator: torch.Generator | None
 ) -> tuple[dict[str, Any], list[Any], list[Any], dict[str, Any]]:
     """The twin's modules, weights and numbers, and its operands."""
-    generator = torch.Generator().manual_seed(0)
-    modules, by_path = _twin(case.parts, generator, floats)
+    modules, by_path = _twin(case.parts, generator)
     weights = [by_path.get(path) for path in kind.keys]
     numbers = []
     for option, name in kind.call.numbers.items():
         path, _, key = name.rpartition(".")
         numbers.append(IN_TRIALS.get(option) or number(case.parts, name))
         vars(modules[path])[key] = numbers[-1]
-    samples = kind.sample(generator, weights + numbers, lengths)
-    operands = {
-        name: _shaped(form, sample, floats)
-        for (name, form), sample in zip(case.operands, samples, strict=True)
-    }
-    return modules, weights, numbers, operands
+    samples = zip(case.operands, kind.sample(generator, weights + numbers, lengths), strict=True)
+    return modules, weights, numbers, {name: _shaped(form, t) for (name, form), t in samples}
 
 
-def _run(case: _Case, module: Any, operands: dict[str, Any]) -> Any:
-    autocast = torch.autocast("cpu", case.autocast, enabled=case.autocast is not None)
-    with torch.no_grad(), autocast:
-        return getattr(module, case.method)(**operands, **dict(case.options))
-
-
-def _graph(kind: Kind, case: _Case, lengths: Lengths, most_steps: float) -> int:
-    with torch.device("meta"):
-        modules, weights, _, operands = _prepared(kind, case, lengths, None)
+def _graph(kind: Kind, case: _Case, lengths: Any, assumed: tuple[Any, ...] | None = None) -> int:
+    """The trace is on the meta device, or with `assumed` on the compilers' slower fake tensors."""
+    device = torch.device("meta" if assumed is None else "cpu")
+    with device, nullcontext(lengths) if assumed is None else symbolic(lengths, assumed) as sizes:
+        modules, weights, _, operands = _prepared(kind, case, sizes, None)
         given = tree_leaves([weights, list(operands.values())])
-        with Graph(given, case.autocast, most_steps) as graph:
-            result = _run(case, modules[""], operands)
+        with Graph(given, device, case.autocast[0]) as graph:
+            result = getattr(modules[""], case.method)(**operands, **dict(case.options))
     digest: int = graph.digest(result)
     return digest
 
 
-def _compare(
-    kind: Kind, case: _Case, lengths: Lengths, floats: torch.dtype | None, tolerance: float
-) -> torch.dtype:
-    """Run both, in `floats` or else in the call's own types, and return the result's type."""
-    modules, weights, numbers, operands = _prepared(kind, case, lengths, floats)
-    wide_weights, wide_operands = tree_map_only(
-        torch.Tensor, lambda t: t.to(torch.float64, copy=True), (weights, list(operands.values()))
+def _try(kind: Kind, case: _Case, lengths: Lengths) -> torch.dtype:
+    """Run the code and the formula. Return the type of the result, or raise Departure."""
+    _check_authors(case)
+    _check_constants(kind, case)
+    generator = torch.Generator().manual_seed(0)
+    modules, weights, numbers, named = _prepared(kind, case, lengths, generator)
+    operands = list(named.values())
+    our_weights, our_operands = tree_map_only(
+        torch.Tensor, lambda t: t.to(torch.float64, copy=True), (weights, operands)
     )
-    formula = partial(kind.formula, wide_weights + numbers)
-    expected = kind.ending(formula, *wide_operands)
+    expected = kind.ending(partial(kind.formula, our_weights + numbers), *our_operands)
 
-    states = [dict(vars(module)) for module in modules.values()]
-    with OnlySteps(kind.steps):
-        result = _run(case, modules[""], operands)
-    for state, module in zip(states, modules.values(), strict=True):
-        if state.keys() != vars(module).keys() or any(
-            vars(module)[key] is not value for key, value in state.items()
-        ):
+    given = [each.dtype for each in tree_leaves([weights, operands]) if each is not None]
+    types = set(FLOATS) & {torch.float32, case.autocast[0], *given}
+    attributes = [dict(vars(module)) for module in modules.values()]
+    with Steps(kind.steps, types) as steps:
+        result = getattr(modules[""], case.method)(**named, **dict(case.options))
+    for before, module in zip(attributes, modules.values(), strict=True):
+        after = vars(module)
+        if before.keys() != after.keys() or any(after[k] is not v for k, v in before.items()):
             raise Departure("its code changes the module's attributes")
 
-    # The operands and weights too, as the code may have written to them.
-    theirs = tree_leaves([result, list(operands.values()), weights])
-    ours = tree_leaves([expected, wide_operands, wide_weights])
-    same_form = type(result) is type(expected) and len(theirs) == len(ours)
-    for their_operand, our_operand in zip(operands.values(), wide_operands, strict=True):
-        same_form &= (result is their_operand) == (expected is our_operand)
-    if not (same_form and all(map(partial(_agree, tolerance), theirs, ours))):
-        raise Departure(DIFFERS)
+    # The operands and weights are compared too, as the code may have written to them.
+    theirs = tree_leaves([result, operands, weights])
+    ours = tree_leaves([expected, our_operands, our_weights])
+    same = type(result) is type(expected) and len(theirs) == len(ours)
+    same &= [result is each for each in operands] == [expected is each for each in our_operands]
+    # The shadows show the arithmetic, and the tensors themselves show what it loses to rounding.
+    shadows = tree_map_only(torch.Tensor, steps.shadow, theirs)
+    rounding = TOLERANCE if types == {torch.float32} else HALF_TOLERANCE
+    for found, tolerance in [(shadows, TOLERANCE), (theirs, rounding)]:
+        if not (same and all(map(partial(_agree, tolerance), found, ours))):
+            raise Departure(DIFFERS)
     dtype: torch.dtype = theirs[0].dtype
     if dtype not in FLOATS:
         raise Departure(f"its result is {dtype}")

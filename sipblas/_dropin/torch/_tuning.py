@@ -13,3 +13,6 @@ MOST_WEIGHTS = 2**20
 FORMULA_LINES = 16
 # The verdicts on this many descriptions of a module and its call are kept.
 KEPT_CASES = 1024
+# Open lengths stay open through this many branches on them. The stock modules have at most one,
+# and a loop over chunks has no end of them.
+MOST_QUESTIONS = 3

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import sys
 from types import ModuleType
 
@@ -28,6 +29,7 @@ from tests.support.trunk_dropin import (
     assert_runs_here,
     assert_runs_its_own_code,
     assert_same,
+    blocks_run,
     both,
     inference,  # noqa: F401
     msa,
@@ -35,6 +37,7 @@ from tests.support.trunk_dropin import (
     ragged,
 )
 
+FORKS = itertools.count()
 NORM = "x = self.norm_in(x)"
 
 
@@ -45,7 +48,8 @@ def edited(monkeypatch):
     def make(line, start=""):
         source = inspect.getsource(triangular_mult)
         assert NORM in source
-        fork = ModuleType("boltz.fork")
+        # The compiler remembers a module by its name.
+        fork = ModuleType(f"boltz.fork{next(FORKS)}")
         monkeypatch.setitem(sys.modules, fork.__name__, fork)
         exec(source.replace(NORM, f"{NORM}\n        {line}") + start, vars(fork))
         return fork, both(fork.TriangleMultiplicationOutgoing(C_Z))
@@ -91,12 +95,20 @@ def test_an_edit_that_shows_in_another_batch_under_autocast(edited):
 
 def test_another_way_to_the_same_result_gets_a_short_trial(edited, monkeypatch):
     ours, theirs = edited("if x.shape[1] > 16: x = x * 1")[1]
-    tried, compare = [], _trial._compare
-    monkeypatch.setattr(_trial, "_compare", lambda *a: tried.append(a[2]) or compare(*a))
+    tried, trial = [], _trial._try
+    monkeypatch.setattr(_trial, "_try", lambda *a: tried.append(a[2]) or trial(*a))
     assert_runs_here(ours, theirs, torch.randn(1, 99, 99, C_Z), torch.ones(1, 99, 99))
     assert max(n for _, n in tried) == 19
 
 
+CLOSURE = """
+def make(flag=False):
+    def switch():
+        nonlocal flag
+        flag = True
+    return (lambda: flag), switch
+on, switch = make()
+"""
 GLOBALS = {
     "a flag": ("FLAG", "FLAG = False", "FLAG = True"),
     "in a helper": ("on()", "FLAG = 0\ndef on(): return FLAG > 1", "FLAG = 2"),
@@ -106,6 +118,21 @@ GLOBALS = {
     "a default": ("config.x", "class Config: x = False\nconfig = Config()", "config.x = True"),
     "a member": ("'x' in FLAGS", "FLAGS = set()", "FLAGS.add('x')"),
     "by a named key": ("FLAGS[KEY]", "KEY = 'x'; FLAGS = {KEY: 0}", "FLAGS[KEY] = 1"),
+    "by getattr": ("getattr(Config, 'x', 0)", "class Config: pass", "Config.x = True"),
+    "a default argument": ("on()", "F = []\ndef on(f=F): return f", "F.append(1)"),
+    "in a loop": ("any(FLAGS)", "FLAGS = []", "FLAGS.append(True)"),
+    "in a tuple": ("ALL[0]['x']", "ALL = ({'x': 0},)", "ALL[0]['x'] = 1"),
+    "of the class": (
+        "self.FLAGS['x']",
+        "F = TriangleMultiplicationOutgoing.FLAGS = {'x': 0}",
+        "F['x'] = 1",
+    ),
+    "a closure's variable": ("on()", CLOSURE, "switch()"),
+    "an item in a closure": (
+        "on()",
+        "F = {'x': 0}; on = (lambda flags: lambda: flags['x'])(F)",
+        "F['x'] = 1",
+    ),
     "getenv": ("os.getenv('EDITED')", "import os", "os.environ['EDITED'] = '1'"),
     "the environment": ("os.environ.get('EDITED')", "import os", "os.environ['EDITED'] = '1'"),
 }
@@ -119,6 +146,112 @@ def test_a_global_that_changes_later(edited, monkeypatch, condition, start, chan
     exec(change, vars(fork))
     assert "other results" in trunk.explain(modules[0])[""]
     assert_runs_its_own_code(*modules, "other results", *triangle())
+
+
+@needs_a_new_compiler
+@pytest.mark.parametrize(("condition", "start", "change"), GLOBALS.values(), ids=GLOBALS)
+def test_a_global_that_changes_after_compiling(edited, monkeypatch, condition, start, change):
+    torch.compiler.reset()
+    monkeypatch.setenv("EDITED", "")
+    fork, (ours, theirs) = edited(f"if {condition}: x = -x", start)
+    graph = torch.compile(ours, backend="eager", fullgraph=True)
+    assert_runs_here(graph, theirs, *triangle())
+    exec(change, vars(fork))
+    assert_runs_its_own_code(graph, theirs, "other results", *triangle())
+
+
+@pytest.mark.parametrize(
+    ("condition", "start", "reason"),
+    [
+        ("torch.is_inference_mode_enabled()", "", "calls torch.is_inference_mode_enabled"),
+        ("x.is_inference()", "", "calls .*is_inference"),
+        ("x.stride(1) == 1", "", "calls .*stride"),
+        ("torch.jit.is_tracing()", "", "calls torch.jit.*is_tracing"),
+        ("not torch.backends.mkldnn.enabled", "", "calls torch.backends"),
+        ("os.path.exists('flag')", "import os", "calls posix.stat"),
+        ("time.time() < 0", "import time", "calls time.time"),
+        ("random.random() > 1", "import random", "calls random"),
+        ("FLAG.get()", "import contextvars as c; FLAG = c.ContextVar('', default=0)", "calls _con"),
+        ("vars(LOCAL)", "import threading; LOCAL = threading.local()", "reads LOCAL"),
+        ("FLAGS[0]", "import numpy; FLAGS = numpy.zeros(1)", "reads FLAGS"),
+    ],
+)
+def test_state_that_cannot_be_watched(edited, condition, start, reason):
+    modules = edited(f"if {condition}: x = -x", start)[1]
+    with torch.inference_mode():
+        assert_runs_its_own_code(*modules, reason, *triangle())
+
+
+def test_stock_code_runs_here_in_inference_mode(edited):
+    with torch.inference_mode():
+        assert_runs_here(*edited("pass")[1], *triangle())
+
+
+def test_code_that_asks_about_gradients(edited):
+    modules = edited("if torch.is_grad_enabled() or self.p_in.weight.requires_grad: x = -x")[1]
+    assert_runs_its_own_code(*modules, "other results", *triangle())
+    modules = [copy.deepcopy(module).requires_grad_(False) for module in modules]
+    assert_runs_here(*modules, *triangle())
+    with torch.enable_grad():
+        assert_runs_its_own_code(*modules, "other results", *triangle())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    "edit",
+    ["x = x * 1.001", "x[..., 3] += 0.01", "x = x.to(torch.float8_e4m3fn).float()"],
+)
+def test_a_small_edit_that_shows_only_in_a_half_type(edited, edit, dtype):
+    modules = edited(f"if self.p_in(x).dtype != torch.float32: {edit}")[1]
+    assert_runs_here(*modules, *triangle())
+    with torch.autocast("cpu", dtype):
+        assert_runs_its_own_code(*modules, "other results", *triangle())
+
+
+def test_a_small_edit_that_shows_only_with_half_weights(edited):
+    line = "if x.dtype == torch.bfloat16: x = x * FACTOR"
+    fork, modules = edited(line, "FACTOR = 1")
+    ours, theirs = (module.bfloat16() for module in modules)
+    args = [each.bfloat16() for each in triangle()]
+    with torch.autocast("cpu"):
+        assert trunk.explain(ours) == {"": "sipblas"}
+        fork.FACTOR = 1.01
+        assert_runs_its_own_code(ours, theirs, "other results", *args)
+
+
+BETWEEN = ["if 16 < x.shape[1] < 99: x = -x", "if x.size(2) % 19 == 0: x = -x", "x[:, 16:20] *= 2"]
+
+
+@needs_a_new_compiler
+@pytest.mark.parametrize("line", BETWEEN)
+def test_open_lengths_and_an_edit_that_shows_at_only_some(edited, line):
+    torch.compiler.reset()
+    ours, theirs = edited(line)[1]
+    graph = torch.compile(ours, backend="eager", fullgraph=True, dynamic=True)
+    assert_runs_here(graph, theirs, *triangle(9))
+    assert_runs_its_own_code(graph, theirs, "other results", *triangle())
+
+
+@needs_a_new_compiler
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_branch_that_changes_no_step_leaves_the_lengths_open(edited, autocast):
+    ours, theirs = edited("use_kernels = bool(16 < x.shape[1] < 99)")[1]
+    n = torch.export.Dim("n")
+    with torch.autocast("cpu", enabled=autocast):
+        graph = torch.export.export(ours, triangle(9), dynamic_shapes=[{1: n, 2: n}] * 2).module()
+    with blocks_run() as calls:
+        result = graph(*(args := triangle()))
+    assert len(calls) == 1
+    assert_same(result, theirs(*args).to(result.dtype))
+
+
+@needs_a_new_compiler
+def test_an_export_with_open_lengths_keeps_such_an_edit(edited):
+    ours, theirs = edited("if x.shape[1] > 20000: x = -x")[1]
+    n = torch.export.Dim("n", max=20000)
+    with pytest.warns(UserWarning, match="depends on the lengths"):
+        graph = torch.export.export(ours, triangle(9), dynamic_shapes=[{1: n, 2: n}] * 2).module()
+    assert torch.equal(graph(*(args := triangle())), theirs(*args))
 
 
 def test_code_that_counts_its_calls(edited):
