@@ -40,7 +40,7 @@ class Block:
     runs several blocks, or shares one between ranks, can take those steps itself.
     """
 
-    # The names of each array's axes. Matrices are (outputs, inputs), as in PyTorch.
+    # This names each array's axes. Matrices are (outputs, inputs), as in PyTorch.
     _AXES: ClassVar[Mapping[str, str]]
     # Its first operand is the input, and it has one result.
     _SIGNATURE: ClassVar[Signature]

@@ -11,41 +11,21 @@ from sipblas._call._dtypes import Array
 _RELAYED = (TypeError, ValueError, MemoryError, KeyboardInterrupt)
 
 
-class Alone:
-    """The only process."""
+class Ranks:
+    """Without a communicator, this process is the only one."""
 
-    rank = 0
+    def __init__(self, comm: Any = None) -> None:
+        if comm is not None and (not hasattr(comm, "Allgatherv") or not comm or comm.Is_inter()):
+            raise TypeError(f"comm must be an mpi4py intracommunicator, got {comm!r}")
+        self._comm, self.rank = comm, 0 if comm is None else comm.Get_rank()
 
     def exchange(self, value: Any) -> list[Any]:
-        """Every rank's value."""
-        return [value]
+        """Return every rank's value."""
+        return [value] if self._comm is None else list(self._comm.allgather(value))
 
     @contextmanager
     def together(self) -> Iterator[None]:
         """An exception on any rank is raised on all, so that none waits for it later."""
-        yield
-
-    def agree(self, describe: Callable[[], dict[str, Any]]) -> None:
-        """Check that all ranks describe the same."""
-
-    def gather(self, projection: Array, starts: Array) -> None:
-        """Fill in the residues of the other ranks. Rank r has starts[r] to starts[r + 1]."""
-
-
-ALONE = Alone()
-
-
-class Ranks(Alone):
-    def __init__(self, comm: Any) -> None:
-        if not hasattr(comm, "Allgatherv") or not comm or comm.Is_inter():
-            raise TypeError(f"comm must be an mpi4py intracommunicator, got {comm!r}")
-        self._comm, self.rank = comm, comm.Get_rank()
-
-    def exchange(self, value: Any) -> list[Any]:
-        return list(self._comm.allgather(value))
-
-    @contextmanager
-    def together(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
@@ -57,6 +37,9 @@ class Ranks(Alone):
                 raise failure
 
     def agree(self, describe: Callable[[], dict[str, Any]]) -> None:
+        """Check that all ranks describe the same."""
+        if self._comm is None:
+            return
         with self.together():
             own = describe()
         first, *others = self.exchange(own)
@@ -69,10 +52,11 @@ class Ranks(Alone):
                     )
 
     def gather(self, projection: Array, starts: Array) -> None:
+        """Fill in the residues of the other ranks. Rank r has starts[r] to starts[r + 1]."""
+        if self._comm is None or projection.size == 0:
+            return
         from mpi4py import MPI
 
-        if projection.size == 0:
-            return
         n_res, c_i, n_seq = projection.shape
         pitch = projection.strides[0] // c_i
         # Counting in rows keeps the counts within 32 bits, and lets tiers pad rows differently.
@@ -84,3 +68,6 @@ class Ranks(Alone):
             memory = MPI.buffer.fromaddress(projection.ctypes.data, n_res * c_i * pitch)
             layout = (np.diff(starts) * c_i).tolist(), (starts[:-1] * c_i).tolist()
             self._comm.Allgatherv(MPI.IN_PLACE, [memory, layout, row])
+
+
+ALONE = Ranks()

@@ -8,19 +8,20 @@ import numpy as np
 
 from sipblas._blocks import _arrays
 from sipblas._blocks._block import storage_type
-from sipblas._blocks._ranks import ALONE, Ranks
+from sipblas._blocks._ranks import Ranks
 from sipblas._blocks.outer_product import _masks
 from sipblas._blocks.outer_product._contraction import Contraction, copy_projection
 from sipblas._blocks.outer_product._weights import Weights, activations, require_weights
-from sipblas._call._arguments import as_real_array
 from sipblas._call._dtypes import BFLOAT16, FLOAT32
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._gemm._panels import has_bfloat16
 
-# s counts sequences, r and g residues, and i and z the channels of a projection and of the result.
 _CONTRACT = Signature(
-    "contract", "real left(r, i, s), real right(g, i, s), real weak norm(r, g) -> stored (r, g, z)"
+    "contract",
+    "real left(n_left, c_i, n_seq), real right(n_right, c_i, n_seq), "
+    "real weak norm(n_left, n_right) -> stored (n_left, n_right, c_z)",
+    batched=False,
 )
 
 
@@ -67,7 +68,7 @@ def outer_product_mean(
     >>> sipblas.opm.outer_product_mean(np.ones((5120, 1, 1), np.float16), None, weights)
     array([[[16.]]], dtype=float16)
     """
-    ranks = ALONE if comm is None else Ranks(comm)
+    ranks = Ranks(comm)
     with ranks.together():
         require_weights(weights, needs_output=True)
         array = activations("act", act, weights, "..., n_seq, n_res")
@@ -136,18 +137,8 @@ def contract(
     array([[[6.]]], dtype=float32)
     """
     require_weights(weights, needs_output=True)
-    sides = [as_real_array("left", left), as_real_array("right", right)]
-    for name, side in zip(("left", "right"), sides, strict=True):
-        if side.ndim != 3 or side.shape[1:] != (weights.c_i, sides[0].shape[-1]):
-            raise ValueError(
-                f"{name} must have shape (n_{name}, c_i, n_seq), with the weights' c_i of "
-                f"{weights.c_i} and one n_seq; got {sides[0].shape} and {sides[1].shape}"
-            )
-    norm, shape = as_real_array("norm", norm), (len(sides[0]), len(sides[1]))
-    if norm.shape != shape:
-        raise ValueError(f"norm must have shape (n_left, n_right), {shape}, got {norm.shape}")
-    c_z = len(weights.outer_w)
-    call = _CONTRACT.bind(*sides, norm, out=out, dtype=dtype, workers=workers, like=left, z=c_z)
+    sizes: dict[str, Any] = {"c_i": weights.c_i, "c_z": weights.c_z}
+    call = _CONTRACT.bind(left, right, norm, out=out, dtype=dtype, workers=workers, **sizes)
     (*sides, norm), [result] = call.inputs, call.results
 
     # Masked positions have left their mark as zeros. Integers are the fast way to find them.
@@ -157,7 +148,7 @@ def contract(
         rows, cols = (np.flatnonzero(used[i].any(axis=1) | norm.any(axis=1 - i)) for i in range(2))
     if sequences.size == 0:
         # The normaliser still divides the bias.
-        sides = [np.zeros((n, weights.c_i, 1), bool) for n in shape]
+        sides = [np.zeros((n, weights.c_i, 1), bool) for n in norm.shape]
         sequences = np.arange(1)
     bfloat16 = storage_type(call.common, result.dtype) == BFLOAT16
     contraction = Contraction(weights, rows, cols, len(sequences), bfloat16, call.workers)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sipblas._blocks import _arrays
 from sipblas._blocks._block import Block, cached, one_of, packed
-from sipblas._blocks._ranks import ALONE, Alone
+from sipblas._blocks._ranks import ALONE, Ranks
 from sipblas._blocks._steps import Layer
 from sipblas._blocks.outer_product import _masks, _project, _tuning
 from sipblas._blocks.outer_product._contraction import Contraction
@@ -176,7 +176,7 @@ class Weights(Block):
         layers: Layer,
         storage: DType,
         workers: int,
-        ranks: Alone = ALONE,
+        ranks: Ranks = ALONE,
         report: Callable[[int], None] = lambda rows: None,
     ) -> None:
         """Each rank has its own residues of the input, the whole mask, and its own rows."""

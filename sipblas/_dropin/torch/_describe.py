@@ -12,7 +12,6 @@ import torch
 from torch import nn
 
 from sipblas._dropin.torch import _private
-from sipblas._dropin.torch._departure import Departure
 from sipblas._dropin.torch._private import constant
 
 # A part is a module's path, class, forward, revision, attributes, parameters and children's names.
@@ -25,6 +24,10 @@ PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device)
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"training"} | {"_compiled_call_impl"}
 _revisions: dict[tuple[Any, ...], int] = {}
 _numbers = itertools.count()
+
+
+class Departure(Exception):
+    """The module's own code must run. The argument says why."""
 
 
 def check_context() -> None:

@@ -59,7 +59,7 @@ def _mean(given: Arguments, x: Any, mask: Any, pair: None) -> Any:
 
 
 def _attend(given: Arguments, x: Any, mask: Any, bias: Any, queries: Any = None) -> Any:
-    """Along the last axis of positions. The mask is of the keys; the bias is (..., q, k, heads)."""
+    """Attend along the last axis of positions. The bias is (..., queries, keys, heads)."""
     if bias is not None:
         width = len(given["gate_w"]) // bias.shape[-1]
     else:

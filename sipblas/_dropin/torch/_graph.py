@@ -20,7 +20,7 @@ _SEEMING = {"device": torch.device("cpu"), "is_cpu": True, "is_meta": False}
 
 
 class Graph(TorchFunctionMode):
-    """A step is a line of the code, the steps that made its tensors, and its constants.
+    """A step is recorded as its line of the code, the makers of its tensors, and its constants.
 
     The tensors have no values. They are on `device`, but to the code they seem to be on the CPU.
     """

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 
 from sipblas._dropin.torch import _operator
-from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._describe import FLOATS
+from sipblas._dropin.torch._describe import FLOATS, Departure
 from sipblas._dropin.torch._formulas import ATTENDING, COUNT_EPS, NORM_EPS
 from sipblas._dropin.torch._tuning import LEAST_INF, MOST_INF, MOST_WEIGHTS
 from sipblas._models import CALLS, LAYOUTS
 from sipblas._models._model import MEAN, Layout
 
-# The last axes of the positions of each block's input, mask and pair: s sequences, n residues.
+# These are the last axes of the positions of each block's input, mask and pair or residual.
+# s counts sequences, and n residues.
 _AXES = {
     MEAN: ("sn", "sn", "nn"),
     "Transition": ("n", "n", ""),
@@ -33,8 +33,8 @@ _SETTINGS = {
 # At the models' values `inf` rounds the logits away and `count_eps` is rounded away itself, so
 # a trial with them would not show how the code uses them.
 IN_TRIALS = {"inf": 2.0, "count_eps": 0.5}
-# Most are smooth, so that agreement at a random point vouches for them. OpenFold's low-memory
-# softmax subtracts a maximum. Protenix takes a standard deviation that it uses only on a GPU.
+# Most of these steps are smooth, so that agreement at a random point vouches for them. OpenFold's
+# low-memory softmax subtracts a maximum. Protenix takes a standard deviation for use on a GPU.
 _GATES_AND_SOFTMAX = (
     "sigmoid silu _softmax _safe_softmax exp max std _scaled_dot_product_flash_attention_for_cpu"
 )

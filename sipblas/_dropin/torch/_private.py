@@ -9,9 +9,9 @@ import torch
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# While there is one, every module runs its own code.
+# While this lists a name, every module runs its own code.
 MISSING: list[str] = []
-# Earlier ones crash as they trace a look at the attributes of a module.
+# Earlier compilers crash as they trace a look at the attributes of a module.
 HAS_OLD_COMPILER = torch.__version__ < "2.13.0.dev0"
 
 

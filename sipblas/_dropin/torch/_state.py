@@ -21,8 +21,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._describe import PLAIN
+from sipblas._dropin.torch._describe import PLAIN, Departure
 
 _LIBRARIES = frozenset(["torch", "einops", "sipblas", *sys.stdlib_module_names])
 _ABSENT, _LENGTH = object(), "length of a container"

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from sipblas._dropin.torch._departure import Departure
+from sipblas._dropin.torch._describe import Departure
 from sipblas._dropin.torch._private import TorchDispatchMode, tree_leaves, tree_map_only
 
 _ARITHMETIC = "add sub rsub mul div neg reciprocal sum mean mm bmm addmm baddbmm"

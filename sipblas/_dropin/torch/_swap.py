@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from sipblas._dropin.torch import _blank, _describe, _private, _state, _trial
-from sipblas._dropin.torch._departure import Departure
+from sipblas._dropin.torch._describe import Departure
 from sipblas._dropin.torch._kind import KINDS, Kind
 from sipblas._dropin.torch._private import constant
 
@@ -90,7 +90,7 @@ class _Accelerated:
         return super().__call__(*args, **kwargs)  # type: ignore[misc]
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
-        # The state comes after the object, so that a hook in it may refer back to the module.
+        # The attributes come after the object, so that a hook among them may refer to the module.
         return _blank, self._sipblas, self.__getstate__()
 
     def __prepare_scriptable__(self) -> Any:

@@ -17,8 +17,7 @@ import torch
 from torch import nn
 
 from sipblas._dropin._lengths import Lengths, for_trial
-from sipblas._dropin.torch._departure import Departure
-from sipblas._dropin.torch._describe import DEVICES, FLOATS, Part, is_rearrange, number
+from sipblas._dropin.torch._describe import DEVICES, FLOATS, Departure, Part, is_rearrange, number
 from sipblas._dropin.torch._graph import Graph
 from sipblas._dropin.torch._kind import IN_TRIALS, KINDS, Kind
 from sipblas._dropin.torch._private import constant, symbolic, tree_leaves, tree_map_only

@@ -18,7 +18,7 @@ from boltz.model.layers.pair_averaging import PairWeightedAveraging
 from boltz.model.layers.triangular_attention.attention import TriangleAttention
 
 from sipblas import trunk
-from sipblas._dropin.torch import _private, _trial
+from sipblas._dropin.torch import _operator, _private, _trial
 from tests.support.dropin import needs_a_new_compiler
 from tests.support.trunk_dropin import (
     C_M,
@@ -291,6 +291,13 @@ def test_a_graph_takes_a_mask_of_other_values(make, operands):
     mask[..., 0] = 0
     graph = torch.jit.trace(ours, (*inputs, mask))
     assert_same(graph(*inputs, -mask), theirs(*inputs, -mask))
+
+
+def test_an_eager_call_checks_its_mask_once(monkeypatch):
+    checked, is_binary = [], _operator.is_binary
+    monkeypatch.setattr(_operator, "is_binary", lambda mask: checked.append(1) or is_binary(mask))
+    assert_runs_here(*both(TriangleAttention(C_Z, WIDTH, HEADS)), *triangle())
+    assert len(checked) == 1
 
 
 def test_a_negative_mask_that_multiplies():
