@@ -4,8 +4,6 @@
 It is compiled because, on a small batch, these checks would take longer than the arithmetic.
 """
 
-from mmap import mmap
-
 import numpy as np
 
 cimport cython
@@ -552,52 +550,63 @@ cdef bint has_nested_axes(cnp.ndarray array) noexcept:
     return True
 
 
-cdef inline object mapping_of(cnp.ndarray array):
-    """The memory map that holds it, or None."""
-    cdef PyObject *owner = <PyObject *>array
-    while owner and cnp.PyArray_Check(<object>owner):
-        owner = cnp.PyArray_BASE(<cnp.ndarray>owner)
-    if not owner:
+cdef object foreign_owner(cnp.ndarray array):
+    """What keeps its memory alive, or None if NumPy allocated that."""
+    if cnp.PyArray_CHKFLAGS(array, cnp.NPY_ARRAY_OWNDATA):
         return None
-    # NumPy's as_strided puts an object of its own between two arrays.
-    base = <object>owner
-    base = base.obj if type(base) is memoryview else getattr(base, "base", base)
-    if cnp.PyArray_Check(base):
-        return mapping_of(base)
-    return base if isinstance(base, mmap) else None
-
-
-cdef cnp.ndarray seen_from(cnp.ndarray array, mapping):
-    """Where it would lie in that map, if its own is of the same file. The view is never read."""
-    own = mapping_of(array)
-    if own is None or own is mapping:
+    if not cnp.PyArray_BASE(array):
         return array
-    return view_at(array.data + <Size>_mappings.distance(own, mapping), array.descr, array.ndim,
-                   <const Size *>array.shape, <const Size *>array.strides)
+    owner = <object>cnp.PyArray_BASE(array)
+    if not cnp.PyArray_Check(owner):
+        # NumPy's as_strided puts an object of its own between two arrays.
+        inner = owner.obj if type(owner) is memoryview else getattr(owner, "base", None)
+        owner = owner if inner is None else inner
+    return foreign_owner(owner) if cnp.PyArray_Check(owner) else owner
+
+
+cdef inline object file_map_of(cnp.ndarray array, bint is_result):
+    owner = foreign_owner(array)
+    if owner is None or not cnp.PyArray_SIZE(array):
+        return None
+    cdef (Size, Size) span = bounds(<Array *>array)
+    cdef volatile char *first = array.data
+    if is_result:
+        # A write leaves a page of a file only in a shared map, and no other can reach an input.
+        first[0] = first[0]
+        span = <Size>first, <Size>first + 1
+    return _mappings.file_map(span[0], span[1], owner)
 
 
 cdef int protect_inputs(Call call) except -1:
     """Copy each input that filling a result could change before it is read."""
     cdef Signature s = call.signature
     cdef (Size, Size) written, read
-    cdef cnp.ndarray result, alias
+    cdef cnp.ndarray result, array, alias
     cdef int i, j
     for j in range(s.results):
         result = <cnp.ndarray>call.arrays[j]
-        written, mapping = bounds(call.arrays[j]), mapping_of(result)
+        written, target = bounds(call.arrays[j]), file_map_of(result, True)
         for i in range(j + 1, s.count):
             if not call.arrays[i]:
                 continue
-            alias = <cnp.ndarray>call.arrays[i]
-            if mapping is not None:
-                alias = seen_from(alias, mapping)
+            array = alias = <cnp.ndarray>call.arrays[i]
+            source = file_map_of(array, False) if target is not None and target.is_shared else None
+            if source is not None and source.file == target.file:
+                # The alias is where the array would lie in the result's map.
+                alias = view_at(array.data + <Size>(target.origin - source.origin), array.descr,
+                                array.ndim, <const Size *>array.shape, <const Size *>array.strides)
+                cnp.set_array_base(alias, result)
             read = bounds(<Array *>alias)
             if read[1] <= written[0] or written[1] <= read[0]:
                 continue
             if i < s.results:
                 _checks.require_apart(result, alias)
-            elif not (s.parameters[i].in_place and is_same_view(alias, result)):
-                hold(call, i, _checks.apart_from(<object>call.arrays[i], alias, result))
+            elif (s.parameters[i].in_place and is_same_view(alias, result)
+                  and (source is None or source.is_shared)):
+                # An operator can tell only by the address that it has overwritten its input.
+                hold(call, i, alias)
+            else:
+                hold(call, i, _checks.apart_from(array, alias, result))
     return 0
 
 

@@ -15,15 +15,10 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def is_lazy(tensor: Any) -> bool:
-    """Whether a flag, and not the memory, holds a conjugation or negation."""
-    return bool(tensor.is_conj() or tensor.is_neg())
-
-
 def to_array(name: str, tensor: Any) -> Array:
-    """A view of the tensor, or a copy if it is lazy."""
+    """A view of the tensor, or a copy if a flag holds its conjugation or negation."""
     torch = sys.modules["torch"]
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise ValueError(f"{name} must be on the CPU, got a tensor on {tensor.device}")
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
@@ -32,8 +27,9 @@ def to_array(name: str, tensor: Any) -> Array:
         )
     dtype, carrier = _CARRIERS.get(str(tensor.dtype).removeprefix("torch."), (None, ""))
     try:
-        plain = tensor.detach().resolve_conj().resolve_neg()
-        array: Array = (plain.view(getattr(torch, carrier)) if carrier else plain).numpy()
+        if carrier:
+            tensor = tensor.detach().resolve_conj().resolve_neg().view(getattr(torch, carrier))
+        array: Array = tensor.numpy(force=True)
     except (TypeError, RuntimeError) as error:
         raise TypeError(
             f"{name} must be a dense tensor of a type that NumPy has: {error}"
@@ -66,7 +62,7 @@ def numpy_dtype(dtype: Any) -> Any:
 
 def mark_written(tensor: Any, array: Array) -> None:
     """Complete a write through to_array(tensor), so that autograd knows its values changed."""
-    if is_lazy(tensor):
+    if tensor.is_conj() or tensor.is_neg():
         tensor.copy_(from_array(array))
     else:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
