@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sipblas._call._dtypes import BFLOAT16, FLOAT32
+from sipblas._dropin.jax._private import Tracer, body_of
+
 # Two programs of these that agree at a random point agree everywhere. A threshold may act only on
 # other data, so any other step must be one that the stock module has.
 _ARITHMETIC = "add add_any sub mul div neg integer_pow square reduce_sum dot_general"
@@ -19,28 +22,31 @@ _LENGTHS = frozenset(
 
 
 class Value(NamedTuple):
-    # Of all the steps that lead to it.
-    digest: int
-    # Those among them that a trial cannot vouch for, with their constants, as in "max(0)".
+    # This is a hash of all the steps that lead to it.
+    digest: int = 0
+    # This one takes bfloat16 for float32, and leaves out the conversions to either.
+    formula: int = 0
+    # A trial cannot vouch for these among the steps. They have their constants, as in "max(0)".
     steps: frozenset[str] = frozenset()
     # If it is one number throughout, whatever the inputs: that number, or "" if it was computed.
     constant: str | None = None
 
 
 def result_of(traced: Any) -> Value:
-    inputs = [Value(index) for index in range(len(traced.jaxpr.invars))]
+    inputs = [Value(index, index) for index in range(len(traced.jaxpr.invars))]
     return _outputs(traced, inputs)[0]
 
 
 def _given(array: Any) -> Value:
-    if hasattr(array, "_trace"):
-        return Value(0, frozenset(["with a value from outside the block"]))
-    if array.dtype.kind not in "biufV" if hasattr(array, "dtype") else False:
-        return Value(0)
+    if isinstance(array, Tracer):
+        return Value(steps=frozenset(["with a value from outside the block"]))
+    if hasattr(array, "dtype") and array.dtype.kind not in "biufV":
+        return Value()
     values = np.unique(np.asarray(array, float))
+    hashes = hash(values.tobytes()), hash(values.astype(BFLOAT16).tobytes())
     if len(values) > 1:
-        return Value(hash(values.tobytes()), frozenset(["with a table of constants"]))
-    return Value(hash(values.tobytes()), constant=", ".join(f"{each:.2g}" for each in values))
+        return Value(*hashes, frozenset(["with a table of constants"]))
+    return Value(*hashes, constant=", ".join(f"{each:.2g}" for each in values))
 
 
 def _outputs(closed: Any, inputs: Sequence[Value]) -> list[Value]:
@@ -58,12 +64,10 @@ def _outputs(closed: Any, inputs: Sequence[Value]) -> list[Value]:
 
 
 def _call(equation: Any, inputs: list[Value]) -> list[Value]:
-    params = equation.params
-    body = params.get("jaxpr") or params["call_jaxpr"]
+    body, first, count = body_of(equation)
     outputs = _outputs(body, inputs)
-    if equation.primitive.name == "scan":
+    if count:
         # A second turn shows what one turn passes to the next.
-        first, count = params["num_consts"], params["num_carry"]
         carried = [each._replace(constant=None) for each in outputs[:count]]
         outputs = _outputs(body, [*inputs[:first], *carried, *inputs[first + count :]])
     return outputs
@@ -77,8 +81,10 @@ def _primitive(equation: Any, inputs: list[Value]) -> list[Value]:
         part = equation.invars[1] if name == "dynamic_update_slice" else equation.outvars[0]
         pairs = zip(part.aval.shape, equation.invars[0].aval.shape, strict=True)
         extent = tuple((n == 0, n == whole) for n, whole in pairs)
-    params = [(key, str(value)) for key, value in equation.params.items() if key not in _LENGTHS]
-    digest = hash((name, extent, *params, *(each.digest for each in inputs)))
+    params = [f"{key}={value}" for key, value in equation.params.items() if key not in _LENGTHS]
+    step = f"{name} {extent} {params}"
+    digest = hash((step, *(each.digest for each in inputs)))
+    formula = hash((step.replace("bfloat16", "float32"), *(each.formula for each in inputs)))
     steps = frozenset().union(*(each.steps for each in inputs))
     constants = [each.constant for each in inputs if each.constant is not None]
     constant = None
@@ -86,4 +92,6 @@ def _primitive(equation: Any, inputs: list[Value]) -> list[Value]:
         constant = constants[0] if name in _MOVES.split() else ""
     elif name not in _VOUCHED and not (name == "select_n" and inputs[0].constant is not None):
         steps |= {f"{name}({', '.join(constants)})" if constants else name}
-    return [Value(hash((digest, i)), steps, constant) for i in range(len(equation.outvars))]
+    if name == "convert_element_type" and equation.outvars[0].aval.dtype in (FLOAT32, BFLOAT16):
+        return [Value(digest, inputs[0].formula, steps, constant)]
+    return [Value(digest + i, formula + i, steps, constant) for i in range(len(equation.outvars))]

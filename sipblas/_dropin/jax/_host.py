@@ -14,12 +14,20 @@ from sipblas._dropin.jax._kinds import Kind
 # AlphaFold 2's trunk has about 90 million. It visits its blocks in a cycle, so a cache that is
 # a little too small would never hit.
 MOST_PARAMETERS = 2**27
-# So that tiny blocks, which are mostly overhead, are bounded too.
+# A tiny block is mostly overhead, so it counts as this many parameters.
 _LEAST_CHARGE = 2**14
 
 
 def loaded(kind: Kind, options: Mapping[str, str], params: Mapping[str, Array]) -> Any:
     return kind.load({"block": params}, "block", **options)
+
+
+def check_mask(warn: Callable[[], None], _context: Any, out: Any, mask: Any) -> None:
+    """Write to `out` whether the mask is all 0 and 1."""
+    mask = np.asarray(mask)
+    np.asarray(out)[...] = is_binary = ((mask == 0) | (mask == 1)).all()
+    if not is_binary:
+        warn()
 
 
 class Host:
@@ -39,7 +47,7 @@ class Host:
         params: Mapping[str, Any],
         operands: list[Any],
     ) -> None:
-        """On XLA's own buffers, which are valid only until this returns."""
+        """The arrays are XLA's own buffers, which are valid only until this returns."""
         operands = [np.asarray(each) for each in operands]
         block = self._block(kind, options, {k: np.asarray(v) for k, v in params.items()})
         result = np.asarray(out)

@@ -22,16 +22,16 @@ class UnsupportedError(Exception):
 
 
 class Kind(NamedTuple):
-    # Takes the arguments of `from_alphafold`, and gives what is called on the operands.
+    # It takes the arguments of `from_alphafold`, and gives what is called on the operands.
     load: Callable[..., Callable[..., Array]]
-    # The axes of the module's arguments: sequences, residues, and two kinds of channels.
+    # The module's arguments have these axes: sequences, residues, and two kinds of channels.
     axes: tuple[str, ...]
     # An option of the block, the entry of the config that decides it, and what its values mean.
     option: tuple[str, str, Mapping[str, str]] | None = None
     ignores_mask: bool = False
     # What the versions of AlphaFold do with a mask of other values differs.
     needs_binary_mask: bool = False
-    # The steps of the stock module that a trial cannot vouch for, as `_graph` names them.
+    # A trial cannot vouch for these steps of the stock module, which `_graph` names.
     steps: frozenset[str] = frozenset()
 
     def options(self, config: Any) -> dict[str, str]:
@@ -77,7 +77,7 @@ KINDS = {
 
 
 def kind_of(module: Any) -> Kind | None:
-    """Also for a subclass, so that its user hears why it is left alone."""
+    """A subclass has its parent's kind, so that its user hears why it is left alone."""
     for cls in type(module).__mro__:
         if cls.__name__ in KINDS and f".{cls.__module__}".endswith(_MODULES):
             return KINDS[cls.__name__]

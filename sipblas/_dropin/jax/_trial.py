@@ -1,29 +1,31 @@
 """Small calls of a Haiku module while its model is traced: for its parameters, and to test it."""
 
-import importlib
 import math
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
+import haiku
+import jax
 import numpy as np
 
-from sipblas._call._dtypes import FLOAT32, Array
+from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array
 from sipblas._dropin._lengths import Lengths, for_trial
 from sipblas._dropin.jax import _graph
 from sipblas._dropin.jax._host import loaded
 from sipblas._dropin.jax._kinds import Kind, UnsupportedError
+from sipblas._dropin.jax._private import Tracer, eval_jaxpr
 
-# Sequences and residues.
+# A trial has this many sequences and residues, if it can.
 _SHORT = 3, 4
-# At any one position. Rounding gives about 1e-6.
+# This bounds the relative error at each position. Rounding gives about 1e-6.
 _TOLERANCE = 2e-4
-# Over all positions, in bfloat16.
-_HALF_TOLERANCE = 0.1
+# At this level the variance is near a layer norm's epsilon, so another epsilon shows.
+_FAINT = 0.003
 # A trial compiles, and a model has the same block in many places.
 _VERDICTS: dict[tuple[Any, ...], str] = {}
 _MOST_VERDICTS = 64
-# For a program that runs once, on a few numbers.
+# These suit a program that runs once, on a few numbers.
 QUICK_TO_COMPILE = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
@@ -51,12 +53,14 @@ def check_agreement(
     operands: list[Any],
     flags: Mapping[str, Any],
 ) -> None:
-    """Compare both codes on random numbers, as an edited source looks like the stock one."""
-    jax = importlib.import_module("jax")
+    """Compare both codes on random numbers, as an edited source looks like the stock one.
 
-    def trace(lengths: Lengths, dtype: Any = None) -> Any:
+    Rounding would hide a small edit in bfloat16, so such a call must have the formula of float32.
+    """
+
+    def trace(lengths: Lengths, wider: Any = FLOAT32) -> Any:
         def spec(shape: Any, like: Any) -> Any:
-            return jax.ShapeDtypeStruct(shape, dtype or like.dtype)
+            return jax.ShapeDtypeStruct(shape, wider if like.dtype == BFLOAT16 else like.dtype)
 
         weights = {name: spec(each.shape, each) for name, each in params.items()}
         specs = list(map(spec, _shapes(kind, operands, lengths), operands))
@@ -67,16 +71,19 @@ def check_agreement(
         return _graph.result_of(trace(lengths))
 
     real = operands[0].shape[:1] if kind.axes[0] == "nnc" else operands[0].shape[:2]
-    if unknown := sorted(graph(real).steps - kind.steps):
+    traced = trace(real, BFLOAT16)
+    own = _graph.result_of(traced)
+    if unknown := sorted(own.steps - kind.steps):
         raise UnsupportedError(f"its code computes {unknown[0]}, which the stock module does not")
+    is_half = any(each.dtype == BFLOAT16 for each in traced.in_avals)
+    single = graph(real) if is_half else own
+    if single.formula != own.formula:
+        raise UnsupportedError("its code takes other steps in bfloat16 than in float32")
     shapes = [(name, each.shape) for name, each in params.items()]
-    key = kind.load, *options.items(), *shapes, graph(real).digest
+    key = kind.load, *options.items(), *shapes, single.digest
     if (reason := _VERDICTS.get(key)) is None:
         lengths = for_trial(real, _SHORT[-len(real) :], graph)
-        reason = _compare(kind, options, trace(lengths, FLOAT32), sorted(params))
-        # A half type hides a small difference, but the code may take other steps in it.
-        if not reason and operands[0].dtype != FLOAT32:
-            reason = _compare(kind, options, trace(lengths), sorted(params))
+        reason = _compare(kind, options, trace(lengths), sorted(params))
         if len(_VERDICTS) >= _MOST_VERDICTS:
             _VERDICTS.clear()
         _VERDICTS[key] = reason
@@ -86,27 +93,22 @@ def check_agreement(
 
 def traced_call(module: Any, flags: Mapping[str, Any], weights: Any, operands: list[Any]) -> Any:
     """The jaxpr of the module's own code. It draws none of the model's keys."""
-
-    def call(weights: Any, operands: list[Any]) -> Any:
-        return _call(module, operands, flags, weights.get)
-
-    return importlib.import_module("jax").make_jaxpr(call)(weights, operands)
+    return jax.make_jaxpr(lambda w, inputs: _call(module, inputs, flags, w.get))(weights, operands)
 
 
-def evaluate(traced: Any, *arguments: Any) -> Any:
-    """Unlike the module, its jaxpr may be called after Haiku has left the module's scope."""
-    jax = importlib.import_module("jax")
+def function_of(traced: Any) -> Callable[..., Any]:
+    """Unlike the module, its jaxpr may be called after the trace of the model has ended."""
     # The model's real parameters are among the constants, unused, and may have no values.
     constants = [
-        jax.numpy.zeros(each.shape, each.dtype) if isinstance(each, jax.core.Tracer) else each
+        np.broadcast_to(np.zeros((), each.dtype), each.shape) if isinstance(each, Tracer) else each
         for each in traced.consts
     ]
-    return jax.core.eval_jaxpr(traced.jaxpr, constants, *jax.tree.leaves(arguments))[0]
+    evaluate = partial(eval_jaxpr, traced.jaxpr, constants)
+    return lambda *arguments: evaluate(*jax.tree.leaves(arguments))[0]
 
 
 def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[str]) -> str:
     """How the two differ, or nothing. The jaxpr takes the weights of those names, and the rest."""
-    jax = importlib.import_module("jax")
     specs = traced.in_avals[len(names) :]
     weight_specs = dict(zip(names, traced.in_avals, strict=False))
     rng = np.random.default_rng(0)
@@ -115,10 +117,9 @@ def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[st
         for name, spec in weight_specs.items()
     }
     small: list[Array] = [rng.standard_normal(spec.shape, FLOAT32) for spec in specs]
-    # Where the variance is near a layer norm's epsilon, another epsilon shows.
     for array in small:
-        array[0, ::2] *= 0.003
-    # An asymmetric mask, with an empty row and an empty column.
+        array[0, ::2] *= _FAINT
+    # The mask is asymmetric, and has an empty row and an empty column.
     mask = small[1] = np.ones(specs[1].shape, FLOAT32)
     mask[1:2] = mask[:, 2:3] = mask[0, 3:4] = 0
     try:
@@ -126,20 +127,17 @@ def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[st
     except ValueError as error:
         return f"its parameters are not the stock ones ({str(error).partition('; ')[0]})"
 
-    given = zip(jax.tree.leaves((weights, small)), traced.in_avals, strict=True)
-    arguments = [array.astype(spec.dtype) for array, spec in given]
-    program = jax.jit(partial(evaluate, traced))
+    small[1] = mask.astype(specs[1].dtype)
     # Compiled ahead, it runs now instead of joining the model that is being traced.
-    lowered = program.lower(*arguments)
+    lowered = jax.jit(function_of(traced)).lower(weights, small)
     try:
         compiled = lowered.compile(QUICK_TO_COMPILE)
     except RuntimeError:  # XLA's options come and go.
         compiled = lowered.compile()
-    own = np.asarray(compiled(*arguments), FLOAT32)
+    own = np.asarray(compiled(weights, small))
     if own.shape == ours.shape:
-        axis, tolerance = (-1, _TOLERANCE) if specs[0].dtype == FLOAT32 else (None, _HALF_TOLERANCE)
-        distance, size = (np.linalg.norm(each, axis=axis) for each in (ours - own, own))
-        if np.all(distance <= tolerance * size):
+        distance, size = (np.linalg.norm(each, axis=-1) for each in (ours - own, own))
+        if np.all(distance <= _TOLERANCE * size):
             return ""
     return "on a small trial it does not compute what the stock module does"
 
@@ -155,8 +153,6 @@ def _shapes(kind: Kind, operands: list[Any], lengths: Lengths) -> list[tuple[int
 def _call(
     module: Any, operands: list[Any], flags: Mapping[str, Any], getter: Callable[[str, Any], Any]
 ) -> Any:
-    jax, haiku = map(importlib.import_module, ("jax", "haiku"))
-
     def get(next_getter: Any, value: Any, context: Any) -> Any:
         return getter(context.full_name.removeprefix(f"{module.module_name}/"), next_getter(value))
 

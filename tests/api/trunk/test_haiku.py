@@ -2,15 +2,18 @@
 
 import functools
 import os
+import runpy
 import subprocess
 import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import sipblas
 from sipblas import trunk
-from sipblas._dropin.jax import _host, _intercept, _trial
+from sipblas._dropin.jax import _host
 from sipblas.trunk import accelerate_haiku
 from tests.support import random
 from tests.support.trunk import assert_close
@@ -21,6 +24,7 @@ config, multimer, layer_stack, mapping, prng, utils = (
     pytest.importorskip(f"alphafold.model.{name}")
     for name in ("config", "modules_multimer", "layer_stack", "mapping", "prng", "utils")
 )
+_private, _trial = (pytest.importorskip(f"sipblas._dropin.jax._{n}") for n in ("private", "trial"))
 
 # The sub-batch size, 4, divides neither of the first two.
 S, N, C_M, C_Z = 5, 9, 16, 8
@@ -361,12 +365,28 @@ def test_a_program_for_another_device_has_no_callback(rng, data):
     apply, arguments = one_block(rng, data, "transition")
     traced = jax.jit(accelerate_haiku(apply)).trace(*arguments)
     assert "python_cpu_callback" in traced.lower().as_text()
-    assert "callback" not in traced.lower(lowering_platforms=("tpu",)).as_text()
+    with pytest.warns(UserWarning, match="the program is for tpu"):
+        assert "callback" not in traced.lower(lowering_platforms=("tpu",)).as_text()
 
 
-def test_a_version_of_jax_without_the_callback(rng, data, calls, monkeypatch):
-    monkeypatch.setattr(_intercept, "_CALLBACKS", "jax.experimental.absent")
-    assert_own_code_runs(*one_block(rng, data, "transition"), calls, "version of JAX has no")
+@pytest.mark.parametrize(
+    "name", ["jax.experimental.buffer_callback.buffer_callback", "jax.extend.core.Primitive"]
+)
+def test_a_version_of_jax_without_a_name(rng, data, monkeypatch, name):
+    apply, _ = one_block(rng, data, "transition")
+    monkeypatch.delattr(name)
+    monkeypatch.setattr(_private, "MISSING", runpy.run_path(_private.__file__)["MISSING"])
+    with pytest.warns(UserWarning, match=f"version of JAX has no {name}"):
+        assert accelerate_haiku(apply) is apply
+
+
+def test_a_version_of_jax_with_other_loops(rng, data, calls, monkeypatch):
+    def renamed(equation):
+        params = {key: value for key, value in equation.params.items() if key != "num_carry"}
+        return _private.body_of(SimpleNamespace(params=params, primitive=equation.primitive))
+
+    monkeypatch.setattr(_trial._graph, "body_of", renamed)
+    assert_own_code_runs(*one_block(rng, data, "column"), calls, "no 'num_carry' in its scan")
 
 
 def test_another_type(rng, data, calls):
@@ -398,16 +418,31 @@ def test_unknown_model(rng, data, calls):
     assert_own_code_runs(apply, arguments, calls, "no block that sipblas knows.*TriangleAttention")
 
 
-@pytest.mark.parametrize("value", [0.5, -1])
+@pytest.mark.parametrize("value", [0.5, -1, 1e-8])
 def test_a_mask_of_other_values_takes_the_own_code(rng, data, calls, value):
     apply, (params, key, m, mask) = one_block(rng, data, "column")
 
-    def of_two_masks(function):
-        both = jax.vmap(function, (None, None, None, 0))
-        return run(both, (params, key, m, np.stack([mask, value * mask])))
+    def of_three_masks(function):
+        each = jax.vmap(function, (None, None, None, 0))
+        return run(each, (params, key, m, np.stack([value * mask, mask, value * mask])))
 
-    assert_close(of_two_masks(accelerate_haiku(apply)), of_two_masks(apply))
+    with pytest.warns(UserWarning, match="MSAColumnAttention .* not all 0 and 1") as caught:
+        result = of_three_masks(accelerate_haiku(apply))
+    assert_close(result, of_three_masks(apply))
+    assert len(calls) == len(caught) == 1
+
+
+@pytest.mark.parametrize("form", ["outgoing", "mean"])
+def test_a_mask_that_is_a_factor_may_have_any_values(rng, data, calls, form):
+    for name in ("m_mask", "z_mask"):
+        data[name] *= rng.choice([-1, 1e-8, 0.3, 2.1], data[name].shape)
+    assert_agrees(*one_block(rng, data, form))
     assert len(calls) == 1
+
+
+def test_a_mask_of_bools_that_the_own_code_does_not_count(rng, data, calls):
+    apply, (*rest, mask) = one_block(rng, data, "mean")
+    assert_own_code_runs(apply, (*rest, mask != 0), calls, "on a small trial")
 
 
 def window(logits, positions):
@@ -432,27 +467,136 @@ def test_an_edit_that_shows_at_other_sizes_or_values(rng, data, calls, monkeypat
     assert_own_code_runs(*one_block(rng, data, "starting"), calls, reason)
 
 
-def test_an_edit_that_shows_in_bfloat16(rng, data, calls, monkeypatch):
+HALF_EDITS = {
+    "factor": lambda x: 1.02 * x,
+    "offset": lambda x: x + 0.01,
+    "float8": lambda x: x.astype("float8_e4m3fn").astype(x.dtype),
+}
+
+
+@pytest.mark.parametrize("edit", HALF_EDITS.values(), ids=HALF_EDITS)
+def test_a_small_edit_that_acts_only_in_bfloat16(rng, data, calls, monkeypatch, edit):
     relu = jax.nn.relu
-    monkeypatch.setattr(jax.nn, "relu", lambda x: relu(x) if x.dtype == np.float32 else 2 * relu(x))
+    monkeypatch.setattr(jax.nn, "relu", lambda x: relu(x if x.dtype == np.float32 else edit(x)))
     apply, (params, key, *inputs) = one_block(rng, data, "transition")
     halves = [each.astype(sipblas.bfloat16) for each in inputs]
-    assert_own_code_runs(apply, (params, key, *halves), calls, "on a small trial")
+    assert_own_code_runs(apply, (params, key, *halves), calls, "other steps in bfloat16")
 
 
-def test_shard_map(rng, data, calls):
+def test_a_constant_that_differs_only_in_bfloat16(rng, data, calls, monkeypatch):
+    relu, factors = jax.nn.relu, {"float32": 1, "bfloat16": 1.02}
+    monkeypatch.setattr(jax.nn, "relu", lambda x: relu(x) * factors[x.dtype.name])
+    apply, (params, key, *inputs) = one_block(rng, data, "transition")
+    halves = [each.astype(sipblas.bfloat16) for each in inputs]
+    assert_own_code_runs(apply, (params, key, *halves), calls, "other steps in bfloat16")
+
+
+def over_two(mapped):
+    return lambda f: lambda m: mapped(f, jax.numpy.stack([m, -m]))
+
+
+def sharded(f):
+    split = jax.P(None, "d")
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "d")
+    return jax.shard_map(f, mesh=mesh, in_specs=split, out_specs=split)
+
+
+def on_an_explicit_mesh(f):
+    def call(m):
+        with jax.set_mesh(jax.make_mesh((1,), ("d",), (jax.sharding.AxisType.Explicit,))):
+            return jit(f)(jax.device_put(m, jax.P(None, "d")))
+
+    return call
+
+
+def with_a_rule(f):
+    wrapped = jax.custom_jvp(f)
+    wrapped.defjvp(lambda primals, tangents: (f(*primals), tangents[0]))
+    return wrapped
+
+
+def constant_within_a_gradient(f):
+    gradient = jax.grad(jax.remat(lambda weight, m: (weight * f(m)).sum()))
+    return jit(lambda m: gradient(m, m))
+
+
+def exported(f, shape=(S, N, C_M), **options):
+    return jax.export.export(jax.jit(f), **options)(jax.ShapeDtypeStruct(shape, np.float32))
+
+
+def exported_after_a_call(f):
+    """JAX then exports the trace that it has kept."""
+    jitted, m = jax.jit(f), np.ones((S, N, C_M), np.float32)
+    jitted.lower(m)
+    return jax.export.export(jitted)(m).call
+
+
+def symbolic(text):
+    return jax.export.symbolic_shape(f"{text}, {N}, {C_M}")
+
+
+# Each transforms a function of the MSA. A number counts the calls of sipblas, and a text is the
+# reason why there are none.
+TRANSFORMATIONS = {
+    "vmap": (lambda f: jit(over_two(lambda f, m: jax.vmap(f, 1)(m.swapaxes(0, 1)))(f)), 2),
+    "nested vmap": (lambda f: jit(over_two(lambda f, m: jax.vmap(jax.vmap(f))(m[None]))(f)), 2),
+    "scan": (lambda f: jit(lambda m: jax.lax.scan(lambda m, _: (f(m), None), m, length=2)[0]), 2),
+    "remat": (lambda f: jit(jax.remat(f)), 1),
+    "shard_map": (lambda f: jit(sharded(f)), 1),
+    "pmap": (lambda f: lambda m: jax.pmap(f)(m[None]), 1),
+    "custom_jvp": (lambda f: jit(with_a_rule(f)), 1),
+    "eval_shape": (lambda f: lambda m: np.ones(jax.eval_shape(f, m).shape, np.float32), 0),
+    "constant within a gradient": (constant_within_a_gradient, 1),
+    "vmap without jit": (over_two(lambda f, m: jax.vmap(f)(m)), "not under jax.jit"),
+    "grad": (lambda f: jit(jax.grad(lambda m: f(m).sum())), "needs a gradient"),
+    "jvp": (lambda f: jit(lambda m: jax.jvp(f, [m], [m * m])), "needs a gradient"),
+    "explicit mesh": (on_an_explicit_mesh, "split over explicit axes"),
+    "export": (lambda f: exported(f).call, "is exported"),
+    "export after a call": (exported_after_a_call, "is exported"),
+    "export for two": (lambda f: exported(f, platforms=["cpu", "tpu"]).call, "is exported"),
+    "symbolic length": (lambda f: exported(f, symbolic("s")).call, "shapes are symbolic"),
+    "symbolic batch": (
+        lambda f: lambda m: exported(jax.vmap(f), symbolic(f"b, {S}")).call(m[None]),
+        "is exported",
+    ),
+}
+
+
+@pytest.fixture
+def attention(rng, data):
+    """Makes a function of the MSA, with `apply` as it is or accelerated."""
     evoformer, overall = settings(subbatch_size=None)
 
-    def function(m, mask):
+    def function(m):
+        mask = (m[..., 0] > -1).astype(m.dtype)
         return modules.MSAColumnAttention(evoformer.msa_column_attention, overall)(m, mask)
 
-    apply, arguments = transformed(function, rng, data["m"], data["m_mask"])
-    mesh = jax.sharding.Mesh(jax.devices()[:1], "d")
-    whole, split = jax.P(), jax.P(None, "d")
-    specs = {"mesh": mesh, "in_specs": (whole, whole, split, split), "out_specs": split}
-    result = run(jax.shard_map(accelerate_haiku(apply), **specs), arguments)
-    assert_close(result, run(apply, arguments))
+    apply, (params, key, _) = transformed(function, rng, data["m"])
+    return lambda change: functools.partial(change(apply), params, key)
+
+
+@pytest.mark.parametrize(("transform", "outcome"), TRANSFORMATIONS.values(), ids=TRANSFORMATIONS)
+def test_each_transformation_runs_here_or_falls_back(data, calls, attention, transform, outcome):
+    falls_back = isinstance(outcome, str)
+    with pytest.warns(UserWarning, match=outcome) if falls_back else nullcontext():
+        result = jax.tree.map(np.asarray, transform(attention(accelerate_haiku))(data["m"]))
+    right = jax.tree.map(np.asarray, transform(attention(lambda apply: apply))(data["m"]))
+    jax.tree.map(assert_close, result, right)
+    assert len(calls) == (0 if falls_back else outcome)
+
+
+def test_no_tracer_outlives_its_trace(data, calls, attention):
+    with jax.checking_leaks():
+        jit(attention(accelerate_haiku))(data["m"]).block_until_ready()
     assert len(calls) == 1
+
+
+def test_an_exported_program_can_be_saved(data, attention):
+    pytest.importorskip("flatbuffers")
+    with pytest.warns(UserWarning, match="is exported"):
+        saved = exported(attention(accelerate_haiku)).serialize()
+    right = jit(attention(lambda apply: apply))(data["m"])
+    assert_close(np.asarray(jax.export.deserialize(saved).call(data["m"])), np.asarray(right))
 
 
 def test_what_is_not_a_function():
@@ -461,10 +605,12 @@ def test_what_is_not_a_function():
 
 
 FRESH_PROCESS = """
-import os, sys
+import atexit, os, sys, time
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 import sipblas
 assert not {"jax", "haiku"} & set(sys.modules)
+# This runs after JAX's own handler. A call that is still in flight then aborts only at times.
+atexit.register(lambda: x.is_ready() or os._exit(1))
 
 import haiku as hk, jax, numpy as np
 from alphafold.model import config, modules
@@ -476,8 +622,10 @@ shapes = jax.eval_shape(block.init, np.zeros(2, np.uint32), *inputs)
 params = jax.tree.map(lambda each: np.ones(each.shape, "f"), shapes)
 apply = jax.jit(sipblas.trunk.accelerate_haiku(block.apply))
 jax.block_until_ready([apply(params, None, *inputs) for _ in range(4)])
-x = inputs[0]
-for _ in range(50):
+x, host = inputs[0], sipblas._dropin.jax._host
+fingerprint = host.fingerprint
+host.fingerprint = lambda arrays: time.sleep(0.1) or fingerprint(arrays)
+for _ in range(10):
     x = apply(params, None, x, inputs[1])
 """
 
