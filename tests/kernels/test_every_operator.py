@@ -7,10 +7,8 @@ import pytest
 
 from sipblas import gemm_batched
 from tests.support import bits, needs_plain_malloc, random, run_python
-from tests.support.calls import NAMES, every_product, valid_calls
+from tests.support.calls import NAMES, every_product, result_bits, valid_calls, with_arrays
 from tests.support.machine import on_several_threads
-
-BY_RESIDUE = ("contract", "calc_left_and_right_mul", "incoming")
 
 
 @needs_plain_malloc
@@ -37,43 +35,34 @@ def test_no_arithmetic_is_done_on_stale_scratch():
     assert done.stdout == ""
 
 
-def results(function, keywords):
-    found = function(**keywords)
-    return [bits(np.asarray(each)) for each in (found if isinstance(found, tuple) else [found])]
-
-
 @pytest.fixture
 def far_apart(tmp_path):
-    """Copies arrays into one sparse file, in which a step along the first axis is over 4 GiB."""
-    sparse = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(3, 2**32 + 4096))
+    """Copies arrays into one sparse file, in which the first axis of each spans 8 GiB."""
+    span, unit = 2**33 + 2**25, 2**24
+    sparse = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=span + unit)
     starts = itertools.count(step=2**16)
 
     def copy(value):
-        if isinstance(value, tuple):
-            return tuple(map(copy, value))
-        if not isinstance(value, np.ndarray) or value.ndim < 2 or len(value) != 3:
+        if value.ndim < 2 or len(value) < 2:
             return value
-        rows = sparse[:, next(starts) :][:, : value[0].nbytes]
-        array = rows.view(value.dtype).reshape(value.shape)
+        strides = span // (len(value) - 1) // unit * unit, *value.copy().strides[1:]
+        array = np.ndarray(value.shape, value.dtype, sparse, next(starts), strides)
         array[...] = value
-        assert array.strides[0] > 2**32
         return array
 
     return copy
 
 
-# The first axes of the others' operands are residues.
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in BY_RESIDUE])
+@pytest.mark.parametrize("name", NAMES)
 def test_offsets_beyond_32_bits(name, far_apart):
     function, keywords = valid_calls(3)[name]
-    spread = {key: far_apart(value) for key, value in valid_calls(3)[name][1].items()}
+    spread = with_arrays(far_apart, keywords)
     if "incx" in keywords:
-        spread["x"], keywords["x"] = (
-            far_apart(keywords["x"][:3, None])[:, 0],
-            keywords["x"][:3],
-        )
-    assert any(isinstance(value, np.memmap) for value in spread.values())
-    assert results(function, spread) == results(function, keywords)
+        spread = with_arrays(lambda vector: far_apart(vector[:3, None])[:, 0], keywords)
+        keywords = with_arrays(lambda vector: vector[:3], keywords)
+    arrays = [value for value in spread.values() if isinstance(value, np.ndarray)]
+    assert any(array.strides[0] * (len(array) - 1) > 2**32 for array in arrays)
+    assert result_bits(function, spread) == result_bits(function, keywords)
 
 
 @every_product

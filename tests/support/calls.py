@@ -5,13 +5,16 @@ import pytest
 
 import sipblas
 from sipblas import blas, complex32, fft, opm, signal, trunk
-from tests.support import random
+from tests.support import bits, random
 from tests.support.opm import random_weights
 from tests.support.trunk import random_case
 
 
-def valid_calls(batch, seed=0):
-    """Name -> (function, keywords). The arrays are new each time, and grow with `batch`."""
+def valid_calls(batch, seed=0, n=5):
+    """Name -> (function, keywords). The arrays are new each time, and grow with `batch`.
+
+    The protein layers have `n` residues.
+    """
     rng = np.random.default_rng(seed)
 
     def half(*shape):
@@ -39,7 +42,7 @@ def valid_calls(batch, seed=0):
     spectrum = {"x": matrices(), "n": None, "axis": 1, "norm": "ortho", **common}
     rates = {"x": half(batch, 6), "up": 2, "down": 3, "axis": 1, **common}
     layer = {"weights": random_weights(rng, 6, 4), **common}
-    alignment = {"act": real(batch, 7, 6), "mask": real(batch, 7) > -1, **layer}
+    alignment = {"act": real(batch, n, 6), "mask": real(batch, n) > -1, **layer}
     calls = {
         sipblas.mul: {"x": matrices(), "y": matrices(), "conj": False, **to_matrices},
         sipblas.colwise_mul: {"mat": matrices(), "vec": half(batch, 5), **to_matrices},
@@ -89,24 +92,49 @@ def valid_calls(batch, seed=0):
         blas.hcdotc: vectors,
         blas.hcnrm2: vector,
         opm.projections: {**alignment, "res_offset": 0},
-        opm.outer_product_mean: {**alignment, "progress": None, "out": real(7, 7, 3)},
-        opm.contract: {"left": real(7, 4, batch), "right": real(7, 4, batch), "norm": real(7, 7)}
-        | {**layer, "out": real(7, 7, 3)},
-        opm.calc_left_and_right_mul: {"input_act": real(7, batch, 6), "mask": real(7, batch)}
+        opm.outer_product_mean: {**alignment, "progress": None, "out": real(n, n, 3)},
+        opm.contract: {"left": real(n, 4, batch), "right": real(n, 4, batch), "norm": real(n, n)}
+        | {**layer, "out": real(n, n, 3)},
+        opm.calc_left_and_right_mul: {"input_act": real(n, batch, 6), "mask": real(n, batch)}
         | {**layer, "mask_bias": 0},
         trunk.layer_norm: {"x": real(batch, 6), "scale": real(6), "offset": real(6), "eps": 0.1}
         | {**common, "out": real(batch, 6)},
-        trunk.triangle_attention: {key: real(batch, 2, 3, 5) for key in ("q", "k", "v", "out")}
-        | {"bias": real(1, 2, 3, 3), "mask": real(batch, 1, 1, 3) > 0, "scale": 0.5, **common},
+        trunk.triangle_attention: {key: real(batch, 2, n, 3) for key in ("q", "k", "v", "out")}
+        | {"bias": real(1, 2, n, n), "mask": real(batch, 1, 1, n) > 0, "scale": 0.5, **common},
     }
     named = {function.__name__: (function, keywords) for function, keywords in calls.items()}
-    for form in ("swiglu", "row", "global", "averaging", "incoming"):
-        block, operands = random_case(rng, form, s=batch, n=5)
+    for form in ("swiglu", "row", "column", "global", "averaging", "single", "ending", "incoming"):
+        block, operands = random_case(rng, form, s=batch, n=n)
         named[form] = block, dict(zip(("x", "mask", "pair"), operands, strict=False)) | common
     return named
 
 
 NAMES = list(valid_calls(1))
+# These come last, and work in single precision at most.
+PROTEIN = NAMES[NAMES.index("projections") :]
+
+
+def with_arrays(change, keywords):
+    """The keywords, with each array among them changed."""
+
+    def changed(value):
+        if isinstance(value, tuple):
+            return tuple(map(changed, value))
+        return change(value) if isinstance(value, np.ndarray) else value
+
+    return {key: changed(value) for key, value in keywords.items()}
+
+
+def in_double(keywords):
+    """With inputs that take a call off the kernels, to NumPy or SciPy."""
+    inputs = {key: value for key, value in keywords.items() if key != "out"}
+    wider = {np.dtype(complex32): complex, np.dtype(np.float32): float}
+    return keywords | with_arrays(lambda x: x.astype(wider.get(x.dtype, x.dtype)), inputs)
+
+
+def result_bits(function, keywords):
+    found = function(**keywords)
+    return [bits(np.asarray(each)) for each in (found if isinstance(found, tuple) else [found])]
 
 
 # Each takes two batches of square matrices.

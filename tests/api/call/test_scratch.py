@@ -8,6 +8,73 @@ import pytest
 import sipblas
 from sipblas import complex32
 from tests.support import wide
+from tests.support.calls import NAMES, PROTEIN, in_double, valid_calls
+
+MOST_SCRATCH = 12 << 20
+
+
+def with_scratch(function, keywords):
+    """The result, and the most bytes that the call held beside a new result."""
+    tracemalloc.start()
+    try:
+        result = function(**keywords)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    parts = result if isinstance(result, tuple) else [result]
+    return result, peak - sum(getattr(each, "nbytes", 0) for each in parts if "out" not in keywords)
+
+
+def grown(keywords, larger, elements):
+    """Repeats each array along the axes that are longer in `larger`, up to so many elements."""
+
+    def tiled(value, other):
+        if isinstance(value, tuple):
+            return tuple(map(tiled, value, other))
+        if not isinstance(value, np.ndarray):
+            return value
+        return np.tile(value, np.where(np.equal(value.shape, other.shape), 1, times))
+
+    times = elements // max(x.size for x in keywords.values() if isinstance(x, np.ndarray))
+    return {key: tiled(value, larger[key]) for key, value in keywords.items()}
+
+
+def on_two_workers(keywords):
+    return {key: 2 if key == "workers" else value for key, value in keywords.items()}
+
+
+SMALL, LARGER = valid_calls(8), valid_calls(9)
+# As in SciPy, the routines of `blas` copy whole each array that lacks their type.
+BLAS = [name for name in NAMES if name.startswith(("hc", "cgem"))]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_double"),
+    [(name, False) for name in NAMES if name not in (*PROTEIN, "cgemv_batched")]
+    + [(name, True) for name in NAMES if name not in (*PROTEIN, *BLAS)],
+)
+def test_no_operator_copies_a_batch(name, is_double):
+    """A copy of the largest operand takes 16 MiB or more."""
+    function, keywords = SMALL[name]
+    keywords = in_double(keywords) if is_double else keywords
+    function(**keywords)  # a first call may import scipy.signal
+    keywords = grown(keywords, LARGER[name][1], 2**22 >> is_double)
+    if name == "correlate" and is_double:
+        # Each signal takes one call of NumPy's, so these are few and long.
+        keywords |= {"h": keywords["h"][:1].T, "axis": 0}
+    assert with_scratch(function, on_two_workers(keywords))[1] < MOST_SCRATCH
+
+
+@pytest.fixture(scope="module")
+def long_chain():
+    return valid_calls(128, n=200)
+
+
+@pytest.mark.parametrize("name", PROTEIN)
+def test_no_protein_layer_keeps_a_value_for_each_triple(long_chain, name):
+    """They keep projections of their inputs. All the logits of an attention take 37 MiB or more."""
+    function, keywords = long_chain[name]
+    assert with_scratch(function, on_two_workers(keywords))[1] < 2 * MOST_SCRATCH
 
 
 def ones(*shape, dtype):
@@ -86,9 +153,6 @@ CASES = {
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_scratch(case):
     function, keywords, value, *error = case()
-    tracemalloc.start()
-    result = function(**keywords, workers=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak - result.nbytes < 12 << 20
+    result, scratch = with_scratch(function, keywords | {"workers": 2})
+    assert scratch < MOST_SCRATCH
     assert abs(wide(result) - value).max() <= sum(error)
