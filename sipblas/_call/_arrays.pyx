@@ -71,10 +71,10 @@ cdef cnp.ndarray allocate(int ndim, const Size *shape, cnp.dtype dtype):
         size *= shape[axis]
     if size < ALIGNED_FROM:
         return view_at(NULL, dtype, ndim, shape, NULL)
-    cdef cnp.npy_intp room = <Size>min(size, 2.0**60) + ALIGNMENT
+    cdef cnp.npy_intp padded = <Size>min(size, 2.0**60) + ALIGNMENT
     cdef cnp.ndarray memory
     try:
-        memory = cnp.PyArray_EMPTY(1, &room, cnp.NPY_UINT8, False)
+        memory = cnp.PyArray_EMPTY(1, &padded, cnp.NPY_UINT8, False)
     except MemoryError:
         raise MemoryError(
             f"cannot allocate {size / 2**30:.3g} GiB for an array of shape "

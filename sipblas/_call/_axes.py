@@ -7,9 +7,11 @@ import numpy as np
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_index
 from sipblas._call._dtypes import Array, Shape
-from sipblas._call._slices import blocks
+from sipblas._call._slices import SCAN_PIECE, blocks
 
 _MOST_AXES = 64
+# Factors within this range leave float32 space for their products and sums.
+_LEAST_PEAK, _GREATEST_PEAK = 1e-30, 1e30
 
 
 def as_axis(value: Any, ndim: int, name: str = "axis") -> int:
@@ -51,8 +53,10 @@ def needs_double(factors: Array) -> bool:
     """Whether float32 lacks the range for the largest of a window's or a filter's values."""
     if not _dtypes.is_wide(factors.dtype):
         return False
-    peak = max((abs(factors[index]).max() for index in blocks(factors.shape, 1 << 16)), default=0)
-    return bool(0 < float(peak) < 1e-30 or 1e30 < float(peak) < np.inf)
+    peak = max(
+        (abs(factors[index]).max() for index in blocks(factors.shape, SCAN_PIECE)), default=0
+    )
+    return bool(0 < float(peak) < _LEAST_PEAK or _GREATEST_PEAK < float(peak) < np.inf)
 
 
 class NativeOrder:

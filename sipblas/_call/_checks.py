@@ -80,11 +80,6 @@ def require_no_self_overlap(out: Array) -> None:
             )
 
 
-def require_apart(first: Array, second: Array) -> None:
-    if np.shares_memory(first, second):
-        raise ValueError("the arrays of out must not overlap each other")
-
-
 def apart_from(array: Array, alias: Array, result: Array) -> Array:
     """The array, or a copy if it shares memory with the result, in which it lies at `alias`."""
     if not np.may_share_memory(alias, result, _OVERLAP_EFFORT):

@@ -19,7 +19,9 @@ from sipblas._call._overflow import noting_overflow
 cnp.import_array()
 
 cdef enum:
+    # A tile has about this many elements, and takes at least this many of each axis that has them.
     COPY_TILE = 4096
+    LEAST_SIDE = 16
 
 cdef struct CopyJob:
     Walk walk
@@ -58,7 +60,7 @@ cdef int convert(Operands *pair) except -1:
     ):
         return copy(pair)
     if to.format == COMPLEX128 and is_readable(source.format):
-        # By way of its own second half, which is read before it is overwritten.
+        # It goes by way of its own second half, which is read before it is overwritten.
         redirect(pair, TO, dense + 8 * count)
         copy(pair)
         common.widen(<float *>to.data, <double *>dense, 2 * count)
@@ -139,16 +141,16 @@ cdef void copy_tile(const void *shared, Size index, char *scratch) noexcept nogi
 cdef int copy(const Operands *pair) except -1:
     cdef CopyJob job
     cdef Axis *axis
-    cdef Size room = COPY_TILE
+    cdef Size left = COPY_TILE
     cdef int role
     start_walk(&job.walk, pair, 0)
     job.to.format, job.source.format = pair.operand[TO].format, pair.operand[FROM].format
     job.conj = pair.operand[FROM].conj
     for role in reversed(range(3)):
         axis = innermost_free_axis(&job.walk)
-        cut(axis, role, max(room, 16))
-        room //= axis.tile
+        cut(axis, role, max(left, LEAST_SIDE))
+        left //= axis.tile
         job.to.stride[role], job.source.stride[role] = axis.stride[TO], axis.stride[FROM]
-    # On this thread, whose caches the loop or another library will read next.
+    # It stays on this thread, whose caches the loop or another library will read next.
     return run_tasks(copy_tile, &job, count_tiles(&job.walk), 1, 0,
                      product(pair.size, 0, pair.ndim))

@@ -1,5 +1,6 @@
 """The element types, and which one a result gets."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -111,12 +112,8 @@ def names(dtypes: frozenset[DType]) -> str:
 
 def checked(name: str, dtype: Any, allowed: frozenset[DType]) -> DType:
     """`dtype` in native byte order, or a TypeError if it is not among those allowed."""
-    try:
-        found = native(np.dtype(dtype))
-    except TypeError:
-        pass
-    else:
+    with suppress(TypeError):
+        dtype = found = native(np.dtype(dtype))
         if found in allowed:
             return found
-        dtype = found
     raise TypeError(f"{name} must be one of {names(allowed)}, got {dtype}")

@@ -14,11 +14,10 @@ import numpy as np
 from sipblas._call import _dtypes
 from sipblas._call._arguments import unbroadcast
 from sipblas._call._dtypes import Array
-from sipblas._call._slices import blocks, part_of
+from sipblas._call._slices import SCAN_PIECE, blocks, part_of
 from sipblas._machine._threads import note_flags
 
-_PIECE = 1 << 16
-# The bits of 2**-14, the least float16 that has all its digits.
+# These are the bits of 2**-14, the least float16 that has all its digits.
 _LEAST_NORMAL = 0x400
 
 # NumPy keeps its error state in a context variable, which is unset while the defaults hold. Reading
@@ -115,7 +114,7 @@ def _parts(array: Array) -> Iterator[Array]:
     """Its real numbers, a piece at a time."""
     array, dtype = unbroadcast(array), _dtypes.native(array.dtype)
     is_pairs = dtype in _dtypes.COMPLEX_TYPES
-    for index in blocks(array.shape, _PIECE):
+    for index in blocks(array.shape, SCAN_PIECE):
         piece = part_of(array, index).astype(dtype, copy=False).ravel("K")
         yield piece.view(_dtypes.promote_real(dtype)) if is_pairs else piece
 

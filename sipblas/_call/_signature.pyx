@@ -33,7 +33,7 @@ cnp.import_array()
 cdef frozenset COMPLEX_TYPES = _dtypes.COMPLEX_TYPES, STORED_TYPES = _dtypes.REAL_TYPES
 cdef frozenset REAL_RESULT_TYPES = frozenset([_dtypes.FLOAT32, _dtypes.FLOAT64])
 cdef object error_state = _overflow.ERROR_STATE.get
-# By the two usual ways to ask for each.
+# Each is listed under the two usual ways to ask for it.
 cdef dict known_types = {
     key: dtype for dtype in COMPLEX_TYPES | STORED_TYPES | REAL_RESULT_TYPES
     for key in (dtype, dtype.type)
@@ -338,14 +338,6 @@ cdef inline int call_axis(const Operands *o, const Parameter *p, int index, int 
     return p.axes[place + (p.ndim - core_ndim if p.addend else 0)]
 
 
-cdef int require_axis(const Parameter *p, name, int ndim, const Placement *placement) except -1:
-    if p.ndim == 1 and not p.addend and not -ndim <= placement.axis < ndim:
-        raise np.exceptions.AxisError(
-            f"axis must be one of the {ndim} axes of {name}, got {placement.axis}"
-        )
-    return 0
-
-
 cdef int measure(Signature s, Operands *o, Array **arrays, Placement *placement,
                  dict sizes) except -1:
     """Find the length of every axis of the call."""
@@ -361,8 +353,10 @@ cdef int measure(Signature s, Operands *o, Array **arrays, Placement *placement,
         ):
             _checks.refuse_rank(s.names[i], [s.labels[p.axes[j]] for j in range(p.ndim)],
                                 p.last_is_optional, s.batched, np.shape(<object>arrays[i]))
-        if placement.axis != -1:
-            require_axis(p, s.names[i], ndim, placement)
+        if p.ndim == 1 and not p.addend and not -max(ndim, 1) <= placement.axis < ndim:
+            raise np.exceptions.AxisError(
+                f"axis must be one of the {ndim} axes of {s.names[i]}, got {placement.axis}"
+            )
         if p.last_is_optional and ndim < p.ndim:
             placement.absent |= 1 << p.axes[p.ndim - 1]
         batch_ndim = max(batch_ndim, ndim - p.ndim)
@@ -464,7 +458,7 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
     cdef const Parameter *own = &s.parameters[0]
     cdef const Parameter *p
     cdef Size[MAX_AXES] shape
-    cdef cnp.dtype asked = None
+    cdef cnp.dtype chosen, asked = None
     cdef bint wide = False, is_own
     cdef int i, ndim
     for i in range(s.results):
@@ -479,20 +473,16 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
         is_own = p.real == own.real and p.stored == own.stored
         ndim = fill_result_shape(s, o, i, placement, shape)
         if call.out is None:
-            hold(call, i, new_result(call, ndim, shape, asked if is_own and dtype is not None
-                                     else default_type(call, p, own, asked)))
+            chosen = asked if is_own and dtype is not None else default_type(call, p, own, asked)
+            if call.as_tensors:
+                _tensors.check_result_type(chosen)
+            hold(call, i, allocate(ndim, shape, chosen))
         else:
             out = call.out[i] if s.results > 1 else call.out
             hold(call, i, checked_out(out, ndim, shape, asked if is_own else None,
                                       allowed_types(s, p)))
         wide |= itemsize_of(call.arrays[i]) > (4 if p.real else 8)
     return wide
-
-
-cdef inline cnp.ndarray new_result(Call call, int ndim, const Size *shape, cnp.dtype dtype):
-    if call.as_tensors:
-        _tensors.check_result_type(dtype)
-    return allocate(ndim, shape, dtype)
 
 
 cdef inline cnp.dtype default_type(Call call, const Parameter *p, const Parameter *own,
@@ -600,7 +590,8 @@ cdef int protect_inputs(Call call) except -1:
             if read[1] <= written[0] or written[1] <= read[0]:
                 continue
             if i < s.results:
-                _checks.require_apart(result, alias)
+                if np.shares_memory(result, alias):
+                    raise ValueError("the arrays of out must not overlap each other")
             elif (s.parameters[i].in_place and is_same_view(alias, result)
                   and (source is None or source.is_shared)):
                 # An operator can tell only by the address that it has overwritten its input.

@@ -5,6 +5,9 @@ from types import EllipsisType
 
 from sipblas._call._dtypes import Array, Shape
 
+# A search through an array takes this many elements at a time.
+SCAN_PIECE = 1 << 16
+
 
 def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
     """Indices that cut `shape` into blocks of at most `limit` elements, or of one, in C order."""

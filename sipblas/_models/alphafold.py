@@ -75,17 +75,19 @@ def _linear(
     return sources | ({f"{name}_b": _Source(f"{module}/bias", outputs, **form)} if bias else {})
 
 
-def _fused_multiplication(parts: tuple[Callable[[int], slice], ...], bias: bool) -> _Layout:
+def _multiplication(parts: tuple[Callable[[int], slice], ...] | None, bias: bool) -> _Layout:
+    """`parts` picks each side from the fused layers, if there are such."""
     sources: _Sources = {}
-    for side, part in zip(("left", "right"), parts, strict=True):
-        sources |= _linear(f"{side}_gate", "gate", _C, _FUSED, bias, part=part)
-        sources |= _linear(side, "projection", _C, _FUSED, bias, part=part)
+    for side, part in zip(("left", "right"), parts or (slice, slice), strict=True):
+        stem, outputs = ("", _FUSED) if parts else (f"{side}_", _HIDDEN)
+        sources |= _linear(f"{side}_gate", f"{stem}gate", _C, outputs, bias, part=part)
+        sources |= _linear(side, f"{stem}projection", _C, outputs, bias, part=part)
     return _Layout(
         sources
         | _linear("out", "output_projection", _HIDDEN, _C_OUT, bias)
         | _linear("out_gate", "gating_linear", _C, _C_OUT, bias)
-        | _norm("norm", "left_norm_input")
-        | _norm("center", "center_norm", _HIDDEN)
+        | _norm("norm", "left_norm_input" if parts else "layer_norm_input")
+        | _norm("center", "center_norm" if parts else "center_layer_norm", _HIDDEN)
     )
 
 
@@ -115,18 +117,9 @@ _ATTENTION_2 = {
 _LAYOUTS = {
     MEAN: [_outer_product_mean(bias=True), _outer_product_mean(bias=False)],
     "TriangleMultiplication": [
-        _Layout(
-            _linear("left_gate", "left_gate", _C, _HIDDEN, True)
-            | _linear("left", "left_projection", _C, _HIDDEN, True)
-            | _linear("right_gate", "right_gate", _C, _HIDDEN, True)
-            | _linear("right", "right_projection", _C, _HIDDEN, True)
-            | _linear("out", "output_projection", _HIDDEN, _C_OUT, True)
-            | _linear("out_gate", "gating_linear", _C, _C_OUT, True)
-            | _norm("norm", "layer_norm_input")
-            | _norm("center", "center_layer_norm", _HIDDEN)
-        ),
-        _fused_multiplication(_HALVES, bias=True),
-        _fused_multiplication(_ALTERNATE, bias=False),
+        _multiplication(None, bias=True),
+        _multiplication(_HALVES, bias=True),
+        _multiplication(_ALTERNATE, bias=False),
     ],
     "TriangleAttention": [
         _Layout(_ATTENTION_2 | {"bias_w": _Source("feat_2d_weights", _HEADS, _C)}, _REPLACING),
@@ -223,7 +216,7 @@ def arguments(
     path = picked_path(found, prefix)
     start = path and f"{path}/"
     present = {key.removeprefix(start) for key in loaders if key.startswith(start)}
-    # The one that explains most, so that AlphaFold 2 less a bias is not taken for AlphaFold 3.
+    # The one that explains most wins, so that AlphaFold 2 less a bias is not taken for AlphaFold 3.
     layout = max(
         _LAYOUTS[class_name], key=lambda each: (len(_keys(each) & present), -len(_keys(each)))
     )

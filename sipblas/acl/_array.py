@@ -128,11 +128,11 @@ def asarray(x: Any, dtype: Any = None) -> DeviceArray:
     with np.errstate(all="ignore"):
         host = np.asarray(host, array.dtype, order="C")
     if array.size:
-        block = array._lease.block
+        buffer = array._lease.buffer
         with context.entered():
-            # The copy waits for no stream, and the block's last owner may have work on one.
-            context.synchronize(pending(block.uses))
-            context.blocking(_binding.upload, block.address, host.ctypes.data, array.nbytes)
+            # The copy waits for no stream, and the buffer's last owner may have work on one.
+            context.synchronize(pending(buffer.uses))
+            context.blocking(_binding.upload, buffer.address, host.ctypes.data, array.nbytes)
     return array
 
 
@@ -156,13 +156,13 @@ def asnumpy(d: Any) -> Array:
     if not isinstance(d, DeviceArray):
         current()
         return as_array("d", d)
-    context, block = d._context, d._lease.block
+    context, buffer = d._context, d._lease.buffer
     host = _arrays.empty(d.shape, d.dtype)
     with context.entered():
-        context.synchronize(pending(block.sources))
-        if fault := block.fault:
+        context.synchronize(pending(buffer.sources))
+        if fault := buffer.fault:
             message = f"this array was being computed then, so its values are lost. {fault.message}"
             raise AclError(message.strip(), fault.call, fault.code)
         if d.size:
-            context.blocking(_binding.download, host.ctypes.data, block.address, d.nbytes)
+            context.blocking(_binding.download, host.ctypes.data, buffer.address, d.nbytes)
     return host

@@ -1,6 +1,6 @@
 """The vendor's functions, with handles as integers and failures as AclError.
 
-Whatever can block runs without the GIL. Nothing is checked here, and little by the vendor.
+Each runs without the GIL. Nothing is checked here, and little by the vendor.
 """
 
 import os
@@ -25,7 +25,7 @@ def open_library(path, library=None):
     cdef bytes encoded = os.fsencode(path)
     cdef const char *name = encoded
     cdef void *handle
-    # Global, as in a program that links them.
+    # Its names become global, as in a program that links it.
     with nogil:
         handle = dlopen(name, RTLD_NOW | RTLD_GLOBAL)
     if not handle:
@@ -55,34 +55,21 @@ cdef int check(const v.Outcome &outcome) except -1:
     raise failure(message, text(outcome.call), outcome.value)
 
 
-cdef int checked(v.Outcome outcome) except -1 nogil:
-    """check, for a call that was made without the GIL."""
-    if outcome.ending == v.RETURNED and outcome.value == 0:
-        return 0
-    with gil:
-        return check(outcome)
-
-
 def initialize():
-    with nogil:
-        checked(v.aclInit(NULL))
+    check(v.aclInit(NULL))
 
 
 def finalize(bint alone):
     """Drop our reference. An older runtime can only end every use, so there we must be `alone`."""
-    cdef v.Outcome outcome
-    with nogil:
-        outcome = v.aclFinalizeReference(NULL)
-        if outcome.ending != v.MISSING:
-            checked(outcome)
-        elif alone:
-            checked(v.aclFinalize())
+    cdef v.Outcome outcome = v.aclFinalizeReference(NULL)
+    if outcome.ending != v.MISSING:
+        check(outcome)
+    elif alone:
+        check(v.aclFinalize())
 
 
 def chip_name():
-    cdef v.Outcome outcome
-    with nogil:
-        outcome = v.aclrtGetSocName()
+    cdef v.Outcome outcome = v.aclrtGetSocName()
     if not returned(outcome):
         raise AclError("it gave no name", "aclrtGetSocName")
     return text(<const char *>outcome.value)
@@ -90,31 +77,26 @@ def chip_name():
 
 def device_count():
     cdef uint32_t count = 0
-    with nogil:
-        checked(v.aclrtGetDeviceCount(&count))
+    check(v.aclrtGetDeviceCount(&count))
     return count
 
 
 def set_device(int index):
-    with nogil:
-        checked(v.aclrtSetDevice(index))
+    check(v.aclrtSetDevice(index))
 
 
 def reset_device(int index):
-    with nogil:
-        checked(v.aclrtResetDevice(index))
+    check(v.aclrtResetDevice(index))
 
 
 def create_context(int index):
     cdef void *context = NULL
-    with nogil:
-        checked(v.aclrtCreateContext(&context, index))
+    check(v.aclrtCreateContext(&context, index))
     return <Handle>context
 
 
 def destroy_context(Handle context):
-    with nogil:
-        checked(v.aclrtDestroyContext(<void *>context))
+    check(v.aclrtDestroyContext(<void *>context))
 
 
 def current_context():
@@ -136,185 +118,141 @@ def vector_cores(uint32_t otherwise):
 
 def create_stream():
     cdef void *stream = NULL
-    with nogil:
-        checked(v.aclrtCreateStream(&stream))
+    check(v.aclrtCreateStream(&stream))
     return <Handle>stream
 
 
 def destroy_stream(Handle stream):
-    with nogil:
-        checked(v.aclrtDestroyStream(<void *>stream))
+    check(v.aclrtDestroyStream(<void *>stream))
 
 
 def synchronize_stream(Handle stream):
-    with nogil:
-        checked(v.aclrtSynchronizeStream(<void *>stream))
+    check(v.aclrtSynchronizeStream(<void *>stream))
 
 
 def create_event():
     cdef void *event = NULL
-    with nogil:
-        checked(v.aclrtCreateEvent(&event))
+    check(v.aclrtCreateEvent(&event))
     return <Handle>event
 
 
 def destroy_event(Handle event):
-    with nogil:
-        checked(v.aclrtDestroyEvent(<void *>event))
+    check(v.aclrtDestroyEvent(<void *>event))
 
 
 def record_event(Handle event, Handle stream):
-    with nogil:
-        checked(v.aclrtRecordEvent(<void *>event, <void *>stream))
+    check(v.aclrtRecordEvent(<void *>event, <void *>stream))
 
 
 def synchronize_event(Handle event):
-    with nogil:
-        checked(v.aclrtSynchronizeEvent(<void *>event))
+    check(v.aclrtSynchronizeEvent(<void *>event))
 
 
 def wait_for_event(Handle stream, Handle event):
-    with nogil:
-        checked(v.aclrtStreamWaitEvent(<void *>stream, <void *>event))
+    check(v.aclrtStreamWaitEvent(<void *>stream, <void *>event))
 
 
 def elapsed_milliseconds(Handle start, Handle end):
     cdef float milliseconds = 0
-    with nogil:
-        checked(v.aclrtEventElapsedTime(&milliseconds, <void *>start, <void *>end))
+    check(v.aclrtEventElapsedTime(&milliseconds, <void *>start, <void *>end))
     return milliseconds
 
 
 def allocate(size_t size):
     cdef void *address = NULL
-    with nogil:
-        checked(v.aclrtMalloc(&address, size, v.MEM_MALLOC_HUGE_FIRST))
+    check(v.aclrtMalloc(&address, size, v.MEM_MALLOC_HUGE_FIRST))
     return <Handle>address
 
 
 def free(Handle address):
-    with nogil:
-        checked(v.aclrtFree(<void *>address))
+    check(v.aclrtFree(<void *>address))
 
 
 def memory_info():
     cdef size_t unused = 0, total = 0
-    with nogil:
-        checked(v.aclrtGetMemInfo(v.HBM_MEM, &unused, &total))
+    check(v.aclrtGetMemInfo(v.HBM_MEM, &unused, &total))
     return unused, total
 
 
 def upload(Handle device, Handle host, size_t size):
-    with nogil:
-        checked(v.aclrtMemcpy(<void *>device, size, <void *>host, size, v.HOST_TO_DEVICE))
+    check(v.aclrtMemcpy(<void *>device, size, <void *>host, size, v.HOST_TO_DEVICE))
 
 
 def download(Handle host, Handle device, size_t size):
-    with nogil:
-        checked(v.aclrtMemcpy(<void *>host, size, <void *>device, size, v.DEVICE_TO_HOST))
+    check(v.aclrtMemcpy(<void *>host, size, <void *>device, size, v.DEVICE_TO_HOST))
 
 
 def queue_copy(Handle stream, Handle to, Handle source, size_t size):
-    with nogil:
-        checked(v.aclrtMemcpyAsync(<void *>to, size, <void *>source, size, v.DEVICE_TO_DEVICE,
-                                   <void *>stream))
+    check(v.aclrtMemcpyAsync(<void *>to, size, <void *>source, size, v.DEVICE_TO_DEVICE,
+                             <void *>stream))
 
 
 def queue_zeros(Handle stream, Handle to, size_t size):
-    with nogil:
-        checked(v.aclrtMemsetAsync(<void *>to, size, 0, size, <void *>stream))
+    check(v.aclrtMemsetAsync(<void *>to, size, 0, size, <void *>stream))
 
 
-cdef void *new_plan() except? NULL:
+def plan_product(str operator, bint half=False, int trans=0, int64_t m=0):
+    """A handle with its one plan."""
     cdef void *plan = NULL
-    with nogil:
-        checked(v.asdBlasCreate(&plan))
-    return plan
-
-
-cdef Handle finished_plan(void *plan, v.Outcome outcome) except? 0:
-    with nogil:
-        # SiP frees the handle before it throws.
-        if outcome.ending == v.MISSING or outcome.value:
-            v.asdBlasDestroy(plan)
-        checked(outcome)
-    return <Handle>plan
-
-
-def plan_colwise_mul():
-    """Each of these gives a handle with its one plan."""
-    cdef void *plan = new_plan()
-    with nogil:
+    check(v.asdBlasCreate(&plan))
+    if operator == "colwise_mul":
         outcome = v.asdBlasMakeColwiseMulPlan(plan)
-    return finished_plan(plan, outcome)
-
-
-def plan_gemm(bint half):
-    cdef void *plan = new_plan()
-    with nogil:
+    elif operator == "gemm":
         outcome = (v.asdBlasMakeHCgemmBatchedPlan(plan) if half
                    else v.asdBlasMakeCgemmBatchedPlan(plan))
-    return finished_plan(plan, outcome)
-
-
-def plan_gemv(bint half, int trans, int64_t m):
-    cdef void *plan = new_plan()
-    with nogil:
+    else:
         outcome = (v.asdBlasMakeHCgemvBatchedPlan(plan, trans, m) if half
                    else v.asdBlasMakeCgemvBatchedPlan(plan, trans, m))
-    return finished_plan(plan, outcome)
+    # SiP frees the handle before it throws.
+    if outcome.ending == v.MISSING or outcome.value:
+        v.asdBlasDestroy(plan)
+    check(outcome)
+    return <Handle>plan
 
 
 def workspace_size(Handle plan):
     cdef size_t size = 0
-    with nogil:
-        checked(v.asdBlasGetWorkspaceSize(<void *>plan, &size))
+    check(v.asdBlasGetWorkspaceSize(<void *>plan, &size))
     return size
 
 
 def attach_plan(Handle plan, Handle stream, Handle workspace):
-    with nogil:
-        checked(v.asdBlasSetStream(<void *>plan, <void *>stream))
-        checked(v.asdBlasSetWorkspace(<void *>plan, <void *>workspace))
+    check(v.asdBlasSetStream(<void *>plan, <void *>stream))
+    check(v.asdBlasSetWorkspace(<void *>plan, <void *>workspace))
 
 
 def destroy_plan(Handle plan):
-    with nogil:
-        # One generation of SiP frees the workspace with the plan; without one, both agree.
-        v.asdBlasSetWorkspace(<void *>plan, NULL)
-        checked(v.asdBlasDestroy(<void *>plan))
+    # One generation of SiP frees the workspace with the plan; without one, both agree.
+    v.asdBlasSetWorkspace(<void *>plan, NULL)
+    check(v.asdBlasDestroy(<void *>plan))
 
 
 def plan_transform(int kind, bint inverse, int batch, int64_t n, int64_t second=0):
     cdef void *plan = NULL
     cdef int direction = v.INVERSE if inverse else v.FORWARD
-    with nogil:
-        checked(v.asdFftCreate(&plan))
-        outcome = (v.asdFftMakePlan2D(plan, n, second, kind, direction, batch) if second
-                   else v.asdFftMakePlan1D(plan, n, kind, direction, batch, v.HORIZONTAL))
-        # Unlike those of the BLAS, this handle outlives an exception.
-        if outcome.ending != v.RETURNED or outcome.value:
-            v.asdFftDestroy(plan)
-        checked(outcome)
+    check(v.asdFftCreate(&plan))
+    outcome = (v.asdFftMakePlan2D(plan, n, second, kind, direction, batch) if second
+               else v.asdFftMakePlan1D(plan, n, kind, direction, batch, v.HORIZONTAL))
+    # Unlike those of the BLAS, this handle outlives an exception.
+    if outcome.ending != v.RETURNED or outcome.value:
+        v.asdFftDestroy(plan)
+    check(outcome)
     return <Handle>plan
 
 
 def transform_workspace_size(Handle plan):
     cdef size_t size = 0
-    with nogil:
-        checked(v.asdFftGetWorkspaceSize(<void *>plan, &size))
+    check(v.asdFftGetWorkspaceSize(<void *>plan, &size))
     return size
 
 
 def attach_transform(Handle plan, Handle stream, Handle workspace):
-    with nogil:
-        checked(v.asdFftSetStream(<void *>plan, <void *>stream))
-        checked(v.asdFftSetWorkspace(<void *>plan, <void *>workspace))
+    check(v.asdFftSetStream(<void *>plan, <void *>stream))
+    check(v.asdFftSetWorkspace(<void *>plan, <void *>workspace))
 
 
 def destroy_transform(Handle plan):
-    with nogil:
-        checked(v.asdFftDestroy(<void *>plan))
+    check(v.asdFftDestroy(<void *>plan))
 
 
 def convolve_workspace_size(int64_t n, int64_t taps):
@@ -357,44 +295,38 @@ cdef class Tensor:
 
 
 def mul(Handle stream, bint half, int n, x, y, out):
-    # One axis: SiP has miscounted the elements of any other shape.
+    # They have one axis, as SiP has miscounted the elements of any other shape.
     cdef Tensor tx = Tensor(x, half, n), ty = Tensor(y, half, n), tout = Tensor(out, half, n)
-    with nogil:
-        checked(v.asdMul(n, tx.handle, ty.handle, tout.handle, <void *>stream, NULL))
+    check(v.asdMul(n, tx.handle, ty.handle, tout.handle, <void *>stream, NULL))
 
 
 def colwise_mul(Handle plan, int64_t n, int64_t m, mat, vec, out):
     cdef Tensor tmat = Tensor(mat, False, m, n), tvec = Tensor(vec, False, m)
     cdef Tensor tout = Tensor(out, False, m, n)
-    with nogil:
-        checked(v.asdBlasColwiseMul(<void *>plan, m, n, tmat.handle, tvec.handle, tout.handle))
+    check(v.asdBlasColwiseMul(<void *>plan, m, n, tmat.handle, tvec.handle, tout.handle))
 
 
 def gemm(Handle plan, bint half, int64_t m, int64_t n, int64_t k, int64_t batch, a, b, out):
     cdef Tensor ta = Tensor(a, half, batch, m, k), tb = Tensor(b, half, batch, k, n)
     cdef Tensor tout = Tensor(out, half, batch, m, n)
-    with nogil:
-        if half:
-            checked(v.asdBlasHCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.HALF_ONE,
-                                           ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n,
-                                           batch))
-        else:
-            checked(v.asdBlasCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.SINGLE_ONE,
-                                          ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n,
-                                          batch))
+    if half:
+        check(v.asdBlasHCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.HALF_ONE,
+                                     ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n, batch))
+    else:
+        check(v.asdBlasCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.SINGLE_ONE,
+                                    ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n, batch))
 
 
 def gemv(Handle plan, bint half, int trans, int64_t m, int64_t n, int64_t batch, a, x, out):
     """a is m x n as stored."""
     cdef Tensor ta = Tensor(a, half, batch, m, n), tx = Tensor(x, half, batch, m if trans else n)
     cdef Tensor tout = Tensor(out, half, batch, n if trans else m)
-    with nogil:
-        if half:
-            checked(v.asdBlasHCgemvBatched(<void *>plan, trans, m, n, v.HALF_ONE, ta.handle, m,
-                                           tx.handle, 1, v.ZERO, tout.handle, 1, batch))
-        else:
-            checked(v.asdBlasCgemvBatched(<void *>plan, trans, m, n, v.SINGLE_ONE, ta.handle, m,
-                                          tx.handle, 1, v.ZERO, tout.handle, 1, batch))
+    if half:
+        check(v.asdBlasHCgemvBatched(<void *>plan, trans, m, n, v.HALF_ONE, ta.handle, m,
+                                     tx.handle, 1, v.ZERO, tout.handle, 1, batch))
+    else:
+        check(v.asdBlasCgemvBatched(<void *>plan, trans, m, n, v.SINGLE_ONE, ta.handle, m,
+                                    tx.handle, 1, v.ZERO, tout.handle, 1, batch))
 
 
 def transform(Handle plan, int kind, rows, n, batch, x, out):
@@ -402,21 +334,18 @@ def transform(Handle plan, int kind, rows, n, batch, x, out):
     outer, halved = (batch, rows) if rows else (batch,), n // 2 + 1
     cdef Tensor tx = Tensor(x, False, *outer, halved if kind == v.C2R else n, real=kind == v.R2C)
     cdef Tensor to = Tensor(out, False, *outer, halved if kind == v.R2C else n, real=kind == v.C2R)
-    with nogil:
-        checked(v.asdFftExecC2C(<void *>plan, tx.handle, to.handle) if kind == v.C2C
-                else v.asdFftExecC2R(<void *>plan, tx.handle, to.handle) if kind == v.C2R
-                else v.asdFftExecR2C(<void *>plan, tx.handle, to.handle))
+    check(v.asdFftExecC2C(<void *>plan, tx.handle, to.handle) if kind == v.C2C
+          else v.asdFftExecC2R(<void *>plan, tx.handle, to.handle) if kind == v.C2R
+          else v.asdFftExecR2C(<void *>plan, tx.handle, to.handle))
 
 
 def convolve(Handle stream, Handle workspace, bint half, n, taps, batch, x, h, out):
     cdef Tensor tx = Tensor(x, half, batch, n), th = Tensor(h, half, taps, real=True)
     cdef Tensor tout = Tensor(out, half, batch, n)
-    with nogil:
-        checked(v.asdConvolve(tx.handle, th.handle, tout.handle, v.CONVOLVE_SAME, <void *>stream,
-                              <void *>workspace))
+    check(v.asdConvolve(tx.handle, th.handle, tout.handle, v.CONVOLVE_SAME, <void *>stream,
+                        <void *>workspace))
 
 
 def transpose(Handle stream, Handle workspace, rows, cols, batch, x, out):
     cdef Tensor tx = Tensor(x, False, batch, rows, cols), to = Tensor(out, False, batch, cols, rows)
-    with nogil:
-        checked(v.swapLast2Axes(tx.handle, to.handle, <void *>stream, <void *>workspace))
+    check(v.swapLast2Axes(tx.handle, to.handle, <void *>stream, <void *>workspace))

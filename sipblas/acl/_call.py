@@ -31,10 +31,9 @@ class Operator:
     """One of SiP's, beside the signature of the CPU's."""
 
     signature: Signature
-    chips: str  # matches the names of those that have it
+    chips: str  # it matches the names of those that have it
     types: frozenset[DType]
-    launch: Callable[..., Launch]  # takes the inputs that the device reads, and any options
-    reads: int  # how many inputs those are; the rest only count for the shape and the type
+    launch: Callable[..., Launch]  # it takes the first two inputs, and any options
 
 
 class _Checks:
@@ -79,7 +78,7 @@ class Call(_Checks):
     ) -> None:
         self._operator, self._out, self._transposed = operator, out, transposed
         self._values = values
-        self._read = list(values)[: operator.reads]
+        self._read = list(values)[:2]  # an addend counts only for the shape and the type
         given = {
             name: value
             for name, value in {**values, "out": out}.items()
@@ -97,6 +96,9 @@ class Call(_Checks):
         )
 
     def run(self, dtype: Any, *options: int) -> Any:
+        def queue(inputs: list[DeviceArray], out: DeviceArray) -> DeviceArray:
+            return self._operator.launch(*inputs, *options).queue(inputs, out)
+
         for name in self._read:
             self.require(
                 math.prod(self._batches[name]) == math.prod(self._batch) or 0 in self._shape,
@@ -107,21 +109,15 @@ class Call(_Checks):
             promoted = _dtypes.promote(*(array.dtype for array in self.arrays.values()))
             dtype = self._checked_types(self._asked_type(dtype, promoted), promoted)
             out = DeviceArray(self._shape, dtype) if self._out is None else self._out
-            return self._queue([self._values[name] for name in self._read], options, out)
+            return queue([self._values[name] for name in self._read], out)
         call = self._operator.signature.bind(
             *self._values.values(), out=self._out, dtype=dtype, transposed=self._transposed
         )
         [result] = call.results
         dtype = self._checked_types(_dtypes.native(result.dtype), call.promoted)
         inputs = [asarray(self.arrays[name], dtype) for name in self._read]
-        result[...] = asnumpy(self._queue(inputs, options, DeviceArray(self._shape, dtype)))
+        result[...] = asnumpy(queue(inputs, DeviceArray(self._shape, dtype)))
         return call.finish()
-
-    def _queue(
-        self, inputs: list[DeviceArray], options: Sequence[int], out: DeviceArray
-    ) -> DeviceArray:
-        self._operator.launch(*inputs, *options).queue(inputs, out)
-        return out
 
     def _asked_type(self, dtype: Any, promoted: DType) -> DType:
         asked = None
@@ -214,23 +210,23 @@ class SignalCall(_Checks):
 
         # Each axis in turn goes to the end, which moves the later ones down.
         axes = list(lengths)
-        places = [axis - sum(a < axis for a in axes[:i]) for i, axis in enumerate(axes)]
+        sources = [axis - sum(a < axis for a in axes[:i]) for i, axis in enumerate(axes)]
         if axes == list(range(x.ndim))[-len(axes) :]:
-            places = []
+            sources = []
         self.require(
-            not places
+            not sources
             or (x.dtype == result == COMPLEX64 and re.match(ATLAS_CHIPS, current()[0].chip)),
             f"only the last axes can be used, except for complex64 on an Atlas chip, got {axes}",
         )
-        for axis in axes if places else ():
+        for axis in axes if sources else ():
             side = max(shape[axis], lengths[axis], math.prod(shape[min(axes) :]) // shape[axis])
             limit = f"x is transposed for such an axis, with sides of at most 2**18, got {side}"
             self.require(side <= LONGEST_TRANSPOSED, limit)
         for axis, n in lengths.items():
             x = _moves.resized(x, axis, n)
-        for place in places:
-            x = _moves.moved(x, place, x.ndim - 1)
+        for source in sources:
+            x = _moves.moved(x, source, x.ndim - 1)
         x = work(x)
-        for place in reversed(places):
-            x = _moves.moved(x, x.ndim - 1, place)
+        for source in reversed(sources):
+            x = _moves.moved(x, x.ndim - 1, source)
         return x

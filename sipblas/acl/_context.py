@@ -13,7 +13,7 @@ from sipblas.acl import _binding
 from sipblas.acl._errors import AclError, DeviceMemoryError
 from sipblas.acl._plans import FFT, MOST_TRANSFORMS, Recipe
 from sipblas.acl._pool import Lease, Pool
-from sipblas.acl._queue import Block, Marker, Queue, pending
+from sipblas.acl._queue import Buffer, Marker, Queue, pending
 
 # A device has 65536 events, and a queue lets go of its own only when it is synchronised.
 _MOST_MARKERS = 4096
@@ -35,7 +35,7 @@ class Context:
         self.constants: dict[Any, Any] = {}
         self._events: set[int] = set()
         self._retired_events: list[int] = []
-        # Guards all of the above. Threads in the vendor's blocking calls do not hold it.
+        # It guards all of the above. Threads in the vendor's blocking calls do not hold it.
         self._state = threading.Condition()
         self._blocked = 0
         self._shared = self._handle = 0
@@ -103,9 +103,9 @@ class Context:
         return self.queues[-1]
 
     def allocate(self, size: int, queue: Queue) -> Lease:
-        return self._making_room(self.pool.take, size, queue)
+        return self._trimming_if_needed(self.pool.take, size, queue)
 
-    def _making_room(self, allocate: Callable[..., T], *arguments: object) -> T:
+    def _trimming_if_needed(self, allocate: Callable[..., T], *arguments: object) -> T:
         try:
             return allocate(*arguments)
         except DeviceMemoryError:
@@ -135,9 +135,9 @@ class Context:
         try:
             self.blocking(call, handle)
         except AclError as error:
-            for block in self.pool.blocks:
-                if pending(block.sources):
-                    block.fault = AclError(error.message, error.call, error.code)
+            for buffer in self.pool.buffers:
+                if pending(buffer.sources):
+                    buffer.fault = AclError(error.message, error.call, error.code)
             raise
         finally:
             queue.is_awaited = False
@@ -167,23 +167,23 @@ class Context:
                 continue
             sizes = [r.family.workspace_size(plan) + r.slack for r, plan in plans.items()]
             sizes += [workspace()] if workspace else []
-            scratch = self.allocate(max(sizes), queue) if sizes else None
+            memory = self.allocate(max(sizes), queue) if sizes else None
             # Another thread may have retired one while this one waited.
             if plans.items() <= queue.plans.items():
                 break
         for recipe, plan in plans.items():
-            recipe.family.attach(plan, queue.handle, scratch.block.address if scratch else 0)
-        return {key: plans[recipe] for key, recipe in recipes.items()}, scratch
+            recipe.family.attach(plan, queue.handle, memory.buffer.address if memory else 0)
+        return {key: plans[recipe] for key, recipe in recipes.items()}, memory
 
     def _plan(self, queue: Queue, recipe: Recipe) -> int:
         if recipe not in queue.plans:
             if recipe.family is FFT:
                 self.retire_transforms(queue, MOST_TRANSFORMS - 1)
             # When its own allocation fails, SiP may still give a plan, which never works.
-            self._making_room(self.pool.require_room, recipe.room)
+            self._trimming_if_needed(self.pool.require_free, recipe.table_bytes)
         # Another thread may have made one meanwhile.
-        plan = queue.plans[recipe] = queue.plans.pop(recipe, 0) or recipe.make(*recipe.arguments)
-        return plan
+        queue.plans[recipe] = queue.plans.pop(recipe, 0) or recipe.family.make(*recipe.arguments)
+        return queue.plans[recipe]
 
     def retire_transforms(self, queue: Queue, keep: int) -> None:
         """It waits, as SiP would free twiddles that queued work still reads."""
@@ -195,30 +195,30 @@ class Context:
             FFT.destroy(queue.retired[0][1])
             del queue.retired[0]
 
-    def _order(self, queue: Queue, reads: Sequence[Block], written: Block) -> None:
+    def _order(self, queue: Queue, reads: Sequence[Buffer], written: Buffer) -> None:
         """Make `queue` wait for the other queues' work that the next piece conflicts with."""
-        conflicts = {*pending(written.uses)}.union(*(pending(block.write) for block in reads))
+        conflicts = {*pending(written.uses)}.union(*(pending(buffer.write) for buffer in reads))
         for other in conflicts - {queue}:
             queue.wait_for(self.mark(other))
         ticket = queue.next_ticket()
-        for block in (*reads, written):
-            block.uses[queue] = ticket
+        for buffer in (*reads, written):
+            buffer.uses[queue] = ticket
         # Whatever follows this piece follows those too.
         written.uses, written.write = {queue: ticket}, {queue: ticket}
 
     @contextmanager
-    def queueing(self, queue: Queue, reads: Sequence[Block], written: Block) -> Iterator[None]:
+    def queueing(self, queue: Queue, reads: Sequence[Buffer], written: Buffer) -> Iterator[None]:
         """Surrounds the calls that queue one piece of work. They must not block."""
         self._order(queue, reads, written)
         sources = dict(written.write)
-        for block in reads:
-            for other in pending(block.sources):
-                sources[other] = max(sources.get(other, 0), block.sources[other])
+        for buffer in reads:
+            for other in pending(buffer.sources):
+                sources[other] = max(sources.get(other, 0), buffer.sources[other])
         # If the calls fail part of the way, some of the old values remain.
         written.sources = {**written.sources, **sources}
         yield
         written.sources = sources
-        written.fault = next((block.fault for block in reads if block.fault), None)
+        written.fault = next((buffer.fault for buffer in reads if buffer.fault), None)
 
     def _destroy_retired_events(self) -> None:
         while self._retired_events:
@@ -238,7 +238,7 @@ class Context:
                 *((recipe.family.destroy, [plan]) for recipe, plan in plans),
                 (FFT.destroy, [plan for queue in self.queues for _, plan in queue.retired]),
                 (_binding.destroy_event, list(self._events)),
-                (_binding.free, [block.address for block in self.pool.blocks]),
+                (_binding.free, [buffer.address for buffer in self.pool.buffers]),
                 (_binding.destroy_stream, streams),
                 (_binding.destroy_context, [self._handle]),
                 (_binding.set_context, [self._callers_context() or self._shared]),

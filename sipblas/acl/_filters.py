@@ -71,7 +71,7 @@ def convolve(
 
 def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArray:
     """`count` outputs of the full convolution along the last axis, from `offset` on."""
-    # As many zeros at each end leave the centre where it was.
+    # SiP needs 8 taps. As many zeros at each end leave the centre where it was.
     padding = max(_FEWEST_TAPS - len(taps) + 1, 0) // 2
     h = _moves.constant(np.pad(taps, padding).astype(promote_real(x.dtype)))
     n, offset, centre = x.shape[-1], offset + padding, (h.size - 1) // 2
@@ -101,6 +101,4 @@ def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArr
 
 
 def _same(x: DeviceArray, h: DeviceArray) -> DeviceArray:
-    out = DeviceArray(x.shape, x.dtype)
-    _launches.convolve(x, h).queue([x, h], out)
-    return out
+    return _launches.convolve(x, h).queue([x, h], DeviceArray(x.shape, x.dtype))

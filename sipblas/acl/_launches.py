@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from sipblas._call._dtypes import COMPLEX32
 from sipblas.acl import _binding
@@ -21,6 +22,9 @@ MOST_SIGNALS = 768
 LONGEST_TRANSPOSED = 2**18
 # The workspace of a transform grows with its batch.
 MOST_TRANSFORMED = 2**24
+# Some plans call operators of aclnn, and give them 2 KiB whatever they ask for. Those come last in
+# the workspace, which therefore has these bytes more, and space for a copy of the data.
+_LEAST_SLACK = 2**24
 # GEMV always deals its batch into this many shares, and computes one for each vector core.
 GEMV_SHARES = 40
 # Tensors start on 32-byte boundaries, and the smallest item takes 4 bytes.
@@ -39,11 +43,11 @@ class Launch:
 
     items: int
     most_items: int
-    # Takes the plan, or else the stream and any workspace; then `arguments`, a count of items, and
-    # their addresses.
+    # It takes the plan, or else the stream and any workspace; then `arguments`, a count of items,
+    # and their addresses.
     call: Callable[..., None]
     arguments: tuple[int, ...]
-    # For a count of items.
+    # It takes a count of items.
     plan: Callable[[int], Recipe] | None = None
     workspace: Callable[[], int] | None = None
     # Whether SiP's documented batches start at 2.
@@ -51,11 +55,11 @@ class Launch:
     # Whether each call reads the last input from its start, and so takes `most_items` if it can.
     shares_last: bool = False
 
-    def queue(self, inputs: list[DeviceArray], out: DeviceArray) -> None:
+    def queue(self, inputs: list[DeviceArray], out: DeviceArray) -> DeviceArray:
         if out.size == 0:
-            return
+            return out
         context, queue = current()
-        reads, target = [array._lease.block for array in inputs], out._lease.block
+        reads, target = [array._lease.buffer for array in inputs], out._lease.buffer
         steps = [array.nbytes // self.items for array in (*inputs, out)]
         steps[-2] *= not self.shares_last
         pieces = self._pieces()
@@ -63,7 +67,8 @@ class Launch:
             context.limit_markers()
             if inputs[0].size == 0:
                 with context.queueing(queue, [], target):
-                    return _binding.queue_zeros(queue.handle, target.address, out.nbytes)
+                    _binding.queue_zeros(queue.handle, target.address, out.nbytes)
+                return out
             # A lone item is computed twice. SiP also promises nothing in place.
             doubles = self.needs_two and self.items == 1
             pairs = [context.allocate(2 * step, queue) for step in steps[:-1] if doubles]
@@ -73,25 +78,26 @@ class Launch:
                 else None
             )
             recipes = {count: self.plan(count) for _, count in pieces} if self.plan else {}
-            plans, scratch = context.prepare(queue, recipes, self.workspace)
+            plans, workspace = context.prepare(queue, recipes, self.workspace)
             for i, pair in enumerate(pairs):
-                with context.queueing(queue, [reads[i]], pair.block):
-                    for to in (pair.block.address, pair.block.address + steps[i]):
+                with context.queueing(queue, [reads[i]], pair.buffer):
+                    for to in (pair.buffer.address, pair.buffer.address + steps[i]):
                         _binding.queue_copy(queue.handle, to, reads[i].address, steps[i])
-                reads[i] = pair.block
-            written = spare.block if spare else target
-            unplanned = (queue.handle, scratch.block.address) if scratch else (queue.handle,)
-            if scratch:
-                queued.enter_context(context.queueing(queue, [], scratch.block))
+                reads[i] = pair.buffer
+            written = spare.buffer if spare else target
+            unplanned = (queue.handle, workspace.buffer.address) if workspace else (queue.handle,)
+            if workspace:
+                queued.enter_context(context.queueing(queue, [], workspace.buffer))
             with context.queueing(queue, reads, written):
                 for first, count in pieces:
-                    blocks = zip([*reads, written], steps, strict=True)
-                    starts = (block.address + step * first for block, step in blocks)
+                    buffers = zip([*reads, written], steps, strict=True)
+                    starts = (buffer.address + step * first for buffer, step in buffers)
                     handles = (plans[count],) if plans else unplanned
                     self.call(*handles, *self.arguments, count, *starts)
             if spare:
                 with context.queueing(queue, [written], target):
                     _binding.queue_copy(queue.handle, target.address, written.address, out.nbytes)
+        return out
 
     def _pieces(self) -> list[tuple[int, int]]:
         """Even pieces where they may be, since SiP's smallest batches are its least tested."""
@@ -106,8 +112,8 @@ class Launch:
         return pieces
 
 
-def _blas(make: Callable[..., int], *arguments: int) -> Callable[[int], Recipe]:
-    return lambda count: Recipe(BLAS, make, arguments)
+def _blas(*arguments: int | str) -> Callable[[int], Recipe]:
+    return lambda count: Recipe(BLAS, arguments)
 
 
 def mul(x: DeviceArray, y: DeviceArray) -> Launch:
@@ -119,19 +125,19 @@ def mul_cyclic(x: DeviceArray, table: DeviceArray) -> Launch:
 
 
 def colwise_mul(mat: DeviceArray, vec: DeviceArray) -> Launch:
-    n, plan = mat.shape[-1], _blas(_binding.plan_colwise_mul)
+    n, plan = mat.shape[-1], _blas("colwise_mul")
     return Launch(vec.size, MOST_ELEMENTS // max(n, 1), _binding.colwise_mul, (n,), plan)
 
 
 def gemm(a: DeviceArray, b: DeviceArray) -> Launch:
     half, (m, k), n = a.dtype == COMPLEX32, a.shape[-2:], b.shape[-1]
-    count, plan = math.prod(a.shape[:-2]), _blas(_binding.plan_gemm, half)
+    count, plan = math.prod(a.shape[:-2]), _blas("gemm", half)
     return Launch(count, MOST_GEMMS, _binding.gemm, (half, m, n, k), plan, needs_two=True)
 
 
 def gemv(a: DeviceArray, x: DeviceArray, trans: int, most: int) -> Launch:
     half, (m, n), count = a.dtype == COMPLEX32, a.shape[-2:], math.prod(a.shape[:-2])
-    plan = _blas(_binding.plan_gemv, half, trans, _SAFE_ROWS[trans > 0].get(m, m) if half else m)
+    plan = _blas("gemv", half, trans, _SAFE_ROWS[trans > 0].get(m, m) if half else m)
     return Launch(count, most, _binding.gemv, (half, trans, m, n), plan, needs_two=True)
 
 
@@ -144,10 +150,11 @@ def most_gemvs() -> int:
 
 def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
     def plan(count: int) -> Recipe:
-        # Some plans call operators of aclnn, and give them 2 KiB whatever they ask for. Those come
-        # last in the workspace, and get room there for a copy of the data.
-        room, slack = sum(map(table_bytes, lengths)), 2**24 + 8 * count * math.prod(lengths)
-        return Recipe(FFT, _binding.plan_transform, (kind, inverse, count, *lengths), room, slack)
+        tables, slack = (
+            sum(map(table_bytes, lengths)),
+            _LEAST_SLACK + 8 * count * math.prod(lengths),
+        )
+        return Recipe(FFT, (kind, inverse, count, *lengths), tables, slack)
 
     most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
     return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)
@@ -155,14 +162,9 @@ def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
 
 def convolve(x: DeviceArray, h: DeviceArray) -> Launch:
     n = x.shape[-1]
-    return Launch(
-        x.size // n,
-        MOST_SIGNALS,
-        _binding.convolve,
-        (x.dtype == COMPLEX32, n, h.size),
-        workspace=lambda: _binding.convolve_workspace_size(n, h.size),
-        shares_last=True,
-    )
+    call = _binding.convolve, (x.dtype == COMPLEX32, n, h.size)
+    workspace = partial(_binding.convolve_workspace_size, n, h.size)
+    return Launch(x.size // n, MOST_SIGNALS, *call, workspace=workspace, shares_last=True)
 
 
 def transpose(x: DeviceArray) -> Launch:

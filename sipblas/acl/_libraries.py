@@ -18,15 +18,10 @@ _ADVICE = (
 
 
 def load() -> None:
-    _open(
-        _binding.RUNTIME,
-        _within(_CANN, "libacl_rt.so", "libascendcl.so"),
-        "libacl_rt.so",
-        "libascendcl.so",
-    )
-    _open(_binding.TENSORS, _within(_CANN, "libnnopbase.so"), "libnnopbase.so")
+    _open(_binding.RUNTIME, _CANN, "libacl_rt.so", "libascendcl.so")
+    _open(_binding.TENSORS, _CANN, "libnnopbase.so")
     try:
-        _open(_binding.SIP, [], "libasdsip.so")
+        _open(_binding.SIP, None, "libasdsip.so")
     except AclError:
         # SiP has no run path, so it finds only those of its dependencies that are open already.
         for path in _within(_CANN, "libascendcl.so", "libopapi.so") + _within(
@@ -34,20 +29,20 @@ def load() -> None:
         ):
             with suppress(OSError):
                 _binding.open_library(path)
-        _open(_binding.SIP, _within(_SIP, "libasdsip.so"), "libasdsip.so")
+        _open(_binding.SIP, _SIP, "libasdsip.so")
     if not os.environ.get(_CANN[0]):
         raise AclError(f"{_CANN[0]} is not set, and without it SiP loads no kernel.\n{_ADVICE}")
 
 
-def _within(place: tuple[str, str], *names: str) -> list[Path]:
-    variable, folder = place
+def _within(home: tuple[str, str], *names: str) -> list[Path]:
+    variable, folder = home
     root = os.environ.get(variable)
     return [Path(root, folder, name) for name in names] if root else []
 
 
-def _open(library: int, paths: list[Path], *names: str) -> None:
+def _open(library: int, home: tuple[str, str] | None, *names: str) -> None:
     reasons = []
-    candidates: list[str | Path] = [*names, *paths]
+    candidates: list[str | Path] = [*names, *(_within(home, *names) if home else ())]
     for candidate in candidates:
         try:
             return _binding.open_library(candidate, library)

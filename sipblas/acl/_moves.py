@@ -10,7 +10,7 @@ from sipblas.acl import _binding, _launches
 from sipblas.acl._array import DeviceArray, asarray
 from sipblas.acl._handles import current
 
-# Constants that stay on a device, and the bytes of one.
+# A device keeps this many constants, each of at most this many bytes.
 _MOST_CONSTANTS, _LARGEST_CONSTANT = 16, 1 << 23
 # A longer table of factors would save few launches.
 _TABLE_ELEMENTS = 1 << 18
@@ -34,7 +34,7 @@ def constant(values: Array, repeats: int = 1) -> DeviceArray:
 def copy_runs(out: DeviceArray, x: DeviceArray, runs: Iterable[Run], clears: bool) -> DeviceArray:
     """Each run is a piece of work for the stream. If it `clears`, the rest of `out` is zero."""
     context, queue = current()
-    to, source, item = out._lease.block, x._lease.block, x.dtype.itemsize
+    to, source, item = out._lease.buffer, x._lease.buffer, x.dtype.itemsize
     with context.entered():
         context.limit_markers()
         with context.queueing(queue, [source], to):
@@ -68,9 +68,7 @@ def moved(x: DeviceArray, source: int, destination: int) -> DeviceArray:
     if n in (1, x.size // batch):
         return x.reshape(shape)
     matrices = x.reshape((batch, n, -1) if source < destination else (batch, -1, n))
-    out = DeviceArray(shape, x.dtype)
-    _launches.transpose(matrices).queue([matrices], out)
-    return out
+    return _launches.transpose(matrices).queue([matrices], DeviceArray(shape, x.dtype))
 
 
 def multiplied(x: DeviceArray, factors: Array) -> DeviceArray:
@@ -79,6 +77,4 @@ def multiplied(x: DeviceArray, factors: Array) -> DeviceArray:
     rows, enough = x.size // len(factors), 1 << (_TABLE_ELEMENTS // len(factors) - 1).bit_length()
     aligned = _launches.ITEMS_TO_ALIGN // math.gcd(len(factors), _launches.ITEMS_TO_ALIGN)
     table = constant(factors.astype(COMPLEX64), min(max(enough, aligned), rows))
-    out = DeviceArray(x.shape, x.dtype)
-    _launches.mul_cyclic(x, table).queue([x, table], out)
-    return out
+    return _launches.mul_cyclic(x, table).queue([x, table], DeviceArray(x.shape, x.dtype))

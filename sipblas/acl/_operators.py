@@ -13,12 +13,12 @@ from sipblas.acl._call import ALL_CHIPS, ATLAS_CHIPS, Call, Operator
 _BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
 _LONGEST_SIDE = 32
 
-_MUL = Operator(_arithmetic.MUL, ALL_CHIPS, _BOTH_TYPES, _launches.mul, 2)
+_MUL = Operator(_arithmetic.MUL, ALL_CHIPS, _BOTH_TYPES, _launches.mul)
 _COLWISE_MUL = Operator(
-    _arithmetic.COLWISE_MUL, ATLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul, 2
+    _arithmetic.COLWISE_MUL, ATLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul
 )
-_GEMM = Operator(_multiply.GEMM, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemm, 2)
-_GEMV = Operator(_multiply.GEMV, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemv, 2)
+_GEMM = Operator(_multiply.GEMM, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemm)
+_GEMV = Operator(_multiply.GEMV, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemv)
 
 
 def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = None) -> Any:

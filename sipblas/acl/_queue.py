@@ -26,7 +26,7 @@ class Queue:
         self.plans: dict[Recipe, int] = {}
         # Transforms that are no longer kept, each with the ticket after which nothing needs it.
         self.retired: list[tuple[int, int]] = []
-        # Kept alive until the work that records or awaits them is over.
+        # They are kept alive until the work that records or awaits them is over.
         self.markers: list[tuple[int, Marker]] = []
 
     def next_ticket(self) -> int:
@@ -53,7 +53,7 @@ def pending(tickets: Tickets) -> list[Queue]:
     return [queue for queue, ticket in tickets.items() if ticket > queue.finished]
 
 
-class Block:
+class Buffer:
     """Device memory, and the queued work that touches it."""
 
     def __init__(self, address: int, size: int) -> None:
@@ -63,6 +63,3 @@ class Block:
         # All the work that its values depend on, and the failure of that work.
         self.sources: Tickets = {}
         self.fault: AclError | None = None
-
-    def forget_values(self) -> None:
-        self.sources, self.fault = {}, None

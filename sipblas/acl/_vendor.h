@@ -2,6 +2,7 @@
 // Contexts, streams, events, tensors and plans are opaque pointers; enums are ints.
 #pragma once
 
+#include <Python.h>
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -26,17 +27,18 @@ struct Outcome {
 template <class Signature>
 struct Function;
 
-// No exception leaves a call, whatever its type.
+// A call may block, so it runs without the GIL. No exception leaves it, whatever its type.
 template <class Result, class... Parameters>
 struct Function<Result(Parameters...)> {
     Library library;
     const char *name, *mangled = nullptr;
 
-    Outcome operator()(Parameters... arguments) const noexcept {
+    Outcome operator()(Parameters... arguments) const {
         Outcome outcome = {name, library, MISSING, 0, ""};
         void *address = dlsym(libraries[library], mangled ? mangled : name);
         if (!address) return outcome;
         outcome.ending = THREW;
+        PyThreadState *thread = PyEval_SaveThread();
         try {
             outcome.value =
                 intptr_t(reinterpret_cast<Result (*)(Parameters...)>(address)(arguments...));
@@ -45,6 +47,7 @@ struct Function<Result(Parameters...)> {
             snprintf(outcome.thrown, sizeof outcome.thrown, "%s", error.what());
         } catch (...) {
         }
+        PyEval_RestoreThread(thread);
         return outcome;
     }
 };

@@ -1,7 +1,7 @@
-from libc.stdint cimport int32_t, int64_t, intptr_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport intptr_t, uint16_t
 
 
-cdef extern from "acl/_vendor.h" namespace "vendor" nogil:
+cdef extern from "acl/_vendor.h" namespace "vendor":
     enum Library:
         RUNTIME, TENSORS, SIP
     enum Ending:
@@ -23,71 +23,22 @@ cdef extern from "acl/_vendor.h" namespace "vendor" nogil:
     const float *ZERO
     const uint16_t *HALF_ONE
 
-    Outcome aclInit(const char *)
-    Outcome aclFinalize()
-    Outcome aclFinalizeReference(uint64_t *)
-    Outcome aclGetRecentErrMsg()
-    Outcome aclrtGetSocName()
-    Outcome aclrtGetDeviceCount(uint32_t *)
-    Outcome aclrtSetDevice(int32_t)
-    Outcome aclrtResetDevice(int32_t)
-    Outcome aclrtCreateContext(void **, int32_t)
-    Outcome aclrtDestroyContext(void *)
-    Outcome aclrtGetCurrentContext(void **)
-    Outcome aclrtSetCurrentContext(void *)
-    Outcome aclrtGetResInCurrentThread(int, uint32_t *)
-    Outcome aclrtCreateStream(void **)
-    Outcome aclrtDestroyStream(void *)
-    Outcome aclrtSynchronizeStream(void *)
-    Outcome aclrtCreateEvent(void **)
-    Outcome aclrtDestroyEvent(void *)
-    Outcome aclrtRecordEvent(void *, void *)
-    Outcome aclrtSynchronizeEvent(void *)
-    Outcome aclrtStreamWaitEvent(void *, void *)
-    Outcome aclrtEventElapsedTime(float *, void *, void *)
-    Outcome aclrtMalloc(void **, size_t, int)
-    Outcome aclrtFree(void *)
-    Outcome aclrtGetMemInfo(int, size_t *, size_t *)
-    Outcome aclrtMemcpy(void *, size_t, const void *, size_t, int)
-    Outcome aclrtMemcpyAsync(void *, size_t, const void *, size_t, int, void *)
-    Outcome aclrtMemsetAsync(void *, size_t, int32_t, size_t, void *)
-
-    Outcome aclCreateTensor(const int64_t *, uint64_t, int, const int64_t *, int64_t, int,
-                            const int64_t *, uint64_t, void *)
-    Outcome aclDestroyTensor(const void *)
-
-    Outcome asdBlasCreate(void **)
-    Outcome asdBlasDestroy(void *)
-    Outcome asdBlasSetStream(void *, void *)
-    Outcome asdBlasGetWorkspaceSize(void *, size_t *)
-    Outcome asdBlasSetWorkspace(void *, void *)
-    Outcome asdBlasMakeColwiseMulPlan(void *)
-    Outcome asdBlasMakeHCgemmBatchedPlan(void *)
-    Outcome asdBlasMakeCgemmBatchedPlan(void *)
-    Outcome asdBlasMakeHCgemvBatchedPlan(void *, int, int64_t)
-    Outcome asdBlasMakeCgemvBatchedPlan(void *, int, int64_t)
-    Outcome asdMul(int, void *, void *, void *, void *, void *)
-    Outcome asdBlasColwiseMul(void *, int64_t, int64_t, void *, void *, void *)
-    Outcome asdBlasHCgemmBatched(void *, int, int, int64_t, int64_t, int64_t, const void *, void *,
-                                 int64_t, void *, int64_t, const void *, void *, int64_t, int64_t)
-    Outcome asdBlasCgemmBatched(void *, int, int, int64_t, int64_t, int64_t, const void *, void *,
-                                int64_t, void *, int64_t, const void *, void *, int64_t, int64_t)
-    Outcome asdBlasHCgemvBatched(void *, int, int64_t, int64_t, const void *, void *, int64_t,
-                                 void *, int64_t, const void *, void *, int64_t, int64_t)
-    Outcome asdBlasCgemvBatched(void *, int, int64_t, int64_t, const void *, void *, int64_t,
-                                void *, int64_t, const void *, void *, int64_t, int64_t)
-    Outcome asdConvolveGetWorkspaceSize(int64_t, int64_t, size_t *)
-    Outcome asdConvolve(void *, void *, void *, int, void *, void *)
-    Outcome swapLast2AxesGetWorkspaceSize(size_t *)
-    Outcome swapLast2Axes(void *, void *, void *, void *)
-
-    Outcome asdFftCreate(void **)
-    Outcome asdFftDestroy(void *)
-    Outcome asdFftMakePlan1D(void *, int64_t, int, int, int64_t, int)
-    Outcome asdFftMakePlan2D(void *, int64_t, int64_t, int, int, int32_t)
-    Outcome asdFftGetWorkspaceSize(void *, size_t *)
-    Outcome asdFftSetWorkspace(void *, void *)
-    Outcome asdFftSetStream(void *, void *)
-    Outcome asdFftExecC2C(void *, void *, void *)
-    Outcome asdFftExecC2R(void *, void *, void *)
-    Outcome asdFftExecR2C(void *, void *, void *)
+    # The header has the parameters of each, and the C++ compiler checks every call against them.
+    ctypedef Outcome (*Function)(...) noexcept
+    Function aclInit, aclFinalize, aclFinalizeReference, aclGetRecentErrMsg, aclrtGetSocName
+    Function aclrtGetDeviceCount, aclrtSetDevice, aclrtResetDevice, aclrtCreateContext
+    Function aclrtDestroyContext, aclrtGetCurrentContext, aclrtSetCurrentContext
+    Function aclrtGetResInCurrentThread, aclrtCreateStream, aclrtDestroyStream
+    Function aclrtSynchronizeStream, aclrtCreateEvent, aclrtDestroyEvent, aclrtRecordEvent
+    Function aclrtSynchronizeEvent, aclrtStreamWaitEvent, aclrtEventElapsedTime, aclrtMalloc
+    Function aclrtFree, aclrtGetMemInfo, aclrtMemcpy, aclrtMemcpyAsync, aclrtMemsetAsync
+    Function aclCreateTensor, aclDestroyTensor
+    Function asdBlasCreate, asdBlasDestroy, asdBlasSetStream, asdBlasGetWorkspaceSize
+    Function asdBlasSetWorkspace, asdBlasMakeColwiseMulPlan, asdBlasMakeHCgemmBatchedPlan
+    Function asdBlasMakeCgemmBatchedPlan, asdBlasMakeHCgemvBatchedPlan, asdBlasMakeCgemvBatchedPlan
+    Function asdMul, asdBlasColwiseMul, asdBlasHCgemmBatched, asdBlasCgemmBatched
+    Function asdBlasHCgemvBatched, asdBlasCgemvBatched, asdConvolveGetWorkspaceSize, asdConvolve
+    Function swapLast2AxesGetWorkspaceSize, swapLast2Axes
+    Function asdFftCreate, asdFftDestroy, asdFftMakePlan1D, asdFftMakePlan2D
+    Function asdFftGetWorkspaceSize, asdFftSetWorkspace, asdFftSetStream, asdFftExecC2C
+    Function asdFftExecC2R, asdFftExecR2C

@@ -48,21 +48,19 @@ def _product(
     product: _Routine,
     signature: Signature,
     dtype: DType,
-    factors: dict[str, Any],
-    name: str,
-    addend: Any,
+    operands: dict[str, Any],
     beta: Any,
     overwrite: Any,
     transposed: list[str],
     **options: Any,
 ) -> Any:
-    """product(*factors) + beta * addend. As in SciPy, a missing addend is zero."""
-    arrays = [converted(key, value, dtype) for key, value in factors.items()]
+    """The last of the operands is the addend. As in SciPy, a missing one is zero."""
+    *factors, (name, addend) = operands.items()
+    arrays = [converted(key, value, dtype) for key, value in factors]
     beta = as_scalar("beta", beta)
     if addend is None:
         result = product(*arrays, **options)
-        is_tensor = _tensors.is_tensor(factors["a"])
-        return _tensors.from_array(result) if is_tensor else result
+        return _tensors.from_array(result) if _tensors.is_tensor(operands["a"]) else result
     _, _, [shape] = signature.measure(*arrays, None, transposed=transposed)
     updated = Updated(name, addend, dtype, overwrite, shape)
     product(*arrays, beta=beta, out=updated.array, **{name: updated.array}, **options)
@@ -84,10 +82,9 @@ def _gemm_batched(dtype: DType) -> _Routine:
         transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
         transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
         options: dict[str, Any] = {"alpha": alpha, "trans_a": trans_a, "trans_b": trans_b}
-        operands = {"a": a, "b": b}, "c", c, beta, overwrite_c, transposed
+        operands = {"a": a, "b": b, "c": c}, beta, overwrite_c, transposed
         return _product(gemm_batched, _multiply.GEMM, dtype, *operands, **options)
 
-    routine.__name__ = routine.__qualname__ = f"{_PREFIXES[dtype]}gemm_batched"
     return routine
 
 
@@ -103,10 +100,9 @@ def _gemv_batched(dtype: DType) -> _Routine:
     ) -> Any:
         """``alpha * op(a) @ x + beta * y``: `scipy.linalg.blas.cgemv` over leading axes."""
         transposed = ["a"] * bool(as_transposition("trans", trans))
-        operands = {"a": a, "x": x}, "y", y, beta, overwrite_y, transposed
+        operands = {"a": a, "x": x, "y": y}, beta, overwrite_y, transposed
         return _product(gemv_batched, _multiply.GEMV, dtype, *operands, alpha=alpha, trans=trans)
 
-    routine.__name__ = routine.__qualname__ = f"{_PREFIXES[dtype]}gemv_batched"
     return routine
 
 
@@ -264,21 +260,18 @@ def get_blas_funcs(
         own += "c" * (name == "dot")
         if own in __all__ and (is_complex or name.endswith("_batched")):
             return globals()[own]
-        if is_complex and common.itemsize <= 8:
-            return _scipy.get_blas_funcs(name, dtype=COMPLEX64)
-        return (
-            _scipy.get_blas_funcs(name, dtype=common)
-            if is_complex
-            else _scipy.get_blas_funcs(name, arrays, dtype)
-        )
+        if is_complex:
+            return _scipy.get_blas_funcs(name, dtype=_dtypes.promote(COMPLEX64, common))
+        return _scipy.get_blas_funcs(name, arrays, dtype)
 
     return find(names) if isinstance(names, str) else [find(name) for name in names]
 
 
-# The attributes that SciPy gives its routines.
+# SciPy gives its routines these attributes.
 for _dtype, _prefix in _PREFIXES.items():
     for _name in __all__:
         if _name.startswith(_prefix):
-            vars(globals()[_name]).update(
-                typecode=_prefix, prefix=_prefix, dtype=_dtype, module_name="sipblas"
-            )
+            _routine = globals()[_name]
+            _routine.__name__ = _routine.__qualname__ = _name
+            _routine.typecode = _routine.prefix = _prefix
+            _routine.dtype, _routine.module_name = _dtype, "sipblas"

@@ -211,6 +211,19 @@ def test_convolve_beyond_the_devices_limits(atlas, rng, mode, shape):
     assert relative_error(result, convolved(x, h, mode)) < 1e-3
 
 
+@pytest.mark.parametrize("taps", [3, 8, 32])
+@pytest.mark.parametrize("n", [500, 30000])
+def test_a_nan_stays_near_its_place_and_in_its_signal(atlas, rng, n, taps):
+    """SiP's kernel spoils whole stretches of about 64 outputs. Our frames must add nothing."""
+    x, h = random(rng, (3, n), complex64), rng.standard_normal(taps)
+    x[1, n // 2] = np.nan
+    result, right = on_device(acl.convolve, x, h=h), convolved(np.nan_to_num(x), h, "full")
+    assert np.isnan(result[1, n // 2 : n // 2 + taps]).all()
+    near = slice(n // 2 - 128, n // 2 + taps + 128)
+    result[1, near] = right[1, near]
+    assert relative_error(result, right) < TOLERANCE
+
+
 @pytest.mark.parametrize(
     ("h", "limit"),
     [

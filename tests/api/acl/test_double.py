@@ -45,7 +45,7 @@ def test_the_timings_have_a_row_for_each_operator():
         ("ctypes.string_at(x, 1)", "Segmentation fault"),
         ("b.allocate(8)", "a leaked allocation"),
         ("b.create_event()", "a leaked event"),
-        ("b.plan_gemm(True)", "a leaked (plan|allocation)"),
+        ("b.plan_product('gemm', True)", "a leaked (plan|allocation)"),
         ("b.mul(stream, False, 4, x, x, y); b.free(x)", "freed while queued work needs it"),
         ("b.free(x); b.mul(stream, False, 4, x, x, y)", "not live device memory"),
         ("b.mul(stream, False, 9, x, x, y)", "not live device memory"),
