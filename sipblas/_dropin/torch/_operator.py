@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from sipblas._blocks import _attention, _multiplication, _transition
+from sipblas._blocks import _multiplication, _transition
+from sipblas._blocks.attention import _msa, _single, _triangle
 from sipblas._blocks.outer_product._weights import Weights
 from sipblas._dropin.torch._follow import follow
 from sipblas._dropin.torch._formulas import ATTENDING, FORMULAS
@@ -16,7 +17,8 @@ from sipblas._dropin.torch._private import constant
 from sipblas._models import LAYOUTS
 from sipblas._models._model import MEAN
 
-_CLASSES = {**vars(_attention), **vars(_multiplication), **vars(_transition), MEAN: Weights}
+_CLASSES = vars(_msa) | vars(_single) | vars(_triangle) | vars(_multiplication) | vars(_transition)
+_CLASSES[MEAN] = Weights
 
 # Saved graphs hold this name and schema. An argument can be added only last, with a default.
 # `block` is a description in JSON: a layout's name, each weight's key, and the block's options.

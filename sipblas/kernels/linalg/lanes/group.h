@@ -94,8 +94,8 @@ class NextGroup : public NoLookahead {
         const Batch &batch = group.batch;
         // The hardware keeps up with small ones.
         if (batch.inputs[0].rows * batch.inputs[0].cols <= 16) return;
-        for (const auto &stack : batch.inputs) follow(group, stack);
-        for (const auto &stack : batch.results) follow(group, stack);
+        for (const auto &stack : batch.inputs) add_stream(group, stack);
+        for (const auto &stack : batch.results) add_stream(group, stack);
         rate = float(total) / work;
     }
 
@@ -111,7 +111,7 @@ class NextGroup : public NoLookahead {
     Size count = 0, total = 0, offset = 0;
     float rate = 0;
 
-    INLINE void follow(const Group &group, const Stack &stack) {
+    INLINE void add_stream(const Group &group, const Stack &stack) {
         const Matrices now = group.of(stack);
         const bool is_last = group.first + LANES >= group.batch.count;
         const char *next = is_last ? stack.next : now.data + LANES * now.stride[0];
