@@ -10,7 +10,7 @@ from tests.support.opm import random_weights
 from tests.support.trunk import random_case
 
 
-def valid_calls(batch, seed=0, n=5):
+def valid_calls(batch, seed=0, n=7):
     """Name -> (function, keywords). The arrays are new each time, and grow with `batch`.
 
     The protein layers have `n` residues.

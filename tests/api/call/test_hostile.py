@@ -167,7 +167,7 @@ WEIGHTS = opm.Weights(np.ones((64, 1)), np.ones((64, 1)), np.ones((1, 64, 64)))
         lambda n: sipblas.inv_batched(vast(n, 1, 1)),
         lambda n: sipblas.solve_batched(vast(n, 1, 1), vast(1, n)),
         lambda n: sipblas.ridge_batched(vast(n, 1)),
-        lambda n: sipblas.ridge_batched(vast(n, 1), vast(n, 1), dtype=complex),
+        lambda n: sipblas.ridge_batched(vast(n, 1, 1), vast(1, 1), dtype=complex),
         lambda n: sipblas.fft.fft(vast(n, 1), 2**32),
         lambda n: sipblas.fft.fft2(vast(n, 1, 2)),
         lambda n: sipblas.signal.convolve(vast(n), [1]),
