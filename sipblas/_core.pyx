@@ -62,8 +62,8 @@ cdef int from_pairs(Operands *o, double complex scale, double complex offset) ex
         o.operand[X].itemsize == 4 and offset == 0 and o.operand[OUT].itemsize == 8
     )
     fits &= fits_single(scale) and fits_single(offset)
-    o.wide = o.operand[OUT].itemsize > 8 or not fits
-    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, SAMPLE_PIECE if o.wide else 0
+    o.in_double = o.operand[OUT].itemsize > 8 or not fits
+    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, SAMPLE_PIECE if o.in_double else 0
     return run(o, &loop)
 
 
@@ -71,24 +71,24 @@ cdef int to_pairs(Operands *o, double complex scale, double complex offset) exce
     """The result has I and Q along its one core axis."""
     cdef Operation operation = Operation(QUANTIZE, scale, offset)
     cdef Loop loop = loop_of(write_pairs, &operation)
-    o.wide |= (not (fits_single(1 / scale) and fits_single(offset))
+    o.in_double |= (not (fits_single(1 / scale) and fits_single(offset))
                or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
-    loop.staging, loop.whole, loop.most_work = stage_rows, 1, SAMPLE_PIECE if o.wide else 0
+    loop.staging, loop.whole, loop.most_work = stage_rows, 1, SAMPLE_PIECE if o.in_double else 0
     return run(o, &loop)
 
 
 cdef int apply(Operands *o, Operation operation) except -1:
-    o.wide |= not fits_single(operation.alpha)
+    o.in_double |= not fits_single(operation.alpha)
     o.core_ndim = 0
-    cdef Loop loop = loop_of(in_double if o.wide else in_single, &operation)
-    loop.most_work = WIDE_PIECE if o.wide else 0
+    cdef Loop loop = loop_of(in_double if o.in_double else in_single, &operation)
+    loop.most_work = WIDE_PIECE if o.in_double else 0
     return run(o, &loop)
 
 
 cdef int stage_pairs(const Operands *o, int index, const void *options) noexcept:
     if index == OUT:
         return usual_staging(o, index, options)
-    if not o.wide and <object>o.operand[X].dtype not in PAIR_FORMATS:
+    if not o.in_double and <object>o.operand[X].dtype not in PAIR_FORMATS:
         return FLOAT32
     return IN_PLACE if o.operand[X].stride[0] == o.operand[X].itemsize else OTHER_FORMAT
 
@@ -99,7 +99,7 @@ cdef int stage_rows(const Operands *o, int index, const void *options) noexcept:
     cdef int last = o.ndim - 1
     while last and o.size[last] == 1:
         last -= 1
-    if o.wide:
+    if o.in_double:
         return IN_PLACE if index == OUT else usual_staging(o, index, options)
     if index == X:
         return IN_PLACE if is_complex(operand.format) and (
@@ -113,7 +113,7 @@ cdef int stage_rows(const Operands *o, int index, const void *options) noexcept:
 
 cdef int read_pairs(Operands *o, const Position *position, void *options) except -1:
     cdef Operation operation = (<const Operation *>options)[0]
-    if not o.wide:
+    if not o.in_double:
         o.size[0], o.operand[X].format = 1, PAIR_FORMATS[<object>o.operand[X].dtype]
         if o.operand[X].format == types.IQ_UINT8:
             operation.offset -= 128 + 128j
@@ -132,7 +132,7 @@ cdef int read_pairs(Operands *o, const Position *position, void *options) except
 cdef int write_pairs(Operands *o, const Position *position, void *options) except -1:
     cdef const Operation *operation = <const Operation *>options
     dtype = <object>o.operand[OUT].dtype
-    if not o.wide:
+    if not o.in_double:
         o.size[0], o.operand[OUT].format = 1, WRITTEN_PAIRS[dtype]
         return in_single(o, position, options)
     pairs = array_of(&o.operand[OUT], o.ndim, o.size)

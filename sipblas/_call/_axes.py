@@ -51,7 +51,7 @@ def with_rank(array: Array, ndim: int) -> Array:
 
 def needs_double(factors: Array) -> bool:
     """Whether float32 lacks the range for the largest of a window's or a filter's values."""
-    if not _dtypes.is_wide(factors.dtype):
+    if not _dtypes.is_double(factors.dtype):
         return False
     peak = max(
         (abs(factors[index]).max() for index in blocks(factors.shape, SCAN_PIECE)), default=0

@@ -1,4 +1,4 @@
-"""What binding a call seldom needs: its errors, and the answers to overlap and to wide windows."""
+"""What binding a call seldom needs: its errors, and what to do about overlap and windows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -88,10 +88,10 @@ def apart_from(array: Array, alias: Array, result: Array) -> Array:
 
 
 def narrowed_if_broadcast(inputs: Sequence[Array], result_size: int) -> list[Array] | None:
-    """The inputs, with the wide ones as complex64, if those are broadcast and within its range."""
+    """The inputs, with any in double precision as complex64, if it is broadcast and in range."""
     narrowed = list(inputs)
     for index, array in enumerate(inputs):
-        if not _dtypes.is_wide(array.dtype):
+        if not _dtypes.is_double(array.dtype):
             continue
         if array.size >= result_size or unbroadcast(array).size > _LONGEST_WINDOW:
             return None

@@ -97,7 +97,7 @@ def as_type(cnp.ndarray source, cnp.dtype dtype):
 
 
 def store(cnp.ndarray to, cnp.ndarray source):
-    """Copy and round. If `to` is complex128, then it is contiguous or the source is as wide."""
+    """Copy and round. A complex128 `to` is contiguous, unless the source is in double too."""
     cdef Operands pair
     line_up(&pair, (to, source), to.ndim)
     convert(&pair)

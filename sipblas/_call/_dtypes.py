@@ -74,7 +74,7 @@ def promote_real(*dtypes: DType) -> DType:
 
 
 @cache
-def is_wide(dtype: DType) -> bool:
+def is_double(dtype: DType) -> bool:
     """Whether complex64 lacks some of its values."""
     return promote(COMPLEX64, dtype) != COMPLEX64
 

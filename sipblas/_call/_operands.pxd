@@ -25,7 +25,7 @@ cdef struct Operand:
 cdef struct Operands:
     int count, results, ndim, core_ndim
     int workers  # 0 for the default
-    bint wide  # the call is computed in double precision
+    bint in_double
     Size size[MAX_AXES]
     Operand operand[MAX_OPERANDS]
 
@@ -71,7 +71,7 @@ cdef inline void assign(Operand *to, const Operand *source, int ndim) noexcept n
 cdef inline void assign_all(Operands *to, const Operands *source) noexcept nogil:
     cdef int i
     to.count, to.results, to.ndim = source.count, source.results, source.ndim
-    to.core_ndim, to.workers, to.wide = source.core_ndim, source.workers, source.wide
+    to.core_ndim, to.workers, to.in_double = source.core_ndim, source.workers, source.in_double
     for i in range(source.ndim):
         to.size[i] = source.size[i]
     for i in range(source.count):

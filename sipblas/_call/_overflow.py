@@ -48,7 +48,9 @@ def report_overflow(
     if not spoilt:
         return
     dtype = _dtypes.native(spoilt[0].dtype)
-    advice = "; scale the inputs, or choose a wider type with dtype=" * (not _dtypes.is_wide(dtype))
+    advice = "; scale the inputs, or choose a wider type with dtype=" * (
+        not _dtypes.is_double(dtype)
+    )
     message = f"overflow encountered in {operator}: {dtype} cannot hold the result{advice}"
     _announce(np.geterr()["over"], message, 1e5)
 

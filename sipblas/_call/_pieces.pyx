@@ -35,7 +35,7 @@ cdef struct Cuts:
 cdef int usual_staging(const Operands *o, int index, const void *options) noexcept:
     cdef const Operand *operand = &o.operand[index]
     cdef int wanted
-    if o.wide:
+    if o.in_double:
         wanted = FLOAT64 if operand.real else COMPLEX128
     elif is_complex(operand.format) or (index >= o.results and is_readable(operand.format)):
         return IN_PLACE

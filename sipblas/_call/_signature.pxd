@@ -27,7 +27,7 @@ cdef class Call:
     cdef readonly int workers
     # The common type of the inputs, and that type made complex.
     cdef readonly cnp.dtype common, promoted
-    cdef readonly bint wide
+    cdef readonly bint in_double
 
     cpdef object finish(self)
     cpdef mark_written(self)

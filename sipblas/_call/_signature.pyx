@@ -103,20 +103,20 @@ cdef class Signature:
         placement.transposed, placement.absent, placement.axis = transposed, 0, axis
         cdef Call call = new_call(self, out)
         cdef int i
-        cdef bint has_wide_scalar = read_inputs(call, values)
+        cdef bint has_double_scalar = read_inputs(call, values)
         measure(self, o, call.arrays, &placement, sizes)
         o.workers = call.workers = resolve_workers(workers)
-        o.wide = has_wide_scalar or has_wide_inputs(call)
+        o.in_double = has_double_scalar or has_double_inputs(call)
         if out is None:
             call.as_tensors = is_tensor(values[0] if like is None else like)
         if make_results(call, o, dtype, &placement):
-            o.wide = True
-        elif o.wide and self.narrows and not has_wide_scalar:
+            o.in_double = True
+        elif o.in_double and self.narrows and not has_double_scalar:
             narrowed = _checks.narrowed_if_broadcast(call.inputs, call.results[0].size)
             for i in range(self.results, self.count if narrowed else 0):
                 hold(call, i, narrowed[i - self.results])
-                o.wide = False
-        call.wide = o.wide
+                o.in_double = False
+        call.in_double = o.in_double
         if out is not None:
             protect_inputs(call)
         for i in range(self.count):
@@ -135,13 +135,13 @@ cdef class Signature:
         cdef Operands o
         cdef Placement placement = Placement(0, 0, -1)
         cdef Call call = new_call(self, out)
-        call.wide = read_inputs(call, values) or has_wide_inputs(call)
+        call.in_double = read_inputs(call, values) or has_double_inputs(call)
         call.workers, call.as_tensors = resolve_workers(workers), out is None and is_tensor(like)
         o.core_ndim, o.ndim = 0, len(shape)
         cdef int axis
         for axis in range(o.ndim):
             o.size[axis] = shape[axis]
-        call.wide |= make_results(call, &o, dtype, &placement)
+        call.in_double |= make_results(call, &o, dtype, &placement)
         if out is not None:
             protect_inputs(call)
         return call
@@ -212,8 +212,8 @@ cdef inline Call new_call(Signature signature, out):
     return call
 
 
-cdef inline bint has_wide_inputs(Call call) except -1:
-    return call.promoted.itemsize > 8 and _dtypes.is_wide(call.common)
+cdef inline bint has_double_inputs(Call call) except -1:
+    return call.promoted.itemsize > 8 and _dtypes.is_double(call.common)
 
 
 cdef int report_overflow(Call call, bint flagged) except -1:
@@ -273,7 +273,7 @@ cdef bint read_inputs(Call call, tuple values) except -1:
     cdef PyObject *value
     cdef void *first = NULL
     cdef list others = None
-    cdef bint has_wide_scalar = False
+    cdef bint has_double_scalar = False
     cdef int i
     for i in range(s.results, s.count):
         p, value = &s.parameters[i], PyTuple_GET_ITEM(values, i - s.results)
@@ -282,7 +282,7 @@ cdef bint read_inputs(Call call, tuple values) except -1:
         elif <object>value is None and p.optional:
             continue
         elif is_weak(<object>value) and not (p.real and type(<object>value) is complex):
-            has_wide_scalar |= hold_scalar(call, i, as_scalar(s.names[i], <object>value), p.real)
+            has_double_scalar |= hold_scalar(call, i, as_scalar(s.names[i], <object>value), p.real)
             continue
         else:
             hold(call, i, as_real_array(s.names[i], <object>value) if p.real
@@ -300,7 +300,7 @@ cdef bint read_inputs(Call call, tuple values) except -1:
     else:
         call.common = _dtypes.common(<object>first, *(others or ()))
         call.promoted = _dtypes.promote(call.common)
-    return has_wide_scalar
+    return has_double_scalar
 
 
 cdef bint hold_scalar(Call call, int index, double complex scalar, bint real) except -1:
@@ -459,7 +459,7 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
     cdef const Parameter *p
     cdef Size[MAX_AXES] shape
     cdef cnp.dtype chosen, asked = None
-    cdef bint wide = False, is_own
+    cdef bint in_double = False, is_own
     cdef int i, ndim
     for i in range(s.results):
         if not s.parameters[i].real or s.parameters[i].stored:
@@ -481,8 +481,8 @@ cdef bint make_results(Call call, const Operands *o, dtype, const Placement *pla
             out = call.out[i] if s.results > 1 else call.out
             hold(call, i, checked_out(out, ndim, shape, asked if is_own else None,
                                       allowed_types(s, p)))
-        wide |= itemsize_of(call.arrays[i]) > (4 if p.real else 8)
-    return wide
+        in_double |= itemsize_of(call.arrays[i]) > (4 if p.real else 8)
+    return in_double
 
 
 cdef inline cnp.dtype default_type(Call call, const Parameter *p, const Parameter *own,

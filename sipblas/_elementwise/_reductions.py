@@ -128,7 +128,7 @@ def _reduce(
     divisor = math.prod([x.shape[i] for i in axes]) if signature is _MEAN else 1
     if not divisor and result.size:
         warnings.warn("the mean of no elements is NaN", RuntimeWarning, caller_level())
-    if call.wide or not kernels_read(x) or not x.size:
+    if call.in_double or not kernels_read(x) or not x.size:
         _reduce_in_numpy(x, result, tuple(axes), signature is _NORM, divisor)
     else:
         with NativeOrder(result) as native:

@@ -199,7 +199,7 @@ cdef int staging(const Operands *o, int index, const void *course) noexcept:
     cdef int format = operand.format, wanted
     cdef bint fits
     if operand.real:
-        wanted = FLOAT64 if o.wide or index >= o.results else FLOAT32
+        wanted = FLOAT64 if o.in_double or index >= o.results else FLOAT32
         fits = format == wanted and (index >= o.results or operand.stride[
             problem.parameters[index].axes[0]
         ] in (0, operand.itemsize))
@@ -207,7 +207,7 @@ cdef int staging(const Operands *o, int index, const void *course) noexcept:
         return staging_for_blas(o)
     else:
         # The noise under a strong interferer may lie in digits of a covariance that float32 lacks.
-        wanted = COMPLEX128 if o.wide or problem.parameters[index].weak else COMPLEX64
+        wanted = COMPLEX128 if o.in_double or problem.parameters[index].weak else COMPLEX64
         fits = format == COMPLEX128 or (
             is_complex(format) if index < o.results else
             is_readable(format) or (format == FLOAT64 and is_blocked(problem))
@@ -220,9 +220,9 @@ cdef int staging(const Operands *o, int index, const void *course) noexcept:
 cdef int staging_for_blas(const Operands *o) noexcept:
     """Of a triangle, which stays real if b is real too."""
     cdef const Operand *a = &o.operand[o.results]
-    cdef int axis, real = FLOAT64 if o.wide else FLOAT32
+    cdef int axis, real = FLOAT64 if o.in_double else FLOAT32
     cdef int wanted = (real if a.format == o.operand[o.results + RIGHT_SIDES].format == real else
-                       COMPLEX128 if o.wide else COMPLEX64)
+                       COMPLEX128 if o.in_double else COMPLEX64)
     cdef Size item = element_bytes(wanted), offsets = <Size>a.data
     for axis in range(o.ndim):
         offsets |= a.stride[axis]
@@ -260,7 +260,7 @@ cdef int solve_piece(Operands *o, const Position *position, void *given) except 
     cdef Problem retry
     if problem.method != IN_DOUBLE and memchr(status, DOUBTFUL, count):
         retry = problem[0]
-        retry.method, retry.is_retry = IN_DOUBLE, not o.wide
+        retry.method, retry.is_retry = IN_DOUBLE, not o.in_double
         retry.is_hard = problem.method == IN_LANES and not problem.by_products
         doubtful = statuses.count(DOUBTFUL)
         retried += doubtful

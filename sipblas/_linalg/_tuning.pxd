@@ -42,7 +42,7 @@ cdef inline void choose_method(Problem *problem, const Operands *o, Size count,
     """The solvers go by the `count` of matrices too. A factorisation rounds alike in any batch."""
     cdef double m = o.size[M], n = o.size[N]
     cdef Size side = min(o.size[M], o.size[N])
-    cdef bint in_lanes = not o.wide and m * n <= (
+    cdef bint in_lanes = not o.in_double and m * n <= (
         RIDGE_ELEMENTS if problem.operation == RIDGE and max(m, n) <= RIDGE_DEPTH else LANE_ELEMENTS
     )
     if problem.operation == RIDGE:
@@ -53,8 +53,8 @@ cdef inline void choose_method(Problem *problem, const Operands *o, Size count,
         in_lanes &= columns > 0 and n <= LONGEST_SIDE and (
             m <= LONGEST_SIDE or not o.operand[o.results + NOISE_COV].data
         )
-    problem.by_products = problem.operation == RIDGE and not (in_lanes or o.wide)
-    if is_solver(problem) and not o.wide and not (problem.operation == RIDGE and in_lanes):
+    problem.by_products = problem.operation == RIDGE and not (in_lanes or o.in_double)
+    if is_solver(problem) and not o.in_double and not (problem.operation == RIDGE and in_lanes):
         problem.method = square_method(side, count)
     elif in_lanes:
         problem.method = IN_LANES

@@ -38,7 +38,7 @@ cdef struct Layout:
 
 # c = op(a) @ op(b) + keep * c, in BLAS's own terms.
 cdef struct Product:
-    bint wide
+    bint in_double
     int m, n, k, ldc
     Layout a, b
     double keep
@@ -69,7 +69,7 @@ cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta
     cdef Loop loop = loop_of(multiply_piece, NULL if alpha == 1 and beta == 0 else &scalars)
     loop.staging, loop.summed = staging, K
     cdef Size side = min(o.size[M], o.size[N], o.size[K], <Size>THIN_SIDE)
-    loop.most_work = (LARGEST_BLAS_CALL >> o.wide) // THIN_SIDE * side
+    loop.most_work = (LARGEST_BLAS_CALL >> o.in_double) // THIN_SIDE * side
     return run(o, &loop)
 
 
@@ -105,7 +105,7 @@ cdef Layout layout_of(const Operands *o, int index) noexcept:
 
 cdef int staging(const Operands *o, int index, const void *scalars) noexcept:
     cdef const Operand *operand = &o.operand[index]
-    cdef int axis, wanted = COMPLEX128 if o.wide else COMPLEX64
+    cdef int axis, wanted = COMPLEX128 if o.in_double else COMPLEX64
     cdef Size offsets = <Size>operand.data
     for axis in range(o.ndim):
         offsets |= operand.stride[axis]
@@ -132,7 +132,7 @@ cdef double cost_of_layout(const Operands *o) noexcept:
 
 cdef int multiply_piece(Operands *o, const Position *position, void *scalars) except -1:
     cdef Job job
-    job.product = Product(o.wide, o.size[N], o.size[M], o.size[K], layout_of(o, OUT).ld,
+    job.product = Product(o.in_double, o.size[N], o.size[M], o.size[K], layout_of(o, OUT).ld,
                           layout_of(o, B), layout_of(o, A), position.adds)
     job.scalars = <const Scalars *>(NULL if position.continues else scalars)
     job.out, job.c = matrix_view(&o.operand[OUT], M, N), matrix_view(&o.operand[C], M, N)
@@ -154,7 +154,7 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
     sipblas_enter_blas()
     for _matrix in range(tile.size[0]):
         call_blas(job.product, tile.data[B], tile.data[A], tile.data[OUT])
-        if job.scalars and job.product.wide:
+        if job.scalars and job.product.in_double:
             scale_and_add(job, <double *>tile.data[OUT], <double *>tile.data[C])
         elif job.scalars:
             scale_and_add(job, <float *>tile.data[OUT], <float *>tile.data[C])
@@ -165,24 +165,24 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
 
 cdef void call_blas(Product p, const void *a, const void *b, void *c) noexcept nogil:
     cdef float complex alpha = 1, keep = p.keep
-    cdef double complex wide_alpha = 1, wide_keep = p.keep
+    cdef double complex double_alpha = 1, double_keep = p.keep
     if p.n > 1:
-        if p.wide:
-            zgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &wide_alpha, <double complex *>a, &p.a.ld,
-                  <double complex *>b, &p.b.ld, &wide_keep, <double complex *>c, &p.ldc)
+        if p.in_double:
+            zgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &double_alpha, <double complex *>a, &p.a.ld,
+                  <double complex *>b, &p.b.ld, &double_keep, <double complex *>c, &p.ldc)
         else:
             cgemm(&p.a.op, &p.b.op, &p.m, &p.n, &p.k, &alpha, <float complex *>a, &p.a.ld,
                   <float complex *>b, &p.b.ld, &keep, <float complex *>c, &p.ldc)
         return
     # Some versions of GEMV multiply the old NaN by a beta of 0.
     if not p.keep:
-        memset(c, 0, <Size>p.m * (16 if p.wide else 8))
-    keep = wide_keep = 1
+        memset(c, 0, <Size>p.m * (16 if p.in_double else 8))
+    keep = double_keep = 1
     cdef int one = 1, step = 1 if p.b.op == b"N" else p.b.ld
     cdef int rows = p.m if p.a.op == b"N" else p.k, cols = p.k if p.a.op == b"N" else p.m
-    if p.wide:
-        zgemv(&p.a.op, &rows, &cols, &wide_alpha, <double complex *>a, &p.a.ld,
-              <double complex *>b, &step, &wide_keep, <double complex *>c, &one)
+    if p.in_double:
+        zgemv(&p.a.op, &rows, &cols, &double_alpha, <double complex *>a, &p.a.ld,
+              <double complex *>b, &step, &double_keep, <double complex *>c, &one)
     else:
         cgemv(&p.a.op, &rows, &cols, &alpha, <float complex *>a, &p.a.ld, <float complex *>b,
               &step, &keep, <float complex *>c, &one)

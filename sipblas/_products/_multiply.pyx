@@ -6,14 +6,17 @@ from libc.math cimport isfinite
 from sipblas._call._arguments cimport (CONJUGATE_TRANSPOSE, as_index, as_scalar,
                                        as_transposition, fits_single)
 from sipblas._call._arrays cimport data_of, dtype_of
-from sipblas._call._operands cimport Operand, Operands, leave_out
+from sipblas._call._operands cimport Operand, Operands, assign_all, leave_out
 from sipblas._call._signature cimport Signature
+from sipblas._machine._threads cimport flags_so_far
 from sipblas._products._batched cimport multiply_small
 from sipblas._products._blas cimport multiply_by_blas
 from sipblas._products._dot cimport sum_products
 from sipblas._products._product cimport OUT, A, B, C, K, M, N
 from sipblas._products._tuning cimport suits_kernels
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128
+
+from sipblas._call._overflow import may_fit_in_double
 
 GEMM = Signature(
     "gemm_batched", "a(m, k), b(k, n), addend c(m, n) -> (m, n)", axes="m k n",
@@ -50,7 +53,7 @@ cdef Call fill_gemm(a, b, alpha, beta, c, trans_a, trans_b, out, dtype, workers)
                                              (op_a > 0) << A | (op_b > 0) << B)
     o.operand[A].conj = op_a == CONJUGATE_TRANSPOSE
     o.operand[B].conj = op_b == CONJUGATE_TRANSPOSE
-    call.unwatched = multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "c", c))
+    multiply(call, &o, as_scalar("alpha", alpha), as_beta(beta, "c", c))
     return call
 
 
@@ -59,7 +62,7 @@ def gemv(a, x, alpha, beta, y, trans, out, dtype, workers):
     cdef Operands o
     cdef Call call = (<Signature>GEMV).start(&o, (a, x, y), out, dtype, workers, (op > 0) << A)
     o.operand[A].conj = op == CONJUGATE_TRANSPOSE
-    call.unwatched = multiply(&o, as_scalar("alpha", alpha), as_beta(beta, "y", y))
+    multiply(call, &o, as_scalar("alpha", alpha), as_beta(beta, "y", y))
     return call.finish()
 
 
@@ -68,10 +71,10 @@ def vecdot(x, y, axis, out, dtype, workers):
     cdef Call call = (<Signature>VECDOT).start(&o, (x, y), out, dtype, workers, 0,
                                                as_index("axis", axis))
     o.operand[A].conj = True
-    if o.size[K] > LONGEST_PLAIN_SUM and not o.wide:
+    if o.size[K] > LONGEST_PLAIN_SUM and not o.in_double:
         sum_products(&o)
     else:
-        call.unwatched = multiply(&o, 1, 0)
+        multiply(call, &o, 1, 0)
     return call.finish()
 
 
@@ -79,7 +82,7 @@ def dot(x, y, bint conj_x):
     """The two vectors have a half type, and their sum is not rounded to it."""
     cdef Operands o
     cdef Call call = (<Signature>VECDOT).start(&o, (x, y), None, dtype_of(COMPLEX128), None)
-    o.operand[A].conj, o.wide = conj_x, False
+    o.operand[A].conj, o.in_double = conj_x, False
     sum_products(&o)
     return (<double complex *>data_of(call.arrays[OUT]))[0]
 
@@ -91,16 +94,31 @@ cpdef double complex as_beta(beta, str name, addend) except *:
     return value
 
 
-cdef bint multiply(Operands *o, double complex alpha, double complex beta) except -1:
+cdef int multiply(Call call, Operands *o, double complex alpha, double complex beta) except -1:
+    """The sums come before a small alpha, and so may overflow where the result would not."""
+    cdef Operands again
+    cdef bint may_repeat = (abs(alpha) < 1 and not o.in_double
+                            and (beta == 0 or o.operand[C].data != o.operand[OUT].data))
+    if may_repeat:
+        assign_all(&again, o)
+    call.unwatched = run_loop(o, alpha, beta)
+    if (may_repeat and (call.unwatched or flags_so_far().overflows != call.flags.overflows)
+            and may_fit_in_double(call.results[0])):
+        again.in_double = True
+        run_loop(&again, alpha, beta)
+    return 0
+
+
+cdef bint run_loop(Operands *o, double complex alpha, double complex beta) except -1:
     """Returns whether only the result can show an overflow, as BLAS may have used its threads."""
-    o.wide |= not (fits_single(alpha) and fits_single(beta))
+    o.in_double |= not (fits_single(alpha) and fits_single(beta))
     if beta == 0:
         o.count = C + 1
         leave_out(o, C)
     if o.size[K] == 0:
         o.size[K] = 1
         make_zero(o, A), make_zero(o, B)
-    if not o.wide and suits_kernels(o.size[M], o.size[N], o.size[K]):
+    if not o.in_double and suits_kernels(o.size[M], o.size[N], o.size[K]):
         multiply_small(o, alpha, beta)
         return False
     cdef bint is_large = <double>o.size[M] * o.size[N] * o.size[K] >= LEAST_THREADED

@@ -173,8 +173,8 @@ class SignalCall(_Checks):
             shape, (self.x, *others), self._out, dtype, None, self._given
         )
         [target] = call.results
-        wide = call.wide or _dtypes.is_wide(target.dtype)
-        self.require(not wide, "x and the result must be no wider than complex64", TypeError)
+        in_double = call.in_double or _dtypes.is_double(target.dtype)
+        self.require(not in_double, "x and the result must be no wider than complex64", TypeError)
         if self.x.size and target.size:
             x = np.moveaxis(self.x, axes, last)
             fitted = np.zeros((*x.shape[: last[0]], *lengths.values()), next(iter(types)))

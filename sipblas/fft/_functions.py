@@ -315,11 +315,11 @@ def _run(
     request = check(name, x.shape, *arguments)
     call = SIGNATURES[name].bind_to(request.result_shape(x.shape), (x,), out, dtype, workers, given)
     [x], [result] = call.inputs, call.results
-    wide = call.wide or (request.window is not None and needs_double(request.window))
+    in_double = call.in_double or (request.window is not None and needs_double(request.window))
     if not (x.size and result.size):
         result[...] = 0
         return call.finish()
-    if not wide:
+    if not in_double:
         before = overflows()
         if _suits_kernels(request, x):
             with NativeOrder(result) as native:
@@ -327,12 +327,12 @@ def _run(
         else:
             _scipy.transform(request, x, result, FLOAT32, call.workers)
         # The sums come before the scale, and so may overflow where the result would not.
-        wide = (
+        in_double = (
             overflows() != before
             and may_fit_in_double(result)
             and not np.may_share_memory(x, result)
         )
-    if wide:
+    if in_double:
         _scipy.transform(request, x, result, FLOAT64, call.workers)
     return call.finish()
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sipblas._call._arguments import as_array, as_flag, as_index
 from sipblas._call._axes import as_axes, as_axis, as_integers, collapsed
 from sipblas._call._convert import converted
-from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, is_wide
+from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, is_double
 from sipblas._call._scipy_signal import named_window
 from sipblas._call._slices import blocks, part_of
 from sipblas.fft._plans import PIECE
@@ -106,7 +106,7 @@ def one_axis(
                 f"got {window.shape}"
             )
         # The window is copied, as `out` may overlap it.
-        window = converted(window, COMPLEX128 if is_wide(window.dtype) else COMPLEX64)
+        window = converted(window, COMPLEX128 if is_double(window.dtype) else COMPLEX64)
     shift = as_flag("shift", shift)
     return Request([axis], lengths, inverse, _as_norm(norm), "r" in name, window, shift)
 

@@ -65,7 +65,7 @@ def mix(
     axis = as_axis(axis, array.ndim)
     call = _SIGNATURE.bind_to(array.shape, (array,), out, dtype, workers, x)
     array, result = along_last(axis, *call.inputs, *call.results)
-    precision, done = COMPLEX128 if call.wide else COMPLEX64, 0
+    precision, done = COMPLEX128 if call.in_double else COMPLEX64, 0
     while result.size and done < result.shape[-1]:
         block, first = divmod(start + done, _BLOCK)
         left = result.shape[-1] - done

@@ -145,7 +145,7 @@ class Filter:
         taps, precision = Taps(h, up, down), _types.precision_of(call, h)
 
         # Only the outputs at the seam need the samples of both blocks in one array.
-        depth, exact = taps.depth, FLOAT64 if _dtypes.is_wide(x.dtype) else FLOAT32
+        depth, exact = taps.depth, FLOAT64 if _dtypes.is_double(x.dtype) else FLOAT32
         seam, seam_time = converted(x[..., :depth], _dtypes.in_precision(x.dtype, exact)), time
         if history is not None:
             seam, seam_time = np.concatenate([history, seam], -1), time + history.shape[-1] * up

@@ -46,4 +46,4 @@ def precision_of(call: Call, taps: Array) -> DType:
     result = _dtypes.native(call.results[0].dtype)
     if result not in _REAL_TYPES and result not in _dtypes.COMPLEX_TYPES:
         return result.type(0).real.dtype if result.kind == "c" else result
-    return FLOAT64 if call.wide or result == FLOAT64 or needs_double(taps) else FLOAT32
+    return FLOAT64 if call.in_double or result == FLOAT64 or needs_double(taps) else FLOAT32

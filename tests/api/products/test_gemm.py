@@ -46,3 +46,11 @@ def test_bad_arguments_are_named_before_anything_is_written(options, message):
     with pytest.raises(ValueError, match=message):
         gemm_batched(**{"a": np.ones((4, 2, 3)), "b": np.ones((4, 3, 5)), "out": out, **options})
     assert not out.any()
+
+
+@pytest.mark.parametrize("side", [2, 300])
+def test_a_small_alpha_brings_the_sums_back_into_range(side):
+    a = np.full((side, side), 1e25, np.complex64)
+    with np.errstate(over="raise"):
+        product = sipblas.gemm_batched(a, a, alpha=1e-30)
+    np.testing.assert_allclose(product, side * 1e20, rtol=1e-6)
