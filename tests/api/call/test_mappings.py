@@ -63,7 +63,10 @@ ROUTES = {
 def test_maps_that_arrive_as_foreign_memory(saved, route, foreign):
     (x, path), h = saved, np.hanning(21)
     source = (mapped if foreign == "out" else route)(path)
-    signal.convolve(source, h, "same", out=(mapped if foreign == "input" else route)(path))
+    out = (mapped if foreign == "input" else route)(path)
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        pytest.skip("an older NumPy makes what comes by DLPack read-only")
+    signal.convolve(source, h, "same", out=out)
     assert bits(np.fromfile(path, x.dtype)) == bits(signal.convolve(x, h, "same"))
 
 
@@ -79,8 +82,9 @@ def test_a_checkpoint_is_filtered_in_place(saved):
 
 def test_a_private_map_keeps_its_changes_and_shows_the_rest_of_the_file(saved):
     (x, path), h = saved, np.hanning(21)
-    source = np.from_dlpack(mapped(path, "c"))
-    source[0] = x[0] = 7
+    private = mapped(path, "c")
+    private[0] = x[0] = 7
+    source = np.from_dlpack(private)
     sipblas.mul(source, 1, out=mapped(path))
     assert bits(mapped(path)) == bits(x)
     signal.convolve(source, h, "same", out=mapped(path))
@@ -98,7 +102,7 @@ def test_a_transform_knows_that_it_has_overwritten_its_input(saved):
 
 def test_two_results_in_one_place(saved):
     x, path = saved
-    out = tuple(ROUTES["dlpack"](path)[:4].reshape(2, 2) for _ in "qr")
+    out = tuple(ROUTES["ctypes"](path)[:4].reshape(2, 2) for _ in "qr")
     with pytest.raises(ValueError, match="must not overlap each other"):
         sipblas.qr_batched(np.eye(2), out=out)
     assert bits(mapped(path)) == bits(x)
@@ -106,7 +110,7 @@ def test_two_results_in_one_place(saved):
 
 def test_a_system_that_hides_its_page_table(saved, monkeypatch):
     (x, path), h = saved, np.hanning(21)
-    source, out = (ROUTES["dlpack"](path) for _ in "ab")
+    source, out = (ROUTES["ctypes"](path) for _ in "ab")
     stock = os.open
     monkeypatch.setattr(os, "open", lambda name, *rest: stock(path.with_name("absent"), *rest))
     signal.convolve(source, h, "same", out=out)
