@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Hashable, Iterator
-from types import FrameType
+from functools import cache
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -75,12 +76,12 @@ class Graph(TorchFunctionMode):
         is_cpu = isinstance(argument, torch.device | str) and str(argument) == "cpu"
         return self._device if is_cpu else argument
 
-    def _callers(self) -> Iterator[tuple[Any, int]]:
+    def _callers(self) -> Iterator[Hashable]:
         frame: FrameType | None = sys._getframe(2)
         while frame and frame is not self._root:
             # While PyTorch exports, it puts other functions of its own between the model's.
             if package(frame.f_globals) != "torch":
-                yield frame.f_code, frame.f_lasti
+                yield frame.f_code, _position(frame.f_code, frame.f_lasti)
             frame = frame.f_back
 
     def _form(self, value: Any, is_shape: bool) -> Hashable:
@@ -94,6 +95,12 @@ class Graph(TorchFunctionMode):
         if is_shape and isinstance(value, int | torch.SymInt | slice):
             return "slice" if isinstance(value, slice) else "length"
         return repr(value)
+
+
+@cache
+def _position(code: CodeType, offset: int) -> Hashable:
+    """Since Python 3.11 a call's offset depends on how it is run, but its source does not."""
+    return list(code.co_positions())[offset // 2] if sys.version_info >= (3, 11) else offset
 
 
 def _extent(whole: torch.Tensor, part: torch.Tensor) -> Hashable:

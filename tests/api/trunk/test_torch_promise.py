@@ -167,6 +167,18 @@ def test_graphs_take_new_inputs_and_weights(record):
             module.incoming.p_in.weight.data[0].neg_()
 
 
+@needs_a_new_compiler
+def test_one_recorder_leaves_nothing_that_misleads_the_next():
+    """Python runs a call in another way while the compiler is at work, in every thread."""
+    ours, theirs = both(Blocks())
+    # Each label makes the case a new one. A first compilation may reset what is known of a case.
+    for label in ("first", "second"):
+        ours.incoming.label = label
+        for name in ("compile", "export"):
+            torch.compiler.reset()
+            assert_runs_here(RECORDERS[name](ours), theirs, *graph_inputs(9), count=2)
+
+
 def test_a_trace_has_gradients():
     (ours, theirs), z, mask = attention(), pairs().requires_grad_(), ragged(N, N)
     graph, direction = torch.jit.trace(ours, (z, mask)), pairs()
