@@ -1,6 +1,7 @@
 """The blocks' arguments in the forms that their loops read and write."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +11,10 @@ from sipblas._call import _dtypes
 from sipblas._call._arguments import as_real_array, as_scalar, unbroadcast
 from sipblas._call._dtypes import FLOAT32, REAL_TYPES, Array, Shape
 from sipblas._call._overflow import noting_overflow
+from sipblas._call._slices import blocks
+
+# An operand is converted this many elements at a time, which is 2 MiB of float32.
+_PIECE_ELEMENTS = 1 << 19
 
 
 def not_negative(name: str, value: Any) -> float:
@@ -19,7 +24,7 @@ def not_negative(name: str, value: Any) -> float:
     return number.real
 
 
-def _is_plain(array: Array) -> bool:
+def is_plain(array: Array) -> bool:
     return array.dtype in REAL_TYPES and (
         array.shape[-1] == 1 or array.strides[-1] == array.itemsize
     )
@@ -27,7 +32,7 @@ def _is_plain(array: Array) -> bool:
 
 def readable(array: Array) -> Array:
     """Copy the array only if the kernels lack its type, or its channels are not contiguous."""
-    if _is_plain(array):
+    if is_plain(array):
         return array
     dtype = _dtypes.native(array.dtype)
     once = np.broadcast_to(unbroadcast(array), (*unbroadcast(array).shape[:-1], array.shape[-1]))
@@ -39,15 +44,27 @@ def readable(array: Array) -> Array:
 @contextmanager
 def writable(out: Array, contiguous: bool = False) -> Iterator[Array]:
     """Yield `out` if the kernels can write it, or else an array that is then copied to it."""
-    if _is_plain(out) and (out.flags.c_contiguous or not contiguous):
+    if is_plain(out) and (out.flags.c_contiguous or not contiguous):
         yield out
     else:
         yield (plain := np.empty(out.shape, _dtypes.native(out.dtype)))
         out[...] = plain
 
 
-def one_line(array: Array) -> Array:
-    return array.reshape(1, -1, array.shape[-1])
+def pieces(axes: int, *arrays: Array) -> Iterable[tuple[slice, ...]]:
+    """Indices into that many first axes. There are several only if an array must be converted."""
+    if all(map(is_plain, arrays)):
+        return [(slice(None),) * axes]
+    largest = max(math.prod(array.shape[axes:]) for array in arrays)
+    return blocks(arrays[0].shape[:axes], _PIECE_ELEMENTS // largest)
+
+
+def as_lines(x: Array, out: Array) -> Iterator[tuple[tuple[slice, ...], Array, Array]]:
+    """Yield the index of each piece of the positions, and its parts of both arrays as one line."""
+    for index in pieces(out.ndim - 1, x, out):
+        with writable(out[index], contiguous=True) as plain:
+            source = readable(x[index])
+            yield index, source.reshape(1, -1, x.shape[-1]), plain.reshape(1, -1, out.shape[-1])
 
 
 def dense(array: Array) -> Array:
@@ -72,12 +89,13 @@ def attention_mask(mask: Any, shape: Shape) -> Array:
     return array
 
 
-def each_in_batch(batch: Shape, *arrays: tuple[Array, int]) -> Iterator[list[Array]]:
-    """Yield the arrays at each index of the batch. Each comes with the number of its own axes."""
+def each_in_batch(arrays: list[Array], ranks: list[int]) -> Iterator[list[Array]]:
+    """Yield the arrays at each index of the last one's batch. `ranks` counts their own axes."""
+    batch = arrays[-1].shape[: -ranks[-1]]
     whole = [
         array
         if array.shape[:-rank] == batch
         else np.broadcast_to(array, batch + array.shape[-rank:])
-        for array, rank in arrays
+        for array, rank in zip(arrays, ranks, strict=True)
     ]
     return ([array[index] for array in whole] for index in np.ndindex(batch))

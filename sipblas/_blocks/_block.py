@@ -2,21 +2,23 @@
 
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import MISSING, Field, fields
 from functools import wraps
-from typing import Any, ClassVar, NoReturn, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast, get_args
 
 import numpy as np
 
+from sipblas._blocks import _arrays
 from sipblas._blocks._steps import Layer
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_real_array
+from sipblas._call._arguments import as_flag, as_index, as_real_array
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, DType
 from sipblas._call._signature import Call, Signature
 from sipblas._gemm._panels import Packed
-from sipblas._models import _state_dict, alphafold
-from sipblas._models._checkpoints import require_shape
+from sipblas._models import _checkpoints
 
 _PICKLE_FORMAT = 1
+_CHECKS: dict[type, Any] = {float: _arrays.not_negative, int: as_index, bool: as_flag}
 _Block = TypeVar("_Block", bound="Block")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -34,31 +36,41 @@ def cached(method: _Method) -> _Method:
 
 
 class Block:
-    """Each argument of a block's constructor is an attribute. Arrays are copied as float32.
+    """Each subclass is a dataclass, whose annotations say how its arguments are checked.
+
+    An array is annotated with the names of its axes, and is copied as float32. Matrices are
+    (outputs, inputs), as in PyTorch. A string is annotated with its choices.
 
     `_bind` checks a call, `_layers` gives the packed weights, and `_fill` computes. A caller that
     runs several blocks, or shares one between ranks, can take those steps itself.
     """
 
-    # This names each array's axes. Matrices are (outputs, inputs), as in PyTorch.
-    _AXES: ClassVar[Mapping[str, str]]
-    # Its first operand is the input, and it has one result.
-    _SIGNATURE: ClassVar[Signature]
-
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     _arguments: dict[str, Any]
     _sizes: dict[str, int]
     _cache: dict[tuple[Any, ...], Any]
 
-    def _keep(self, given: Mapping[str, Any], required: str, **options: Any) -> None:
-        """`given` has the arrays among others, and `options` the other arguments, checked."""
+    # The operands of a call, and last its result, have these axes after those of the batch.
+    _SHAPES: ClassVar[Mapping[str, str]]
+    _axes: ClassVar[list[list[str]]]
+    _channels: ClassVar[set[str]]
+    _signature: ClassVar[Signature]
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        """Messages about a call use `name`, or else that of the class."""
+        if "_SHAPES" in vars(cls):
+            cls._axes = [axes.split() for axes in cls._SHAPES.values()]
+            cls._channels = {axis for axes in cls._axes for axis in axes if axis.startswith("c")}
+            x, mask, *pair, out = (f"{key}({axes})" for key, axes in cls._SHAPES.items())
+            inputs = ", real weak ".join([f"real {x}", f"optional {mask}", *pair])
+            cls._signature = Signature(name or cls.__name__, f"{inputs} -> stored {out}")
+
+    def __post_init__(self) -> None:
         sizes: dict[str, int] = {}
-        arrays = {
-            name: _frozen(name, given[name], axes.split(), sizes)
-            if given[name] is not None or name in required.split()
-            else None
-            for name, axes in self._AXES.items()
-        }
-        vars(self).update(_arguments=arrays | options, _sizes=sizes, _cache={})
+        # The matrices come first, so that a bias of the wrong length gets the blame.
+        ordered = sorted(fields(self), key=lambda field: field.kw_only is True)
+        arguments = {each.name: _checked(each, getattr(self, each.name), sizes) for each in ordered}
+        vars(self).update(arguments, _arguments=arguments, _sizes=sizes, _cache={})
 
     @classmethod
     def from_torch(
@@ -75,7 +87,8 @@ class Block:
         **options
             The constructor's arguments that no parameter shows, such as `direction` or `node`.
         """
-        return _state_dict.read(cls, cls.__name__, state_dict, prefix, options)
+        cls._require_choices(options)
+        return _checkpoints.from_torch(cls, cls.__name__, state_dict, prefix, options)
 
     @classmethod
     def from_alphafold(
@@ -95,18 +108,28 @@ class Block:
         **options
             As in `from_torch`.
         """
-        return cls(**alphafold.arguments(cls.__name__, params, prefix, block, options))
+        cls._require_choices(options)
+        return _checkpoints.from_alphafold(cls, cls.__name__, params, prefix, block, options)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in vars(self).get("_arguments", ()):
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return self._arguments[name]
+    @classmethod
+    def _require_choices(cls, options: Mapping[str, Any]) -> None:
+        for field in fields(cls):
+            kind, *choices = get_args(field.type) or [None]
+            if kind is str and field.default is MISSING and field.name not in options:
+                listed = _listed(choices)
+                raise TypeError(f"{field.name} must be given, as {listed}: no parameter shows it")
 
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"{type(self).__name__} is immutable: make another to change {name}")
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_cache" in vars(self):
+            title = type(self).__name__
+            raise AttributeError(f"{title} is immutable: make another to change {name}")
+        vars(self)[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        setattr(self, name, None)
 
     def __repr__(self) -> str:
-        options = {key: value for key, value in self._arguments.items() if key not in self._AXES}
+        options = {k: v for k, v in self._arguments.items() if isinstance(v, str | float | int)}
         shown = (f"{key}={value!r}" for key, value in (self._sizes | options).items())
         return f"<{type(self).__name__} {', '.join(shown)}>"
 
@@ -133,20 +156,16 @@ class Block:
         [result], inputs = call.results, call.inputs
         if result.size:
             storage = storage_type(inputs[0].dtype, result.dtype, autocast)
-            self._fill(result, inputs, self._layers(storage == BFLOAT16), storage, call.workers)
+            self._fill([*inputs, result], self._layers(storage == BFLOAT16), storage, call.workers)
         return call.finish()
 
     def _bind(
         self, operands: tuple[Any, ...], like: Any, out: Any, dtype: Any, workers: int | None
     ) -> Call:
-        channels: dict[str, Any] = {k: n for k, n in self._sizes.items() if k.startswith("c")}
-        return self._SIGNATURE.bind(
+        channels: dict[str, Any] = {k: n for k, n in self._sizes.items() if k in self._channels}
+        return self._signature.bind(
             *operands, out=out, dtype=dtype, workers=workers, like=like, **channels
         )
-
-    @cached
-    def _layers(self, bfloat16: bool) -> Any:
-        return self._pack(bfloat16)
 
     @cached
     def _checksums(self) -> list[Any]:
@@ -154,17 +173,23 @@ class Block:
         values = self._arguments.values()
         return [zlib.crc32(each.data) if isinstance(each, np.ndarray) else each for each in values]
 
-    def _completed(self, *operands: Any) -> tuple[Any, ...]:
-        """The operands, with a default for each that is None."""
-        return operands
+    def _completed(self, x: Any, mask: Any, *pair: Any) -> tuple[Any, ...]:
+        """The operands, with a mask in the form that `_mask` gives it."""
+        x = as_real_array("x", x)
+        lengths = dict(zip(reversed(self._axes[0]), reversed(x.shape), strict=False))
+        return x, self._mask(mask, tuple([lengths.get(axis, 1) for axis in self._axes[1]])), *pair
 
-    def _pack(self, bfloat16: bool) -> Any:
+    _mask: ClassVar[Any] = staticmethod(_arrays.mask_or_ones)
+
+    def _layers(self, bfloat16: bool) -> Any:
         raise NotImplementedError
 
-    def _fill(
-        self, result: Array, inputs: list[Array], layers: Any, storage: DType, workers: int
-    ) -> None:
-        """What lies between two passes may be rounded to `storage`."""
+    def _fill(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+        """The result is the last array. What lies between passes may be rounded to `storage`."""
+        for each in _arrays.each_in_batch(arrays, [len(axes) for axes in self._axes]):
+            self._fill_one(each, layers, storage, workers)
+
+    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
         raise NotImplementedError
 
     def _linear(self, name: str, norm: str | None) -> tuple[Array, Array]:
@@ -178,6 +203,35 @@ class Block:
         return matrix, bias
 
 
+class Update(Block):
+    """A block that is called on an input and its mask."""
+
+    def __call__(
+        self,
+        x: Any,
+        mask: Any = None,
+        *,
+        out: Any = None,
+        dtype: Any = None,
+        workers: int | None = None,
+    ) -> Any:
+        """Compute the update. The block's class gives the shapes, and what the mask does.
+
+        Parameters
+        ----------
+        x : array_like
+            In bfloat16, float16 or float32. Other types need `dtype`.
+        mask : array_like, optional
+        out : ndarray or Tensor, optional
+            Where to put the update.
+        dtype : {bfloat16, float16, float32}, optional
+            Its type, if not that of the input.
+        workers : int, optional
+            Threads for this call; negative values count back from all.
+        """
+        return self._evaluate(x, mask, out=out, dtype=dtype, workers=workers)
+
+
 def storage_type(source: DType, result: DType, autocast: bool = False) -> DType:
     """The type to which values may be rounded on their way from the input to the result."""
     storage = _dtypes.native(result)
@@ -189,20 +243,26 @@ def packed(matrix: Array, bias: Array, bfloat16: bool) -> Layer:
     return Layer(weights, np.ascontiguousarray(bias, FLOAT32))
 
 
-def one_of(name: str, value: Any, *choices: str) -> str:
-    if not isinstance(value, str) or value not in choices:
-        listed = " or ".join(f'"{each}"' for each in choices)
-        raise ValueError(f"{name} must be {listed}, got {value!r}")
-    return value
-
-
 def _filled(shape: int | tuple[int, ...], array: Array | None, default: int) -> Array:
     """A ufunc that casts or broadcasts needs a buffer, and crashes if there is no room for one."""
     return np.full(shape, default if array is None else array, float)
 
 
-def _frozen(name: str, value: Any, axes: list[str], sizes: dict[str, int]) -> Array:
-    array = as_real_array(name, value)
-    require_shape(name, array.shape, axes, sizes)
+def _checked(field: Field[Any], value: Any, sizes: dict[str, int]) -> Any:
+    kind, *notes = get_args(field.type) or [field.type]
+    if kind in _CHECKS:
+        return _CHECKS[kind](field.name, value)
+    if kind is str:
+        if not isinstance(value, str) or value not in notes:
+            raise ValueError(f"{field.name} must be {_listed(notes)}, got {value!r}")
+        return value
+    if value is None and field.default is None:
+        return None
+    array = as_real_array(field.name, value)
+    _checkpoints.require_shape(field.name, array.shape, notes[0].split(), sizes)
     # Over bytes, the array cannot be made writable again and drift from its packed forms.
     return np.frombuffer(array.astype(FLOAT32).tobytes(), FLOAT32).reshape(array.shape)
+
+
+def _listed(choices: list[Any]) -> str:
+    return " or ".join(f'"{each}"' for each in choices)

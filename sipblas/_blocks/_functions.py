@@ -6,7 +6,7 @@ import numpy as np
 
 from sipblas._blocks import _arrays, _positions
 from sipblas._blocks._multiplication import TriangleMultiplication
-from sipblas._blocks.attention import _bare, _bias
+from sipblas._blocks.attention import _bare
 from sipblas._call import _tensors
 from sipblas._call._arguments import as_flag, as_real_array, as_scalar
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, native
@@ -21,8 +21,6 @@ _ATTENTION = Signature(
     "real q(n, h, i, d), real k(n, h, j, d), real v(n, h, j, d), real weak bias(one, h, i, j), "
     "optional real weak mask(n, one, one, j) -> stored (n, h, i, d)",
 )
-# Adding this to a logit rounds the logit away, and so replaces it.
-_REPLACING_INF = 1e30
 # cuEquivariance puts this in the place of a masked logit.
 _MASKED_LOGIT = -1e9
 
@@ -63,9 +61,8 @@ def layer_norm(
             _arrays.dense(np.full(x.shape[-1], default) if vector is None else vector)
             for vector, default in zip(affine, (1, 0), strict=True)
         )
-        with _arrays.writable(result, contiguous=True) as plain:
-            line = _arrays.one_line(_arrays.readable(x))
-            _positions.layer_norm(line, scale, offset, eps, _arrays.one_line(plain), call.workers)
+        for _, line, plain in _arrays.as_lines(x, result):
+            _positions.layer_norm(line, scale, offset, eps, plain, call.workers)
     return call.finish()
 
 
@@ -127,26 +124,11 @@ def triangle_attention(
     rounds = all(native(array.dtype) == BFLOAT16 for array in (q, k, v, result))
     aux = [np.zeros(result.shape[:-1], FLOAT32) for _ in range(2 * return_aux)]
     mask = _arrays.attention_mask(mask, (n, 1, 1, keys))
-    arrays = [(array, 4) for array in (q, k, v, bias, mask, result)] + [(array, 3) for array in aux]
-    for q, k, v, bias, mask, each, *logits in (
-        _arrays.each_in_batch(result.shape[:-4], *arrays) if result.size else ()
-    ):
+    batch = _arrays.each_in_batch([q, k, v, bias, mask, result, *aux], [4] * 6 + [3] * len(aux))
+    for q, k, v, bias, mask, each, *logits in batch if result.size else ():
         with np.errstate(invalid="ignore"):
             shown = mask.astype(bool)
-        with _arrays.writable(each) as plain:
-            _bare.attend(
-                _arrays.readable(q),
-                _arrays.readable(k),
-                _arrays.readable(v),
-                _bias.blocked_bias(bias[0]),
-                _arrays.dense(shown),
-                scale,
-                _REPLACING_INF,
-                rounds,
-                plain,
-                call.workers,
-                *logits,
-            )
+        _bare.attend([q, k, v, bias[0], shown], [each, *logits], scale, rounds, call.workers)
         keyless = ~shown.any((1, 2, 3))
         for array in logits if kv_lengths is None else [each, *logits]:
             array[keyless] = _MASKED_LOGIT if kv_lengths is None else 0
@@ -219,24 +201,14 @@ def triangle_multiplicative_update(
     -------
     ndarray or Tensor, shape (..., n, n, c_out)
     """
-    left_w, right_w = _halves("p_in_weight", p_in_weight)
-    left_gate_w, right_gate_w = _halves("g_in_weight", g_in_weight)
-    left_b, right_b = (None, None) if p_in_bias is None else _halves("p_in_bias", p_in_bias)
-    left_gate_b, right_gate_b = (
-        (None, None) if g_in_bias is None else _halves("g_in_bias", g_in_bias)
-    )
     block = TriangleMultiplication(
-        left_w,
-        left_gate_w,
-        right_w,
-        right_gate_w,
-        as_real_array("p_out_weight", p_out_weight),
-        as_real_array("g_out_weight", g_out_weight),
+        **_sides("w", "p_in_weight", p_in_weight),
+        **_sides("gate_w", "g_in_weight", g_in_weight),
+        **({} if p_in_bias is None else _sides("b", "p_in_bias", p_in_bias)),
+        **({} if g_in_bias is None else _sides("gate_b", "g_in_bias", g_in_bias)),
+        out_w=as_real_array("p_out_weight", p_out_weight),
+        out_gate_w=as_real_array("g_out_weight", g_out_weight),
         direction=direction,
-        left_b=left_b,
-        left_gate_b=left_gate_b,
-        right_b=right_b,
-        right_gate_b=right_gate_b,
         out_b=p_out_bias,
         out_gate_b=g_out_bias,
         norm_scale=norm_in_weight,
@@ -248,8 +220,8 @@ def triangle_multiplicative_update(
     return block(x, mask, out=out, dtype=dtype, workers=workers)
 
 
-def _halves(name: str, value: Any) -> tuple[Array, Array]:
+def _sides(suffix: str, name: str, value: Any) -> dict[str, Any]:
     array = as_real_array(name, value)
     if array.ndim == 0 or len(array) % 2:
         raise ValueError(f"{name} must have an even number of rows, got shape {array.shape}")
-    return array[: len(array) // 2], array[len(array) // 2 :]
+    return {f"left_{suffix}": array[: len(array) // 2], f"right_{suffix}": array[len(array) // 2 :]}

@@ -66,9 +66,10 @@ cdef void transition_tile(const void *shared, Size index, char *scratch) noexcep
                  positions_of(&job.out, 0, start))
 
 
-def transition(cnp.ndarray x, cnp.ndarray mask, Layer hidden, Layer gate, Layer output,
-               float epsilon, cnp.ndarray out, int workers):
+def transition(cnp.ndarray x, cnp.ndarray mask, layers, float epsilon, cnp.ndarray out,
+               int workers):
     """`x` and `out` are one line. Without a gate the activation is ReLU, and with one SwiGLU."""
+    cdef Layer hidden = layers[0], gate = layers[1], output = layers[2]
     cdef Tiling tiling = tiling_for(hidden, hidden.linear.weights.rows, epsilon)
     cdef TransitionJob job = TransitionJob(
         tiling, grid_of(x), grid_of(out), <float *>(mask.data if mask is not None else NULL),

@@ -1,13 +1,11 @@
-from collections.abc import Sequence
-
 from sipblas._blocks._steps import Layer
 from sipblas._call._dtypes import Array, DType
 
-def multiplicative_update(
+def multiply_pairs(
     x: Array,
     mask: Array,
     outgoing: bool,
-    layers: Sequence[Layer],
+    layers: list[Layer],
     epsilon: float,
     storage: DType,
     out: Array,

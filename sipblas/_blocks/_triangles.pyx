@@ -105,8 +105,8 @@ cdef void finish_line(const void *shared, Size line, char *scratch) noexcept nog
         start += count
 
 
-def multiplicative_update(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float epsilon,
-                          cnp.dtype storage, cnp.ndarray out, int workers):
+def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float epsilon,
+                   cnp.dtype storage, cnp.ndarray out, int workers):
     """`mask` is contiguous float32, and has the summed residue last.
 
     `layers` are the left projection and its gate, the right ones, and the output and its gate.

@@ -8,6 +8,8 @@ from sipblas._call._arguments import as_index
 
 # This block alone has a name that is not its class's, which is `sipblas.opm.Weights`.
 MEAN = "OuterProductMean"
+# These stems name layer norms, and the others linear layers.
+NORMS = ("norm", "center", "pair")
 
 
 class Rows(NamedTuple):
@@ -23,9 +25,8 @@ class Layout(NamedTuple):
     """One model's form of one block."""
 
     block: str
-    # These map the stem of a constructor's argument, such as "left" or "norm", to a child.
-    linears: Mapping[str, str | Rows]
-    norms: Mapping[str, str]
+    # This maps the stem of a constructor's argument, such as "left" or "norm", to a child.
+    children: Mapping[str, str | Rows]
     # These linear layers have a bias, in the models that have any.
     biased: str = ""
     defaults: Mapping[str, Any] = {}
@@ -35,14 +36,12 @@ class Layout(NamedTuple):
     def sources(self) -> dict[str, tuple[str, Rows]]:
         """The key of each of the constructor's arrays, and its rows there."""
         found = {}
-        for stem, child in self.linears.items():
+        for stem, child in self.children.items():
             rows = Rows(child) if isinstance(child, str) else child
-            found[f"{stem}_w"] = f"{rows.child}.weight", rows
-            if stem in self.biased.split():
-                found[f"{stem}_b"] = f"{rows.child}.bias", rows
-        for stem, norm in self.norms.items():
-            found[f"{stem}_scale"] = f"{norm}.weight", Rows(norm)
-            found[f"{stem}_offset"] = f"{norm}.bias", Rows(norm)
+            weight, bias = ("scale", "offset") if stem in NORMS else ("w", "b")
+            found[f"{stem}_{weight}"] = f"{rows.child}.weight", rows
+            if stem in NORMS or stem in self.biased.split():
+                found[f"{stem}_{bias}"] = f"{rows.child}.bias", rows
         return found
 
     def parameters(self) -> tuple[str, ...]:
@@ -73,7 +72,7 @@ def _split(key: str, value: Any, rows: Rows, options: Mapping[str, Any]) -> Any:
     return value.reshape(groups, rows.parts, -1, *rest)[:, rows.part].reshape(-1, *rest)
 
 
-def halves(projection: str, gate: str) -> dict[str, str | Rows]:
+def halves(projection: str, gate: str) -> dict[str, Any]:
     """The linear layers of a triangle multiplication whose two sides are fused."""
     return {
         f"{side}{suffix}": Rows(child, part, 2)
@@ -82,19 +81,16 @@ def halves(projection: str, gate: str) -> dict[str, str | Rows]:
     }
 
 
-def heads(start: str) -> dict[str, str | Rows]:
-    """The linear layers of an attention, whose names differ in their last letter."""
+def attention(start: str, **others: str) -> dict[str, str]:
+    """The five layers whose names differ in their last letter, and the other children."""
     letters = {"q": "q", "k": "k", "v": "v", "gate": "g", "out": "o"}
-    return {stem: start + letter for stem, letter in letters.items()}
+    return {stem: start + letter for stem, letter in letters.items()} | others
 
 
 def outer_product_mean(norm: str, left: str, right: str, outer: str, **defaults: str) -> Layout:
     """The arguments name its children. Some models have no biases in the projections."""
-    linears, biases = (
-        {"left": left, "right": right, "outer": outer},
-        (f"{left}.bias", f"{right}.bias"),
-    )
-    return Layout(MEAN, linears, {"norm": norm}, "left right outer", defaults, biases)
+    children = dict(left=left, right=right, outer=outer, norm=norm)
+    return Layout(MEAN, children, "left right outer", defaults, (f"{left}.bias", f"{right}.bias"))
 
 
 class Call(NamedTuple):
@@ -114,12 +110,6 @@ class Call(NamedTuple):
     settings: tuple[Mapping[str, str], ...] = ({},)
     # These methods all take those operands.
     methods: tuple[str, ...] = ("forward",)
-
-
-class Model(NamedTuple):
-    name: str
-    layouts: Mapping[str, Layout] = {}
-    calls: Mapping[str, Call] = {}
 
 
 # The usual `numbers` of an attention.

@@ -5,29 +5,23 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from sipblas._call._dtypes import Array
-from sipblas._models._checkpoints import (
-    flattened,
-    joined,
-    loaded,
-    one_layer,
-    paths_with,
-    picked_path,
-)
 from sipblas._models._model import MEAN
+
+_Axes = tuple[str, ...]
 
 
 class _Source(NamedTuple):
     """A parameter. Its axes are `inputs` then `outputs`, or the reverse if it is transposed."""
 
     key: str
-    outputs: tuple[str, ...]
-    inputs: tuple[str, ...] = ()
+    outputs: _Axes
+    inputs: _Axes = ()
     transposed: bool = False
     # Which of a fused layer's outputs, given their number.
     part: Callable[[int], slice] = slice
 
     @property
-    def axes(self) -> tuple[str, ...]:
+    def axes(self) -> _Axes:
         return self.outputs + self.inputs if self.transposed else self.inputs + self.outputs
 
     def converted(self, array: Array) -> Array:
@@ -51,6 +45,9 @@ class _Layout(NamedTuple):
     # How its keys begin, if other blocks have the same path.
     stems: tuple[str, ...] = ("",)
 
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(source.key for source in self.sources.values()))
+
 
 _C, _C_Z, _C_OUT, _HIDDEN, _FUSED = ("c",), ("c_z",), ("c_out",), ("hidden",), ("2 * hidden",)
 _HEADS, _WIDTH, _BY_HEAD, _INNER = ("heads",), ("width",), ("heads", "width"), ("heads * width",)
@@ -59,17 +56,12 @@ _HALVES = (lambda n: slice(n // 2), lambda n: slice(n // 2, n))
 _ALTERNATE = (lambda n: slice(0, n, 2), lambda n: slice(1, n, 2))
 
 
-def _norm(name: str, module: str, axes: tuple[str, ...] = _C) -> _Sources:
+def _norm(name: str, module: str, axes: _Axes = _C) -> _Sources:
     return {f"{name}_{each}": _Source(f"{module}/{each}", axes) for each in ("scale", "offset")}
 
 
 def _linear(
-    name: str,
-    module: str,
-    inputs: tuple[str, ...],
-    outputs: tuple[str, ...],
-    bias: bool = False,
-    **form: Any,
+    name: str, module: str, inputs: _Axes, outputs: _Axes, bias: bool = False, **form: Any
 ) -> _Sources:
     sources = {f"{name}_w": _Source(f"{module}/weights", outputs, inputs, **form)}
     return sources | ({f"{name}_b": _Source(f"{module}/bias", outputs, **form)} if bias else {})
@@ -103,18 +95,23 @@ def _outer_product_mean(bias: bool) -> _Layout:
 # AlphaFold clips or replaces a masked logit, and adding this much is as good.
 _REPLACING = {"inf": 1e30}
 
-_ATTENTION_2 = {
-    "q_w": _Source("attention/query_w", _BY_HEAD, _C),
-    "k_w": _Source("attention/key_w", _BY_HEAD, _C),
-    "v_w": _Source("attention/value_w", _BY_HEAD, _C),
-    "gate_w": _Source("attention/gating_w", _BY_HEAD, _C),
-    "gate_b": _Source("attention/gating_b", _BY_HEAD),
-    "out_w": _Source("attention/output_w", _C_OUT, _BY_HEAD),
-    "out_b": _Source("attention/output_b", _C_OUT),
-} | _norm("norm", "query_norm")
+
+def _attention(own: _Sources, keys: _Axes = _BY_HEAD) -> _Layout:
+    """AlphaFold 2's, with the parameters that its kind adds."""
+    sources = {
+        "q_w": _Source("attention/query_w", _BY_HEAD, _C),
+        "k_w": _Source("attention/key_w", keys, _C),
+        "v_w": _Source("attention/value_w", keys, _C),
+        "gate_w": _Source("attention/gating_w", _BY_HEAD, _C),
+        "gate_b": _Source("attention/gating_b", _BY_HEAD),
+        "out_w": _Source("attention/output_w", _C_OUT, _BY_HEAD),
+        "out_b": _Source("attention/output_b", _C_OUT),
+    }
+    return _Layout(sources | _norm("norm", "query_norm") | own, _REPLACING)
+
 
 # For each class, AlphaFold 2's layouts and then AlphaFold 3's.
-_LAYOUTS = {
+LAYOUTS = {
     MEAN: [_outer_product_mean(bias=True), _outer_product_mean(bias=False)],
     "TriangleMultiplication": [
         _multiplication(None, bias=True),
@@ -122,7 +119,7 @@ _LAYOUTS = {
         _multiplication(_ALTERNATE, bias=False),
     ],
     "TriangleAttention": [
-        _Layout(_ATTENTION_2 | {"bias_w": _Source("feat_2d_weights", _HEADS, _C)}, _REPLACING),
+        _attention({"bias_w": _Source("feat_2d_weights", _HEADS, _C)}),
         _Layout(
             _linear("bias", "pair_bias_projection", _C, _HEADS)
             | _linear("q", "q_projection", _C, _BY_HEAD, transposed=True)
@@ -135,22 +132,13 @@ _LAYOUTS = {
         ),
     ],
     "RowAttention": [
-        _Layout(
+        _attention(
             {"bias_w": _Source("feat_2d_weights", _HEADS, _C_Z)}
-            | _ATTENTION_2
-            | _norm("pair", "feat_2d_norm", _C_Z),
-            _REPLACING,
+            | _norm("pair", "feat_2d_norm", _C_Z)
         )
     ],
-    "ColumnAttention": [_Layout(_ATTENTION_2, _REPLACING)],
-    "GlobalAttention": [
-        _Layout(
-            _ATTENTION_2
-            | {"k_w": _Source("attention/key_w", _WIDTH, _C)}
-            | {"v_w": _Source("attention/value_w", _WIDTH, _C)},
-            _REPLACING,
-        )
-    ],
+    "ColumnAttention": [_attention({})],
+    "GlobalAttention": [_attention({}, keys=_WIDTH)],
     "Transition": [
         _Layout(
             _linear("hidden", "transition1", _C, _HIDDEN, True)
@@ -189,62 +177,8 @@ _LAYOUTS = {
     ],
 }
 
-# What no parameter shows.
-_NEEDED = {
-    "TriangleMultiplication": ("direction", '"outgoing" or "incoming"'),
-    "TriangleAttention": ("node", '"starting" or "ending"'),
-}
-_TAKE_HEADS = ("ColumnAttention", "PairBiasAttention")
-# Both models have the right projection as the first factor of the incoming update.
-_INCOMING = {"left": "right", "right": "left"}
 
-
-def arguments(
-    class_name: str, params: Any, prefix: str, block: int | None, options: Mapping[str, Any]
-) -> dict[str, Any]:
-    """For the constructor of that class."""
-    if class_name not in _LAYOUTS:
-        raise TypeError(f"from_alphafold knows {', '.join(_LAYOUTS)}, got {class_name}")
-    if class_name in _NEEDED and _NEEDED[class_name][0] not in options:
-        name, choices = _NEEDED[class_name]
-        raise TypeError(f"{name} must be given, as {choices}: no parameter shows it")
-    loaders = dict(flattened("params", params, "/", prefix))
-    # Blocks of every class have biases and norms, so those would tell none apart.
-    common = ("/bias", "/scale", "/offset")
-    forms = ({k for k in _keys(each) if not k.endswith(common)} for each in _LAYOUTS[class_name])
-    found = paths_with(loaders, "/", forms)
-    path = picked_path(found, prefix)
-    start = path and f"{path}/"
-    present = {key.removeprefix(start) for key in loaders if key.startswith(start)}
-    # The one that explains most wins, so that AlphaFold 2 less a bias is not taken for AlphaFold 3.
-    layout = max(
-        _LAYOUTS[class_name], key=lambda each: (len(_keys(each) & present), -len(_keys(each)))
-    )
-
-    sources = layout.sources
-    keys = {name: joined("/", path, source.key) for name, source in sources.items()}
-    arrays = loaded("params", loaders, keys, found)
-    if extra := sorted(key for key in present - _keys(layout) if key.startswith(layout.stems)):
-        raise ValueError(f"{path!r} has parameters that a {class_name} lacks: {extra}")
-    shapes = {name: (source.key, source.axes) for name, source in sources.items()}
-    arrays = one_layer(arrays, path, shapes, found, block)
-
-    shown: dict[str, Any] = {name: sources[name].converted(arrays[name]) for name in arrays}
-    if repeated := sorted(shown.keys() & options):
-        raise TypeError(f"{', '.join(repeated)} must not be given: params has that")
-    if options.get("direction") == "incoming":
-        shown = {_other_side(name): array for name, array in shown.items()}
-    if class_name in _TAKE_HEADS:
-        shown["heads"] = heads = arrays["q_w"].shape[1]
-        if options.get("heads", heads) != heads:
-            raise ValueError(f"heads must be the {heads} of {path!r}, got {options['heads']!r}")
-    return {**layout.defaults, **shown, **options}
-
-
-def _keys(layout: _Layout) -> set[str]:
-    return {source.key for source in layout.sources.values()}
-
-
-def _other_side(name: str) -> str:
-    side, _, rest = name.partition("_")
-    return f"{_INCOMING.get(side, side)}_{rest}"
+def when_incoming(argument: str) -> str:
+    """Both models have the right projection as the first factor of the incoming update."""
+    side, _, rest = argument.partition("_")
+    return {"left": "right", "right": "left"}.get(side, side) + f"_{rest}"

@@ -3,9 +3,10 @@
 import inspect
 from typing import Any
 
-from sipblas._models._model import INF, Call, Layout, Model, halves, heads, outer_product_mean
+from sipblas._models._model import INF, Call, Layout, attention, halves, outer_product_mean
 
-_SINGLE = heads("proj_") | {"bias": "proj_z.1"}
+_SINGLE = attention("proj_", bias="proj_z.1", pair="proj_z.0")
+_WITHOUT_NORM = {"inf": 1e6, "normalize": False}
 
 
 def _takes_keys(module: Any) -> bool:
@@ -13,41 +14,31 @@ def _takes_keys(module: Any) -> bool:
     return "k_in" in inspect.signature(type(module).forward).parameters
 
 
-_LAYOUTS = {
+NAME = "Boltz 1 and 2, BoltzGen"
+LAYOUTS = {
     "boltz.opm": outer_product_mean("norm", "proj_a", "proj_b", "proj_o", variant="boltz"),
     "boltz.multiplication": Layout(
         "TriangleMultiplication",
-        halves("p_in", "g_in") | {"out": "p_out", "out_gate": "g_out"},
-        {"norm": "norm_in", "center": "norm_out"},
+        halves("p_in", "g_in")
+        | dict(out="p_out", out_gate="g_out", norm="norm_in", center="norm_out"),
     ),
     "boltz.transition": Layout(
-        "Transition", {"hidden": "fc2", "gate": "fc1", "out": "fc3"}, {"norm": "norm"}
+        "Transition", dict(hidden="fc2", gate="fc1", out="fc3", norm="norm")
     ),
     "boltz.averaging": Layout(
         "PairWeightedAveraging",
-        {"v": "proj_m", "gate": "proj_g", "out": "proj_o", "bias": "proj_z"},
-        {"norm": "norm_m", "pair": "norm_z"},
+        dict(v="proj_m", gate="proj_g", out="proj_o", bias="proj_z", norm="norm_m", pair="norm_z"),
         defaults={"inf": 1e6},
     ),
     "boltz1.single_attention": Layout(
-        "PairBiasAttention",
-        _SINGLE,
-        {"norm": "norm_s", "pair": "proj_z.0"},
-        "q",
-        {"inf": 1e6},
+        "PairBiasAttention", _SINGLE | dict(norm="norm_s"), "q", {"inf": 1e6}
     ),
-    "boltz2.single_attention": Layout(
-        "PairBiasAttention",
-        _SINGLE,
-        {"pair": "proj_z.0"},
-        "q",
-        {"inf": 1e6, "normalize": False},
-    ),
+    "boltz2.single_attention": Layout("PairBiasAttention", _SINGLE, "q", _WITHOUT_NORM),
     "boltz2.given_bias_attention": Layout(
-        "PairBiasAttention", heads("proj_"), {}, "q", {"inf": 1e6, "normalize": False}
+        "PairBiasAttention", attention("proj_"), "q", _WITHOUT_NORM
     ),
 }
-_CALLS = {
+CALLS = {
     "boltz.opm": Call("boltz.opm", "x mask"),
     "boltz.multiplication": Call("boltz.multiplication", "x mask"),
     "boltz.transition": Call("boltz.transition", "x"),
@@ -62,5 +53,3 @@ _CALLS = {
         claims=_takes_keys,
     ),
 }
-
-MODEL = Model("Boltz 1 and 2, BoltzGen", _LAYOUTS, _CALLS)

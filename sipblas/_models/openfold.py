@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from sipblas._models._model import INF, Call, Layout, Model, halves, heads, outer_product_mean
+from sipblas._models._model import INF, Call, Layout, attention, halves, outer_product_mean
 
-_OUT = {"out": "linear_z", "out_gate": "linear_g"}
-_NORMS = {"norm": "layer_norm_in", "center": "layer_norm_out"}
+_SIDES = dict(
+    left="linear_a_p", left_gate="linear_a_g", right="linear_b_p", right_gate="linear_b_g"
+)
+_REST = dict(out="linear_z", out_gate="linear_g", norm="layer_norm_in", center="layer_norm_out")
 _ALL_SIX = "left left_gate right right_gate out out_gate"
 _IN_PLACE = ("returns", "adds in place", "writes in place")
 
@@ -15,55 +17,37 @@ def _has_two_layers(module: Any) -> bool:
     return "linear_3" not in module._modules
 
 
-_LAYOUTS = {
+NAME = "OpenFold"
+LAYOUTS = {
     "openfold.opm": outer_product_mean("layer_norm", "linear_1", "linear_2", "linear_out"),
-    "openfold.multiplication": Layout(
-        "TriangleMultiplication",
-        {"left": "linear_a_p", "left_gate": "linear_a_g"}
-        | {"right": "linear_b_p", "right_gate": "linear_b_g"}
-        | _OUT,
-        _NORMS,
-        _ALL_SIX,
-    ),
+    "openfold.multiplication": Layout("TriangleMultiplication", _SIDES | _REST, _ALL_SIX),
     "openfold.fused_multiplication": Layout(
-        "TriangleMultiplication",
-        halves("linear_ab_p", "linear_ab_g") | _OUT,
-        _NORMS,
-        _ALL_SIX,
+        "TriangleMultiplication", halves("linear_ab_p", "linear_ab_g") | _REST, _ALL_SIX
     ),
     "openfold.triangle_attention": Layout(
-        "TriangleAttention",
-        heads("mha.linear_") | {"bias": "linear"},
-        {"norm": "layer_norm"},
-        "gate out",
+        "TriangleAttention", attention("mha.linear_", bias="linear", norm="layer_norm"), "gate out"
     ),
     "openfold.row_attention": Layout(
         "RowAttention",
-        heads("mha.linear_") | {"bias": "linear_z"},
-        {"norm": "layer_norm_m", "pair": "layer_norm_z"},
+        attention("mha.linear_", bias="linear_z", norm="layer_norm_m", pair="layer_norm_z"),
         "gate out",
     ),
     "openfold.column_attention": Layout(
         "ColumnAttention",
-        heads("_msa_att.mha.linear_"),
-        {"norm": "_msa_att.layer_norm_m"},
+        attention("_msa_att.mha.linear_", norm="_msa_att.layer_norm_m"),
         "gate out",
     ),
     "openfold.global_attention": Layout(
         "GlobalAttention",
-        heads("global_attention.linear_"),
-        {"norm": "layer_norm_m"},
+        attention("global_attention.linear_", norm="layer_norm_m"),
         "gate out",
         {"count_eps": 1e-8},
     ),
     "openfold.transition": Layout(
-        "Transition",
-        {"hidden": "linear_1", "out": "linear_2"},
-        {"norm": "layer_norm"},
-        "hidden out",
+        "Transition", dict(hidden="linear_1", out="linear_2", norm="layer_norm"), "hidden out"
     ),
 }
-_CALLS = {
+CALLS = {
     # This has all the children of a transition, so it comes first.
     "openfold.opm": Call("openfold.opm", "x mask"),
     "openfold.multiplication": Call("openfold.multiplication", "x mask", endings=_IN_PLACE),
@@ -82,5 +66,3 @@ _CALLS = {
     ),
     "openfold.transition": Call("openfold.transition", "x mask", claims=_has_two_layers),
 }
-
-MODEL = Model("OpenFold", _LAYOUTS, _CALLS)

@@ -1,30 +1,29 @@
 """OpenFold3. Its triangle multiplication and outer product mean are OpenFold's."""
 
-from sipblas._models._model import INF, Call, Layout, Model, heads
+from sipblas._models._model import INF, Call, Layout, attention
 
-_LAYOUTS = {
+NAME = "OpenFold3"
+LAYOUTS = {
     "openfold3.triangle_attention": Layout(
-        "TriangleAttention", heads("mha.linear_") | {"bias": "linear_z"}, {"norm": "layer_norm"}
+        "TriangleAttention", attention("mha.linear_", bias="linear_z", norm="layer_norm")
     ),
     "openfold3.transition": Layout(
         "Transition",
-        {"hidden": "swiglu.linear_b", "gate": "swiglu.linear_a", "out": "linear_out"},
-        {"norm": "layer_norm"},
+        dict(hidden="swiglu.linear_b", gate="swiglu.linear_a", out="linear_out", norm="layer_norm"),
     ),
     "openfold3.averaging": Layout(
         "PairWeightedAveraging",
-        {"v": "linear_v", "gate": "linear_g", "out": "linear_o", "bias": "linear_z"},
-        {"norm": "layer_norm_m", "pair": "layer_norm_z"},
+        dict(v="linear_v", gate="linear_g", out="linear_o", bias="linear_z")
+        | dict(norm="layer_norm_m", pair="layer_norm_z"),
     ),
     "openfold3.single_attention": Layout(
         "PairBiasAttention",
-        heads("mha.linear_") | {"bias": "linear_z"},
-        {"norm": "layer_norm_a", "pair": "layer_norm_z"},
+        attention("mha.linear_", bias="linear_z", norm="layer_norm_a", pair="layer_norm_z"),
         "q",
         optional=("layer_norm_z.bias",),
     ),
 }
-_CALLS = {
+CALLS = {
     # The second variant is what `transpose_bias=True` computes.
     "openfold3.triangle": Call(
         "openfold3.triangle_attention", "x mask", INF, settings=({}, {"variant": "openfold3"})
@@ -39,5 +38,3 @@ _CALLS = {
         claims=lambda module: not module.layer_norm_a._modules,
     ),
 }
-
-MODEL = Model("OpenFold3", _LAYOUTS, _CALLS)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sipblas._models._model import Call, Layout, Model, heads
+from sipblas._models._model import Call, Layout, attention
 
 
 def _has_a_plain_norm(module: Any) -> bool:
@@ -10,33 +10,31 @@ def _has_a_plain_norm(module: Any) -> bool:
     return not module.layernorm_a._modules
 
 
-_LAYOUTS = {
+NAME = "Protenix"
+LAYOUTS = {
     "protenix.transition": Layout(
         "Transition",
-        {"hidden": "linear_no_bias_b", "gate": "linear_no_bias_a", "out": "linear_no_bias"},
-        {"norm": "layernorm1"},
+        dict(hidden="linear_no_bias_b", gate="linear_no_bias_a", out="linear_no_bias")
+        | dict(norm="layernorm1"),
     ),
     "protenix.averaging": Layout(
         "PairWeightedAveraging",
-        {"v": "linear_no_bias_mv", "gate": "linear_no_bias_mg"}
-        | {"out": "linear_no_bias_out", "bias": "linear_no_bias_z"},
-        {"norm": "layernorm_m", "pair": "layernorm_z"},
+        dict(v="linear_no_bias_mv", gate="linear_no_bias_mg", out="linear_no_bias_out")
+        | dict(bias="linear_no_bias_z", norm="layernorm_m", pair="layernorm_z"),
     ),
     "protenix.single_attention": Layout(
         "PairBiasAttention",
-        heads("attention.linear_") | {"bias": "linear_nobias_z"},
-        {"norm": "layernorm_a", "pair": "layernorm_z"},
+        attention(
+            "attention.linear_", bias="linear_nobias_z", norm="layernorm_a", pair="layernorm_z"
+        ),
         "q",
         optional=("layernorm_z.bias",),
     ),
 }
-_CALLS = {
+CALLS = {
     "protenix.transition": Call("protenix.transition", "x"),
     "protenix.averaging": Call("protenix.averaging", "x pair"),
     "protenix.single": Call(
         "protenix.single_attention", "x nothing pair", claims=_has_a_plain_norm
     ),
 }
-
-
-MODEL = Model("Protenix", _LAYOUTS, _CALLS)

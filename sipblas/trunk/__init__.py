@@ -7,14 +7,14 @@ from sipblas._blocks._functions import (
 )
 from sipblas._blocks._multiplication import TriangleMultiplication
 from sipblas._blocks._transition import Transition
-from sipblas._blocks.attention._msa import (
+from sipblas._blocks.attention._classes import (
     ColumnAttention,
     GlobalAttention,
+    PairBiasAttention,
     PairWeightedAveraging,
     RowAttention,
+    TriangleAttention,
 )
-from sipblas._blocks.attention._single import PairBiasAttention
-from sipblas._blocks.attention._triangle import TriangleAttention
 from sipblas._dropin.jax._intercept import accelerate_haiku
 from sipblas.trunk._torch import accelerate, explain
 

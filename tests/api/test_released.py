@@ -46,9 +46,9 @@ def signature_of(function):
 def members_of(cls):
     # What built-in bases add differs between versions of Python.
     names = {name for base in cls.__mro__ if base.__module__ != "builtins" for name in vars(base)}
-    # The arrays and the variant of a `Weights` are attributes of the instance.
-    if cls is sipblas.opm.Weights:
-        names |= set(cls([[1]], [[1]])._arguments)
+    # A block's arguments are attributes, and show in its signature. `Weights` also lists them.
+    arguments = set(getattr(cls, "__dataclass_fields__", ()))
+    names = names | arguments if cls is sipblas.opm.Weights else names - arguments
     return sorted(
         name for name in names if name[0] != "_" or name in ("__call__", "__enter__", "__exit__")
     )

@@ -1,5 +1,8 @@
 """The trunk's blocks with random weights, and in float64, straight from their definitions."""
 
+from dataclasses import fields
+from typing import Any, get_args
+
 import numpy as np
 from scipy.special import expit, softmax
 
@@ -43,9 +46,10 @@ def random_case(rng, form, dtype=np.float32, s=5, n=13, c=10, heads=3, width=6, 
     sizes = {"c": c, "c_z": 7, "c_out": c + 1, "heads": heads, "width": width}
     sizes |= dict.fromkeys(["hidden", "inner"], heads * width)
     arguments = {}
-    for name, axes in cls._AXES.items():
-        shape = [sizes[axis] for axis in axes.split()]
-        arguments[name] = random(rng, shape, np.float32) / np.sqrt(np.prod(shape[1:]))
+    for field in fields(cls):
+        if get_args(field.type)[:1] == (Any,):
+            shape = [sizes[axis] for axis in get_args(field.type)[1].split()]
+            arguments[field.name] = random(rng, shape, np.float32) / np.sqrt(np.prod(shape[1:]))
     options = {key: heads if value is ... else value for key, value in options.items()}
     # With 1e9, a logit past 32 would still show in a line that has no key.
     options |= {"inf": 1e30} if "v_w" in arguments else {}

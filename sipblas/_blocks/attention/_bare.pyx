@@ -14,7 +14,13 @@ from sipblas._blocks._steps cimport (MOST_LANES, Grid, grid_of, kernels, positio
 from sipblas._blocks.attention._heads cimport (Keys, bias_at, choose_keys, head_of, in_lanes,
                                                kernels_for, query_block, take_keys)
 
+from sipblas._blocks._arrays import dense, pieces, readable, writable
+from sipblas._blocks.attention._bias import blocked_bias
+
 cnp.import_array()
+
+# Adding this to a logit rounds the logit away, and so replaces it.
+cdef float REPLACING_INF = 1e30
 
 cdef struct Job:
     const Kernels *kernels
@@ -23,7 +29,7 @@ cdef struct Job:
     Size block_bytes  # of each buffer for a block of queries
     const float *mask
     float *bias
-    float scale, inf
+    float scale
     # Each query may also give the logarithm of its softmax's sum, and its largest logit.
     float *log_sums
     float *largest
@@ -37,7 +43,7 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
     q.data, k.data = q.data + line * job.q_stride, k.data + line * job.k_stride
     v.data, out.data = v.data + line * job.v_stride, out.data + line * job.out_stride
     cdef Keys keys = take_keys(&scratch, job.kernels, k.length, 1, width)
-    choose_keys(&keys, job.mask + line * k.length, k.length, job.inf)
+    choose_keys(&keys, job.mask + line * k.length, k.length, REPLACING_INF)
     read_positions(positions_of(&k, index, 0), keys.indices, 0, keys.count, job.channels, NO_NORM,
                    keys.keys, width)
     read_positions(positions_of(&v, index, 0), keys.indices, 0, keys.count, job.channels, NO_NORM,
@@ -64,19 +70,30 @@ cdef void attend_head(const void *shared, Size task, char *scratch) noexcept nog
         query += query_block
 
 
-def attend(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, cnp.ndarray bias, cnp.ndarray mask,
-           float scale, float inf, bint bfloat16, cnp.ndarray out, int workers,
-           cnp.ndarray log_sums=None, cnp.ndarray largest=None):
-    """`q`, `k`, `v` and `out` are (lines, heads, positions, contiguous channels).
+def attend(inputs, results, float scale, bint bfloat16, int workers):
+    """The queries, keys, values and first result are (lines, heads, positions, channels).
 
-    The mask has a row for each line. It and the last two arguments are contiguous float32.
+    The bias has a matrix for each head, and the mask a row for each line. Any further results are
+    contiguous float32.
     """
+    q, k, v, bias, mask = inputs
+    bias, mask = blocked_bias(bias), dense(mask)
+    for index in pieces(2, q, k, v, results[0]):
+        logits = [each[index] for each in results[1:]] or [None, None]
+        with writable(results[0][index]) as out:
+            attend_piece(readable(q[index]), readable(k[index]), readable(v[index]), bias[index[1]],
+                         mask[index[0]], scale, bfloat16, out, workers, logits[0], logits[1])
+
+
+cdef attend_piece(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, cnp.ndarray bias, cnp.ndarray mask,
+                  float scale, bint bfloat16, cnp.ndarray out, int workers, cnp.ndarray log_sums,
+                  cnp.ndarray largest):
     cdef Size width = round_up(q.shape[3], HEAD_STEP)
     cdef Job job = Job(
         kernels_for(bfloat16), grid_of(q[0]), grid_of(k[0]), grid_of(v[0]), grid_of(out[0]),
         q.strides[0], k.strides[0], v.strides[0], out.strides[0], q.shape[3],
         (width * query_block + MOST_LANES) * sizeof(float), <float *>mask.data, <float *>bias.data,
-        scale, inf, NULL, NULL,
+        scale, NULL, NULL,
     )
     if largest is not None:
         job.log_sums, job.largest = <float *>log_sums.data, <float *>largest.data

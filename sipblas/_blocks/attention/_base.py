@@ -1,47 +1,47 @@
 """What the classes of gated attention share: their parameters, and how those are packed."""
 
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Block, packed
+from sipblas._blocks._block import Block, cached, packed
 from sipblas._blocks._steps import WITHOUT_NORM
 from sipblas._blocks.attention._bias import pair_bias
 from sipblas._blocks.attention._heads import HEAD_MULTIPLE
-from sipblas._blocks.attention._lines import LineLoop
-from sipblas._blocks.attention._self import SelfAttention
-from sipblas._call._arguments import as_index, as_real_array
+from sipblas._blocks.attention._lines import LineLoop, SelfAttention
 from sipblas._call._dtypes import Array
 
-AXES = {
-    **dict.fromkeys(["q_w", "k_w", "v_w", "gate_w"], "inner c"),
-    "out_w": "c_out inner",
-    **dict.fromkeys(["q_b", "gate_b"], "inner"),
-    "out_b": "c_out",
-    **dict.fromkeys(["norm_scale", "norm_offset"], "c"),
-}
-PAIR_AXES = {"bias_w": "heads c_z", "pair_scale": "c_z", "pair_offset": "c_z"}
-REQUIRED = "q_w k_w v_w gate_w out_w"
 
-
+@dataclass(eq=False, repr=False)
 class Attention(Block):
-    # The mask has the lengths of these axes of the input.
-    _MASK_AXES: ClassVar[tuple[int, ...]] = -3, -2
+    _: KW_ONLY
+    gate_b: Annotated[Any, "inner"] = None
+    out_b: Annotated[Any, "c_out"] = None
+    norm_scale: Annotated[Any, "c"] = None
+    norm_offset: Annotated[Any, "c"] = None
+    eps: float = 1e-5
+    inf: float = 1e9
 
-    def _keep_heads(self, given: dict[str, Any], required: str, **options: Any) -> None:
-        numbers = {name: _arrays.not_negative(name, given[name]) for name in ("eps", "inf")}
-        if "heads" in given:
-            options["heads"] = as_index("heads", given["heads"])
-        self._keep(given, required, **options, **numbers)
-        heads = self._sizes.setdefault("heads", options.get("heads", 0))
-        if heads < 1 or self._sizes["inner"] % heads or heads != options.get("heads", heads):
+    _LOOP: ClassVar[type[LineLoop]] = SelfAttention
+    _mask: ClassVar = staticmethod(_arrays.attention_mask)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._count_heads()
+
+    def _count_heads(self) -> None:
+        given = self._arguments.get("heads", self._sizes.get("heads", 0))
+        heads = self._sizes.setdefault("heads", given)
+        if heads < 1 or self._sizes["inner"] % heads or heads != given:
             raise ValueError(
                 f"heads must divide the {self._sizes['inner']} rows of gate_w, and be the rows of "
-                f"any bias_w, got {options.get('heads', heads)}"
+                f"any bias_w, got {given}"
             )
 
-    def _pack(self, bfloat16: bool) -> LineLoop:
+    @cached
+    def _layers(self, bfloat16: bool) -> LineLoop:
         """Heads are padded to a width that the kernel takes."""
         width = self._sizes["inner"] // self._sizes["heads"]
         norm = "norm" if self._arguments.get("normalize", True) else None
@@ -56,7 +56,7 @@ class Attention(Block):
             if self._arguments.get(f"{name}_w") is None:
                 continue
             if name == "bias":
-                matrix, bias = self._linear(name, "pair" if "pair_scale" in self._AXES else norm)
+                matrix, bias = self._linear(name, "pair" if isinstance(self, WithPair) else norm)
             elif name == "out":
                 matrix, bias = self._linear(name, None)
                 matrix = padded(matrix.T).T
@@ -64,17 +64,44 @@ class Attention(Block):
                 scale = width**-0.5 if name == "q" else 1
                 matrix, bias = (padded(scale * each) for each in self._linear(name, norm))
             layers[name] = packed(matrix, bias, bfloat16)
-        return self._loop(
-            layers, self._sizes["heads"], self.eps if norm else WITHOUT_NORM, self.inf
-        )
-
-    def _loop(self, *shared: Any) -> LineLoop:
-        return SelfAttention(*shared)
+        eps, count_eps = self.eps if norm else WITHOUT_NORM, self._arguments.get("count_eps", 0)
+        return self._LOOP(layers, self._sizes["heads"], eps, self.inf, count_eps)
 
     def _bias(self, pair: Array, loop: LineLoop, workers: int) -> Array:
         return pair_bias(pair, loop.layers["bias"], self.eps, workers)
 
-    def _completed(self, *operands: Any) -> tuple[Any, ...]:
-        x = as_real_array("x", operands[0])
-        shape = tuple([x.shape[axis] for axis in self._MASK_AXES if x.ndim >= -axis])
-        return x, _arrays.attention_mask(operands[1], shape), *operands[2:]
+
+@dataclass(eq=False, repr=False)
+class WithQueries(Attention):
+    q_w: Annotated[Any, "inner c"]
+    k_w: Annotated[Any, "inner c"]
+    v_w: Annotated[Any, "inner c"]
+    gate_w: Annotated[Any, "inner c"]
+    out_w: Annotated[Any, "c_out inner"]
+
+
+@dataclass(eq=False, repr=False)
+class WithPair(Attention):
+    _: KW_ONLY
+    pair_scale: Annotated[Any, "c_z"] = None
+    pair_offset: Annotated[Any, "c_z"] = None
+
+    def __call__(
+        self,
+        x: Any,
+        mask: Any,
+        pair: Any,
+        *,
+        out: Any = None,
+        dtype: Any = None,
+        workers: int | None = None,
+    ) -> Any:
+        """Compute the update. The block's class gives the shapes, and what the mask does.
+
+        Parameters
+        ----------
+        x, mask, out, dtype, workers
+            As in `Transition.__call__`.
+        pair : array_like, shape (..., n_res, n_res, c_z)
+        """
+        return self._evaluate(x, mask, pair, out=out, dtype=dtype, workers=workers)

@@ -9,8 +9,7 @@ from sipblas._machine._threads cimport run_tasks, thread_count
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div
 from sipblas._blocks._steps cimport (BIAS_OUTPUTS, Grid, Layer, Linear, Tiling, Workspace, grid_of,
                                      pack_positions, positions_of, tiling_for, workspace_of)
-from sipblas._blocks.attention._heads cimport bias_at, query_block
-from sipblas._blocks.attention._lines cimport project_to_lanes
+from sipblas._blocks.attention._heads cimport bias_at, project_to_lanes, query_block
 
 from sipblas._blocks._arrays import readable
 from sipblas._call._overflow import noting_overflow

@@ -1,5 +1,6 @@
 from sipblas.kernels.attention.table cimport Head, Kernels
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div
+from sipblas._blocks._steps cimport Linear, Workspace
 
 # The keys of one line, with the fields that a Head takes from them.
 cdef struct Keys:
@@ -15,9 +16,11 @@ cdef struct Keys:
 cdef Size query_block
 
 cdef const Kernels *kernels_for(bint bfloat16) noexcept
-cdef Keys take_keys(char **scratch, const Kernels *kernels, Size length, Size heads,
+cdef Keys take_keys(char **scratch, const Kernels *chosen, Size length, Size heads,
                     Size width) noexcept nogil
 cdef void choose_keys(Keys *keys, const float *mask, Size length, float inf) noexcept nogil
+cdef void project_to_lanes(const Workspace *space, const Linear *layer, Size count, Rows to,
+                           Size block_stride) noexcept nogil
 
 
 cdef inline Head head_of(const Keys *keys, Size head, float *out) noexcept nogil:

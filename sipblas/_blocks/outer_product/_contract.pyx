@@ -5,21 +5,20 @@ from math import gcd, isqrt
 cimport numpy as cnp
 from libcpp cimport bool as cpp_bool
 
+from sipblas._blocks._steps cimport kernels
 from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport (Matrix, Packed, gemm_of, lay_out, packed_bytes, panels_at,
                                     rows_of, unpacked)
 from sipblas._machine._threads cimport run_tasks, thread_count
-from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas._machine._tiers cimport caches, common
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
 from sipblas.kernels.gemm.table cimport Engine, Gemm, Panels, block_bytes
-from sipblas.kernels.nn.table cimport Table
 
 from sipblas._blocks.outer_product import _tuning
 from sipblas._call._dtypes import native
 
 cnp.import_array()
 
-cdef const Table *kernels = <const Table *>family_table("nn")
 cdef Size LEAST_PAIR_FLOATS = _tuning.LEAST_PAIR_FLOATS
 cdef Size MOST_FOLDED_PANELS = _tuning.MOST_FOLDED_PANELS
 cdef double STORE_COST = _tuning.STORE_COST

@@ -24,13 +24,7 @@ class Contraction:
     """
 
     def __init__(
-        self,
-        weights: "Weights",
-        rows: Array,
-        cols: Array,
-        n_seq: int,
-        bfloat16: bool,
-        workers: int,
+        self, weights: "Weights", rows: Array, cols: Array, n_seq: int, bfloat16: bool, workers: int
     ) -> None:
         assert weights.c_z is not None
         self._weights, self._rows, self._cols = weights, rows, cols

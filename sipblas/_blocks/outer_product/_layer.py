@@ -99,7 +99,7 @@ def outer_product_mean(
             progress(done, math.prod(result.shape[:-2]))
 
     storage = BFLOAT16 if rounds else FLOAT32
-    weights._fill(result, inputs, layers, storage, call.workers, ranks, report)
+    weights._fill([*inputs, result], layers, storage, call.workers, ranks, report)
     return call.finish()
 
 

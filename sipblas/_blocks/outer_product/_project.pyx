@@ -1,23 +1,24 @@
 """Layer norm, both projections, bias, mask and transposition, in one pass over the activations."""
 
+import numpy as np
+
 cimport numpy as cnp
 from libc.string cimport memset
 from libcpp cimport bool as cpp_bool
 
-from sipblas._blocks._steps cimport Layer
-from sipblas._call._arrays cimport format_of
+from sipblas._blocks._steps cimport Grid, Layer, from_column, grid_of, kernels, positions_of
 from sipblas._gemm._panels cimport Matrix, gemm_of, panels_at, rows_of, unpacked
 from sipblas._machine._threads cimport run_tasks, thread_count
-from sipblas._machine._tiers cimport caches, common, family_table
+from sipblas._machine._tiers cimport caches, common
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
 from sipblas.kernels.gemm.table cimport Gemm, Panels, Sources, block_bytes
-from sipblas.kernels.nn.table cimport NO_NORM, ROWS_AT_ONCE, Table
+from sipblas.kernels.nn.table cimport NO_NORM, ROWS_AT_ONCE
 
+from sipblas._blocks._arrays import dense, is_plain
 from sipblas._blocks.outer_product import _tuning
+from sipblas._call._slices import blocks
 
 cnp.import_array()
-
-cdef const Table *kernels = <const Table *>family_table("nn")
 
 cdef Size PATCH_SEQUENCES = _tuning.PATCH_SEQUENCES, NEXT_SEQUENCES = _tuning.NEXT_SEQUENCES
 cdef Size PATCHES_PER_THREAD = _tuning.PATCHES_PER_THREAD
@@ -25,15 +26,9 @@ cdef Size PATCHES_PER_THREAD = _tuning.PATCHES_PER_THREAD
 cdef enum:
     MAX_TARGETS = 4
 
-cdef struct Target:
-    Rows rows  # These are the channels of residue 0.
-    Size residue_stride, itemsize, first_channel
-    bint masked
-
 cdef struct Job:
-    const char *act
-    Size sequence_stride, residue_stride, row_bytes
-    int format
+    Grid act  # It has a line for each sequence.
+    Size row_bytes
     const Size *sequences
     const Size *residues
     Size n_seq, n_res, c_i, residues_per_task
@@ -42,7 +37,7 @@ cdef struct Job:
     Matrix weights
     float epsilon
     bint all_masked
-    Target targets[MAX_TARGETS]
+    Grid targets[MAX_TARGETS]
     int target_count
     Size row_pitch
 
@@ -64,8 +59,8 @@ cdef Size list_positions(Patch *patch) noexcept nogil:
         for residue in range(patch.first_residue, patch.first_residue + patch.residues):
             patch.channels[count] = NULL
             if not job.all_masked or job.mask[residue * job.n_seq + sequence] != 0:
-                patch.channels[count] = (job.act + job.sequences[sequence] * job.sequence_stride
-                                         + job.residues[residue] * job.residue_stride)
+                patch.channels[count] = positions_of(&job.act, job.sequences[sequence],
+                                                     job.residues[residue]).data
             count += 1
     return count
 
@@ -89,7 +84,7 @@ cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) n
             last = i % ROWS_AT_ONCE
             sources[last] = row if row else patch.zeros
             if last == ROWS_AT_ONCE - 1 or i == rows - 1:
-                kernels.read_activations(sources, last + 1, job.format, k, job.epsilon,
+                kernels.read_activations(sources, last + 1, job.act.format, k, job.epsilon,
                                          patch.rows + (i - last) * job.row_pitch, job.row_pitch)
         job.weights.engine.pack_left(
             Rows(<char *>patch.rows, job.row_pitch * sizeof(float), FLOAT32), rows, k,
@@ -101,20 +96,16 @@ cdef cpp_bool pack_positions(void *context, Size first, Size count, Panels to) n
 cdef void store_projections(void *context, float *sums, Size pitch) noexcept nogil:
     cdef const Patch *patch = <const Patch *>context
     cdef const Job *job = patch.job
-    cdef const Target *target
-    cdef Rows channels
-    cdef Size residue, i
+    cdef const float *mask
+    cdef Size residue, i, channel
     for residue in range(patch.first_residue, patch.first_residue + patch.residues):
+        mask = job.mask + residue * job.n_seq + patch.first_sequence
         for i in range(job.target_count):
-            target = &job.targets[i]
-            channels = target.rows
-            channels.data += residue * target.residue_stride
-            channels.data += patch.first_sequence * target.itemsize
+            channel = i % 2 * job.c_i
             kernels.write_projection(
-                sums + target.first_channel, patch.residues * pitch, patch.sequences, job.c_i,
-                job.bias + target.first_channel,
-                job.mask + residue * job.n_seq + patch.first_sequence if target.masked else NULL,
-                channels,
+                sums + channel, patch.residues * pitch, patch.sequences, job.c_i,
+                job.bias + channel, mask if i < 2 else NULL,
+                from_column(positions_of(&job.targets[i], residue, 0), patch.first_sequence),
             )
         sums += pitch
 
@@ -151,17 +142,25 @@ cdef void project_patch(const void *shared, Size index, char *scratch) noexcept 
     job.weights.engine.multiply(&gemm, scratch + patch_bytes(job))
 
 
-def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.ndarray mask,
-            Layer layer, bint normalize, list targets, int workers):
-    """Project the listed sequences and residues of `act`, whose channels are contiguous.
+def project(act, sequences, residues, mask, Layer layer, bint normalize, list targets, int workers):
+    """Project the listed sequences and residues of `act`.
 
     `mask` is contiguous float32, (residues, sequences). `targets` holds the masked left and right
     projections, then optionally the unmasked; each is (residues, c_i, contiguous sequences).
     """
+    if is_plain(act):
+        return project_plain(act, sequences, residues, mask, layer, normalize, targets, workers)
+    for across, down in blocks(mask.shape, _tuning.PIECE_ELEMENTS // act.shape[2]):
+        piece = dense(act[np.ix_(sequences[down], residues[across])])
+        project_plain(piece, np.arange(piece.shape[0]), np.arange(piece.shape[1]),
+                      dense(mask[across, down]), layer, normalize,
+                      [target[across, :, down] for target in targets], workers)
+
+
+cdef project_plain(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.ndarray mask,
+                   Layer layer, bint normalize, list targets, int workers):
     cdef Job job
-    job.act, job.format = act.data, format_of(act.descr)
-    job.sequence_stride, job.residue_stride = act.strides[0], act.strides[1]
-    job.row_bytes = act.shape[2] * cnp.PyArray_ITEMSIZE(act)
+    job.act, job.row_bytes = grid_of(act), act.shape[2] * cnp.PyArray_ITEMSIZE(act)
     job.sequences, job.n_seq = <Size *>sequences.data, sequences.shape[0]
     job.residues, job.n_res = <Size *>residues.data, residues.shape[0]
     job.mask, job.bias = <float *>mask.data, layer.linear.bias
@@ -169,14 +168,10 @@ def project(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues, cnp.nd
     job.c_i = job.weights.rows // 2
     job.row_pitch = round_up(job.weights.k, 16)
 
-    cdef cnp.ndarray array
     cdef int i
     job.target_count, job.all_masked = len(targets), len(targets) == 2
     for i in range(job.target_count):
-        array = targets[i]
-        job.targets[i] = Target(Rows(array.data, array.strides[1], format_of(array.descr)),
-                                array.strides[0], cnp.PyArray_ITEMSIZE(array), i % 2 * job.c_i,
-                                i < 2)
+        job.targets[i] = grid_of(targets[i])
 
     cdef Size down = ceil_div(job.n_seq, PATCH_SEQUENCES)
     cdef Size channels = job.weights.panels.count * job.weights.height

@@ -7,7 +7,8 @@ import numpy as np
 from sipblas._blocks import _arrays
 from sipblas._blocks._block import storage_type
 from sipblas._blocks.outer_product import _masks
-from sipblas._blocks.outer_product._weights import Weights, activations, project
+from sipblas._blocks.outer_product._project import project
+from sipblas._blocks.outer_product._weights import Weights, activations
 from sipblas._call._arguments import as_index, as_real_array
 from sipblas._call._dtypes import BFLOAT16, Array
 from sipblas._call._signature import Signature
@@ -57,16 +58,14 @@ def projections(
     Parameters
     ----------
     act : array_like, shape (n_seq, n_res, c_m)
-        The activations, in bfloat16, float16 or float32. Other types need `dtype`.
+        As in `outer_product_mean`.
     mask : array_like, shape (n_seq, n_res_gather), or None
         Boolean or real. Where it is 0 the projections are 0, whatever `act` holds.
     weights : Weights
     res_offset : int, optional
         For a shard: the residue of `mask` at which `act` starts.
-    dtype : {bfloat16, float16, float32}, optional
-        The type of the projections, if not that of `act`.
-    workers : int, optional
-        Threads for this call; negative values count back from all.
+    dtype, workers : optional
+        As in `outer_product_mean`. The type is that of the projections.
 
     Returns
     -------

@@ -1,27 +1,29 @@
 """The outer product mean as a block."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Block, cached, one_of, packed
+from sipblas._blocks._block import Block, cached, packed
 from sipblas._blocks._ranks import ALONE, Ranks
 from sipblas._blocks._steps import Layer
-from sipblas._blocks.outer_product import _masks, _project, _tuning
+from sipblas._blocks.outer_product import _masks, _tuning
 from sipblas._blocks.outer_product._contraction import Contraction
+from sipblas._blocks.outer_product._project import project
 from sipblas._call._arguments import as_real_array
-from sipblas._call._dtypes import BFLOAT16, REAL_TYPES, Array, DType
-from sipblas._call._signature import Signature
+from sipblas._call._dtypes import BFLOAT16, Array, DType
 from sipblas._call._slices import blocks
 from sipblas._gemm._panels import Packed, padded
-from sipblas._models import _state_dict, alphafold
+from sipblas._models import _checkpoints
 from sipblas._models._model import MEAN
 
 
-class Weights(Block):
+@dataclass(eq=False, repr=False)
+class Weights(Block, name="outer_product_mean"):
     """The parameters of one outer product mean. Immutable and picklable.
 
     Each parameter is copied as float32, and is an attribute of the same name.
@@ -49,42 +51,29 @@ class Weights(Block):
     # Pickles name the public module, so that this file is free to move.
     __module__ = "sipblas.opm"
 
-    _AXES: ClassVar = {
-        **dict.fromkeys(["left_w", "right_w"], "c_i c_m"),
-        "outer_w": "c_z c_i c_i",
-        **dict.fromkeys(["left_b", "right_b"], "c_i"),
-        "outer_b": "c_z",
-        **dict.fromkeys(["norm_scale", "norm_offset"], "c_m"),
-    }
-    # s counts the sequences, r the residues of this rank, and g those of all ranks.
-    _SIGNATURE = Signature(
-        "outer_product_mean",
-        "real act(s, r, c_m), real weak mask(s, g) -> stored (r, g, c_z)",
-        axes="c_i",
-    )
+    left_w: Annotated[Any, "c_i c_m"]
+    right_w: Annotated[Any, "c_i c_m"]
+    outer_w: Annotated[Any, "c_z c_i c_i"] = None
+    _: KW_ONLY
+    left_b: Annotated[Any, "c_i"] = None
+    right_b: Annotated[Any, "c_i"] = None
+    outer_b: Annotated[Any, "c_z"] = None
+    norm_scale: Annotated[Any, "c_m"] = None
+    norm_offset: Annotated[Any, "c_m"] = None
+    variant: Annotated[str, "alphafold", "boltz"] = "alphafold"
 
-    def __init__(
-        self,
-        left_w: Any,
-        right_w: Any,
-        outer_w: Any = None,
-        *,
-        left_b: Any = None,
-        right_b: Any = None,
-        outer_b: Any = None,
-        norm_scale: Any = None,
-        norm_offset: Any = None,
-        variant: str = "alphafold",
-    ) -> None:
-        left_w = as_real_array("left_w", left_w)
-        if outer_w is not None:
-            outer_w = as_real_array("outer_w", outer_w)
+    # s counts the sequences, r the residues of this rank, and g those of all ranks.
+    _SHAPES: ClassVar = {"act": "s r c_m", "mask": "s g", "out": "r g c_z"}
+
+    def __post_init__(self) -> None:
+        left_w = self.left_w = as_real_array("left_w", self.left_w)
+        if self.outer_w is not None:
+            outer_w = self.outer_w = as_real_array("outer_w", self.outer_w)
             if left_w.ndim and outer_w.shape[1:] == (len(left_w) ** 2,):
-                outer_w = outer_w.reshape(len(outer_w), len(left_w), len(left_w))
-        elif outer_b is not None:
+                self.outer_w = outer_w.reshape(len(outer_w), len(left_w), len(left_w))
+        elif self.outer_b is not None:
             raise ValueError("outer_b needs outer_w, got outer_w=None")
-        variant = one_of("variant", variant, "alphafold", "boltz")
-        self._keep(locals(), "left_w right_w", variant=variant)
+        super().__post_init__()
 
     @classmethod
     def from_alphafold(  # type: ignore[override]
@@ -106,7 +95,7 @@ class Weights(Block):
         block : int, optional
             Which layer, if several are stacked on the first axis.
         """
-        return cls(**alphafold.arguments(MEAN, params, prefix, block, {}))
+        return _checkpoints.from_alphafold(cls, MEAN, params, prefix, block, {})
 
     @classmethod
     def from_torch(  # type: ignore[override]
@@ -121,7 +110,7 @@ class Weights(Block):
         prefix : str, optional
             The module's path in the model, such as ``"msa_module.layers.0.outer_product_mean"``.
         """
-        return _state_dict.read(cls, MEAN, state_dict, prefix, {})
+        return _checkpoints.from_torch(cls, MEAN, state_dict, prefix, {})
 
     @property
     def c_m(self) -> int:
@@ -147,11 +136,11 @@ class Weights(Block):
         shown = ("c_m", "c_i", "c_z", "layer_norm", "variant")
         return f"Weights({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
-    def _completed(self, *operands: Any) -> tuple[Any, ...]:
-        act = as_real_array("act", operands[0])
-        return act, _masks.checked(operands[1], act.shape[-3:-1])
+    def _completed(self, x: Any, mask: Any, *pair: Any) -> tuple[Any, ...]:
+        act = as_real_array("act", x)
+        return act, _masks.checked(mask, act.shape[-3:-1])
 
-    def _pack(self, bfloat16: bool) -> Layer:
+    def _layers(self, bfloat16: bool) -> Layer:
         return self._projection(self.layer_norm, bfloat16)
 
     @cached
@@ -171,8 +160,7 @@ class Weights(Block):
 
     def _fill(
         self,
-        result: Array,
-        inputs: list[Array],
+        arrays: list[Array],
         layers: Layer,
         storage: DType,
         workers: int,
@@ -180,9 +168,8 @@ class Weights(Block):
         report: Callable[[int], None] = lambda rows: None,
     ) -> None:
         """Each rank has its own residues of the input, the whole mask, and its own rows."""
-        bounds = np.cumsum([0, *ranks.exchange(result.shape[-3])])
-        arrays = zip([*inputs, result], (3, 2, 3), strict=True)
-        for act, mask, out in _arrays.each_in_batch(result.shape[:-3], *arrays):
+        bounds = np.cumsum([0, *ranks.exchange(arrays[-1].shape[-3])])
+        for act, mask, out in _arrays.each_in_batch(arrays, [3, 2, 3]):
             with ranks.together():
                 sequences, cols = _masks.shown(mask)
                 starts = np.searchsorted(cols, bounds)
@@ -198,28 +185,6 @@ class Weights(Block):
             norm_of = partial(_masks.band_normaliser, mask, sequences, cols[own], cols, workers)
             with ranks.together():
                 contraction.run(out, norm_of, report)
-
-
-def project(
-    act: Array,
-    sequences: Array,
-    residues: Array,
-    mask: Array,
-    layer: Layer,
-    normalize: bool,
-    targets: list[Array],
-    workers: int,
-) -> None:
-    """This is `_project.project` for activations of any type and layout."""
-    if act.dtype in REAL_TYPES and act.strides[-1] == act.itemsize:
-        _project.project(act, sequences, residues, mask, layer, normalize, targets, workers)
-        return
-    for across, down in blocks(mask.shape, _tuning.PIECE_ELEMENTS // act.shape[-1]):
-        piece = _arrays.dense(act[np.ix_(sequences[down], residues[across])])
-        listed = np.arange(piece.shape[0]), np.arange(piece.shape[1])
-        parts = [target[across, :, down] for target in targets]
-        shown = _arrays.dense(mask[across, down])
-        _project.project(piece, *listed, shown, layer, normalize, parts, workers)
 
 
 def require_weights(weights: object, needs_output: bool = False) -> None:

@@ -48,14 +48,7 @@ class Host:
         operands: list[Any],
     ) -> None:
         """The arrays are XLA's own buffers, which are valid only until this returns."""
-        operands = [np.asarray(each) for each in operands]
-        block = self._block(kind, options, {k: np.asarray(v) for k, v in params.items()})
-        result = np.asarray(out)
-        block(*operands, out=result, dtype=result.dtype)
-
-    def _block(
-        self, kind: Kind, options: Mapping[str, str], params: dict[str, Array]
-    ) -> Callable[..., Array]:
+        params = {name: np.asarray(each) for name, each in params.items()}
         key = kind.load, *options.items(), fingerprint(params)
         with self._lock:
             if key not in self._blocks:
@@ -66,7 +59,8 @@ class Host:
             block, _ = self._blocks[key]
             while self._parameters > MOST_PARAMETERS:
                 self._parameters -= self._blocks.popitem(last=False)[1][1]
-        return block
+        result = np.asarray(out)
+        block(*map(np.asarray, operands), out=result, dtype=result.dtype)
 
 
 def fingerprint(arrays: Mapping[str, Array]) -> bytes:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from sipblas._blocks._multiplication import TriangleMultiplication
 from sipblas._blocks._transition import Transition
-from sipblas._blocks.attention._msa import ColumnAttention, GlobalAttention, RowAttention
-from sipblas._blocks.attention._triangle import TriangleAttention
+from sipblas._blocks.attention import _classes
 from sipblas._blocks.outer_product._layer import outer_product_mean
 from sipblas._blocks.outer_product._weights import Weights
 from sipblas._call._dtypes import Array
@@ -56,11 +55,13 @@ _SOFTMAX = ["reduce_max", "max(-inf)", "max(-1e+08)", "min(1e+08)", "ne(0)", "se
 _attention = partial(Kind, needs_binary_mask=True, steps=frozenset(_SOFTMAX))
 
 KINDS = {
-    "MSARowAttentionWithPairBias": _attention(RowAttention.from_alphafold, ("snc", "sn", "nnz")),
-    "MSAColumnAttention": _attention(ColumnAttention.from_alphafold, ("snc", "sn")),
-    "MSAColumnGlobalAttention": _attention(GlobalAttention.from_alphafold, ("snc", "sn")),
+    "MSARowAttentionWithPairBias": _attention(
+        _classes.RowAttention.from_alphafold, ("snc", "sn", "nnz")
+    ),
+    "MSAColumnAttention": _attention(_classes.ColumnAttention.from_alphafold, ("snc", "sn")),
+    "MSAColumnGlobalAttention": _attention(_classes.GlobalAttention.from_alphafold, ("snc", "sn")),
     "TriangleAttention": _attention(
-        TriangleAttention.from_alphafold,
+        _classes.TriangleAttention.from_alphafold,
         ("nnc", "nn"),
         ("node", "orientation", {"per_row": "starting", "per_column": "ending"}),
     ),

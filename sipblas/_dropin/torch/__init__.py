@@ -40,7 +40,7 @@ def find_blocks(model: Any, only: str | None = None, stacklevel: int = 3) -> dic
         if (kind := kind_of(module)) and only in (None, kind.block)
     }
     if not found:
-        known = ", ".join(each.name for each in MODELS)
+        known = ", ".join(each.NAME for each in MODELS)
         message = f"the model has no {only or 'block'} that sipblas knows; it knows {known}"
         warnings.warn(message, stacklevel=stacklevel)
     return found

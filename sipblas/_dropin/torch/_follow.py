@@ -5,18 +5,16 @@ They are compared where they lie with one kept copy, at the speed of memcmp.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
-
-_Made = TypeVar("_Made")
 
 # The key is the storage of the first weight, which outlives the aliases that compiled graphs pass.
 _kept: WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
-def follow(make: Callable[..., _Made], weights: Sequence[Any], description: str) -> _Made:
+def follow(make: Callable[..., Any], weights: Sequence[Any], description: str) -> Any:
     """Return make(weights, description), or its last result if nothing changed."""
     forms, values = [(each.shape, each.dtype) for each in weights], list(map(_bytes, weights))
     entries = _kept.setdefault(weights[0].untyped_storage(), {})
@@ -24,8 +22,7 @@ def follow(make: Callable[..., _Made], weights: Sequence[Any], description: str)
     # A bytearray compares as one block; two memoryviews would go element by element.
     if entry is None or entry[:2] != (forms, values):
         entry = entries[key] = forms, list(map(bytearray, values)), make(weights, description)
-    made: _Made = entry[2]
-    return made
+    return entry[2]
 
 
 def _bytes(tensor: torch.Tensor) -> memoryview:

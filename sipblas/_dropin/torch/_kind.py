@@ -10,7 +10,7 @@ from sipblas._dropin.torch._describe import FLOATS, Departure
 from sipblas._dropin.torch._formulas import ATTENDING, COUNT_EPS, NORM_EPS
 from sipblas._dropin.torch._tuning import LEAST_INF, MOST_INF, MOST_WEIGHTS
 from sipblas._models import CALLS, LAYOUTS
-from sipblas._models._model import MEAN, Layout
+from sipblas._models._model import MEAN, NORMS, Layout
 
 # These are the last axes of the positions of each block's input, mask and pair or residual.
 # s counts sequences, and n residues.
@@ -72,7 +72,7 @@ class Kind:
         self.block, self.keys, self.steps = layout.block, layout.parameters(), _steps(layout)
         self.ending, self.roles = _ENDINGS[ending], tuple(self.call.operands.split())
         # The operator has the values of these attributes built in.
-        self.constants = {f"{norm}.eps": NORM_EPS for norm in layout.norms.values()}
+        self.constants = {f"{v}.eps": NORM_EPS for k, v in layout.children.items() if k in NORMS}
         if self.block == MEAN and layout.defaults.get("variant") != "boltz":
             self.constants["eps"] = COUNT_EPS
         self._setting, self._axes = tuple(setting.items()), _AXES[self.block]
@@ -144,27 +144,16 @@ class Kind:
         if any([each is None or each.dim() != 2 for each in matrices]):
             return False
         x, mask = named["x"], named.get("mask")
-        if (
-            not isinstance(x, torch.Tensor)
-            or x.dtype not in FLOATS
-            or named.get("nothing") is not None
-        ):
-            return False
-        if x.dim() <= len(self._axes[0]) or x.numel() == 0:
+        if not _is_floats(x) or x.dim() <= len(self._axes[0]) or x.numel() == 0:
             return False
         shapes = self._shapes(weights, x.shape[: len(self.short(x.dim()))])
-        if mask is not None and (
-            getattr(mask, "shape", None) != shapes["mask"] or mask.is_complex()
-        ):
+        if x.shape != shapes["x"] or named.get("nothing") is not None:
             return False
+        is_mask = isinstance(mask, torch.Tensor) and mask.shape == shapes["mask"]
         pairs = [named[role] for role in ("pair", "residual") if role in named]
         pairs = [each[0] if type(each) is list and self.block == MEAN else each for each in pairs]
-        return x.shape == shapes["x"] and all(
-            [
-                getattr(each, "shape", None) == shapes["pair"] and each.dtype in FLOATS
-                for each in pairs
-            ]
-        )
+        are_pairs = all([_is_floats(each) and each.shape == shapes["pair"] for each in pairs])
+        return (mask is None or (is_mask and not mask.is_complex())) and are_pairs
 
     def _shapes(self, weights: Sequence[Any], lengths: Sequence[int]) -> dict[str, tuple[int, ...]]:
         c_z = dict(self._options(weights)).get("heads", 1)
@@ -190,12 +179,16 @@ class Kind:
         return description, [tensor for _, tensor in held]
 
 
+def _is_floats(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in FLOATS
+
+
 def _steps(layout: Layout) -> frozenset[str]:
     """What the formula needs beyond sums and products, as `_steps.py` names it."""
     if layout.block == MEAN:
         own = "clamp(1) clamp_min(1)" * (layout.defaults.get("variant") == "boltz")
     else:
-        has_relu = layout.block == "Transition" and "gate" not in layout.linears
+        has_relu = layout.block == "Transition" and "gate" not in layout.children
         own = _GATES_AND_SOFTMAX + " relu" * has_relu
     return frozenset([f"native_layer_norm({NORM_EPS:g})", *own.split()])
 

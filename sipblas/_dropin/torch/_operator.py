@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sipblas._blocks import _multiplication, _transition
-from sipblas._blocks.attention import _msa, _single, _triangle
+from sipblas._blocks.attention import _classes
 from sipblas._blocks.outer_product._weights import Weights
 from sipblas._dropin.torch._follow import follow
 from sipblas._dropin.torch._formulas import ATTENDING, FORMULAS
@@ -17,8 +17,7 @@ from sipblas._dropin.torch._private import constant
 from sipblas._models import LAYOUTS
 from sipblas._models._model import MEAN
 
-_CLASSES = vars(_msa) | vars(_single) | vars(_triangle) | vars(_multiplication) | vars(_transition)
-_CLASSES[MEAN] = Weights
+_CLASSES = vars(_classes) | vars(_multiplication) | vars(_transition) | {MEAN: Weights}
 
 # Saved graphs hold this name and schema. An argument can be added only last, with a default.
 # `block` is a description in JSON: a layout's name, each weight's key, and the block's options.
@@ -127,6 +126,7 @@ torch.library.register_autograd(_NAME, _gradients, setup_context=_remember)
 
 # Graphs of formats 1 and 2 name the outer product mean so. It is a call of the operator above.
 _STORED_NAME = "sipblas::outer_product_mean"
+_STORED_WEIGHTS = "left_w right_w outer_w left_b right_b outer_b norm_scale norm_offset"
 torch.library.define(
     _STORED_NAME,
     "(Tensor act, Tensor? mask, Tensor left_w, Tensor right_w, Tensor outer_w, Tensor? left_b, "
@@ -137,16 +137,7 @@ torch.library.define(
 
 def _stored_mean(act: Any, mask: Any, *rest: Any) -> Any:
     *tensors, variant, dtype, autocast = rest
-    names = [
-        "left_w",
-        "right_w",
-        "outer_w",
-        "left_b",
-        "right_b",
-        "outer_b",
-        "norm_scale",
-        "norm_offset",
-    ]
+    names = _STORED_WEIGHTS.split()
     sources = LAYOUTS["openfold.opm"].sources()
     held = {sources[name][0]: t for name, t in zip(names, tensors, strict=True) if t is not None}
     description = describe("openfold.opm", tuple(held), (("variant", variant),))

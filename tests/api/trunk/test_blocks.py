@@ -20,6 +20,8 @@ def test_a_block_is_immutable_and_its_copies_compute_the_same(rng, form):
     clean = bits(block(*operands))
     with pytest.raises(AttributeError, match="immutable"):
         block.eps = 1
+    with pytest.raises(AttributeError, match="immutable"):
+        del block.eps
     with pytest.raises(ValueError, match="WRITEABLE"):
         block.out_w.flags.writeable = True
     for twin in (copy.deepcopy(block), pickle.loads(pickle.dumps(block))):
@@ -87,6 +89,7 @@ def test_overflow_is_reported():
         ("column", {"heads": 4}, "heads must divide the 18 rows of gate_w.* got 4"),
         ("single", {"heads": 2}, "be the rows of any bias_w, got 2"),
         ("single", {"normalize": False}, "must be None if normalize is False"),
+        ("single", {"bias_w": None}, "bias_w must be given"),
         ("global", dict.fromkeys(["k_w", "v_w"], np.ones((4, 10))), "whole heads of k_w's 4 rows"),
     ],
 )
@@ -116,6 +119,29 @@ def test_memory(rng, form, pair_tensors, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak - result.nbytes < pair_tensors * x.nbytes + (4 << 20)
+
+
+def converted_calls(rng):
+    """Each has 16 MiB of float32 in its input, cut along the batch, the lines or the heads."""
+    block, _ = random_case(rng, "swiglu", c=64, heads=1, width=8)
+    x, mask = rng.standard_normal((2, 2**15, 64)), rng.random(2**15) < 0.8
+    yield block, [x, mask], {}
+    yield trunk.layer_norm, [x], {}
+    for lines, heads in [(128, 8), (2, 512)]:
+        q, bias = x.reshape(lines, heads, 16, 256), rng.standard_normal((1, heads, 16, 16))
+        kept = rng.random((lines, 1, 1, 16)) < 0.8
+        yield trunk.triangle_attention, [q, q[::-1], -q, bias, kept], {"return_aux": True}
+
+
+def test_float64_is_converted_in_pieces(rng):
+    for function, operands, options in converted_calls(rng):
+        tracemalloc.start()
+        found = function(*operands, dtype=np.float32, workers=1, **options)
+        held, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak - held < 12 << 20
+        whole = function(*map(np.float32, operands), **options)
+        assert [bits(each) for each in found] == [bits(each) for each in whole]
 
 
 @pytest.mark.parametrize("form", ["row", "column", "global", "averaging", "single", "starting"])

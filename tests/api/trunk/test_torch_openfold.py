@@ -163,14 +163,14 @@ def test_a_prefix_and_options(state):
 
 
 def test_what_no_parameter_shows_is_not_guessed(state):
-    with pytest.raises(TypeError, match="needs direction="):
+    with pytest.raises(TypeError, match="direction must be given"):
         trunk.TriangleMultiplication.from_torch(state, "blocks.fused")
-    with pytest.raises(TypeError, match="needs heads="):
+    with pytest.raises(TypeError, match="heads must be given"):
         trunk.ColumnAttention.from_torch(state, "blocks.column")
 
 
 def test_parameters_that_are_missing_extra_or_misshapen(state):
-    with pytest.raises(ValueError, match=r"linear_1.lora_a', which Transition has no use for"):
+    with pytest.raises(ValueError, match=r"first' has .* Transition lacks: \['linear_1.lora_a'"):
         trunk.Transition.from_torch(state | {"blocks.first.linear_1.lora_a": 0}, "blocks.first")
     del state["blocks.first.linear_1.bias"]
     with pytest.raises(ValueError, match=r"has no 'blocks.first.linear_1.bias'"):

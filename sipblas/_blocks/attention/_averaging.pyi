@@ -1,3 +1,0 @@
-from sipblas._blocks.attention._lines import LineLoop
-
-class Averaging(LineLoop): ...
