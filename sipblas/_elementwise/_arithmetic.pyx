@@ -88,19 +88,7 @@ def colwise_mul(mat, vec, *, out=None, dtype=None, workers=None):
 def add(x, y, *, alpha=1, out=None, dtype=None, workers=None):
     """Add complex arrays element by element: ``x + alpha * y``, rounded once.
 
-    Parameters
-    ----------
-    x, y : array_like
-        They broadcast against each other.
-    alpha : complex, optional
-        -1 subtracts.
-    out, dtype, workers : optional
-        As in `mul`.
-
-    Returns
-    -------
-    ndarray or Tensor
-        A tensor if `x` is one.
+    `alpha` is a complex scalar, and -1 subtracts. All else is as in `mul`.
 
     Examples
     --------
@@ -144,15 +132,7 @@ def abs2(x, *, out=None, dtype=None, workers=None):
 def angle(x, *, out=None, dtype=None, workers=None):
     """Compute the phase of each element in radians, as `numpy.angle` does, within 3 ulp.
 
-    Parameters
-    ----------
-    x : array_like
-    out, dtype, workers : optional
-        As in `abs2`.
-
-    Returns
-    -------
-    ndarray or Tensor
+    The arguments and the result's type are as in `abs2`.
 
     Examples
     --------

@@ -65,17 +65,10 @@ def mean(
     dtype: Any = None,
     workers: int | None = None,
 ) -> Any:
-    """Average elements. The sum may be beyond the range of the result's type.
+    """Average elements, with the arguments of `sum`.
 
-    Parameters
-    ----------
-    x, axis, keepdims, out, dtype, workers
-        As in `sum`.
-
-    Returns
-    -------
-    ndarray or Tensor
-        Of no elements it is NaN, with a warning.
+    The sum may be beyond the range of the result's type. The mean of no elements is NaN, with a
+    warning.
 
     Examples
     --------
@@ -96,16 +89,7 @@ def vector_norm(
 ) -> Any:
     """Compute the Euclidean norm. No square overflows or underflows.
 
-    Parameters
-    ----------
-    x, axis, keepdims, out, workers
-        As in `sum`.
-    dtype : {float32, float64}, optional
-        As in `abs2`.
-
-    Returns
-    -------
-    ndarray or Tensor
+    The arguments are as in `sum`, but the result is real, with `dtype` as in `abs2`.
 
     Examples
     --------

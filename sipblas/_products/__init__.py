@@ -73,15 +73,10 @@ def gemv_batched(
         ``op(a)`` is (..., m, n).
     x : array_like, shape (..., n)
         Leading axes broadcast against those of `a`.
-    alpha, beta : complex, optional
-        Scalars. They do not affect the result's type.
     y : array_like, optional
-        Broadcasts to (..., m). Needed unless `beta` is 0, and then never read.
-        It changes only if it is `out`.
-    trans : {"N", "T", "C", 0, 1, 2}, optional
-        ``op``: nothing, the transpose, or the conjugate transpose.
-    out, dtype, workers : optional
-        As in `mul`.
+        As `c` in `gemm_batched`. It broadcasts to (..., m).
+    alpha, beta, trans, out, dtype, workers : optional
+        As in `gemm_batched`, where `trans` is `trans_a`.
 
     Returns
     -------

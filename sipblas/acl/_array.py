@@ -19,10 +19,7 @@ from sipblas.acl._queue import pending
 class DeviceArray(Local, OnDevice):
     """A C-contiguous array in an NPU's memory. `asarray`, `empty` and the operators make them.
 
-    Parameters
-    ----------
-    shape, dtype
-        As in `empty`.
+    The arguments are as in `empty`.
     """
 
     _context: Context
@@ -89,17 +86,7 @@ def _number_type(dtype: Any) -> DType:
 
 
 def empty(shape: Any, dtype: Any = COMPLEX64) -> DeviceArray:
-    """Allocate an array on the current device, without setting its values.
-
-    Parameters
-    ----------
-    shape : int or tuple of int
-    dtype : dtype, optional
-
-    Returns
-    -------
-    DeviceArray
-    """
+    """Allocate a `DeviceArray` on the current device, as `numpy.empty` does on the host."""
     return DeviceArray(shape, dtype)
 
 

@@ -28,22 +28,11 @@ def convolve(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Convolve each signal with one short real filter, on the current device.
+    """Compute `sipblas.signal.convolve` by direct sums along one axis, on the current device.
 
-    Parameters
-    ----------
-    x : DeviceArray or array_like
-        As in `fft`, but a device array may also be complex32, if `axis` is its last.
-    h : array_like
-        At most 32 real taps, on the host. For complex32 on the device, float16 must hold them.
-    mode, method, axis : optional
-        As in `sipblas.signal.convolve`. The device has only direct sums, along one axis.
-    out, dtype : optional
-        As in `mul`.
-
-    Returns
-    -------
-    DeviceArray, ndarray or Tensor
+    `x`, `out`, `dtype` and the result are as in `fft`, but a device array may also be complex32,
+    if `axis` is its last. `h` is one filter of at most 32 real taps, on the host. For complex32
+    on the device, float16 must hold them.
     """
     taps, given = as_array("h", h), x if isinstance(x, DeviceArray) else as_array("x", x)
     default = result_type(given.dtype, taps.dtype)

@@ -45,19 +45,9 @@ def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = Non
 
 
 def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> Any:
-    """Multiply every column of complex64 matrices by a vector, on the current device.
+    """Compute `sipblas.colwise_mul` in complex64, on the current device as `mul` does.
 
-    Parameters
-    ----------
-    mat : DeviceArray or array_like, shape (..., m, n)
-    vec : DeviceArray or array_like, shape (..., m)
-        With the same leading axes.
-    out, dtype : optional
-        As in `mul`.
-
-    Returns
-    -------
-    DeviceArray, ndarray or Tensor, shape (..., m, n)
+    `mat` and `vec` have the same leading axes.
     """
     call = Call(_COLWISE_MUL, out, mat=mat, vec=vec)
     n, longest = call.arrays["mat"].shape[-1], _launches.MOST_ELEMENTS // _launches.ITEMS_TO_ALIGN
@@ -77,20 +67,10 @@ def gemm_batched(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Multiply batches of complex32 or complex64 matrices, on the current device.
+    """Compute `sipblas.gemm_batched` in complex32 or complex64, on the device as `mul` does.
 
-    Parameters
-    ----------
-    a, b : DeviceArray or array_like, shapes (..., m, k) and (..., k, n)
-        With the same leading axes, of any length. m, n and k are at most 32.
-    alpha, beta, c, trans_a, trans_b : optional
-        As in `sipblas.gemm_batched`, but SiP takes only the defaults. `c` is not read.
-    out, dtype : optional
-        As in `mul`.
-
-    Returns
-    -------
-    DeviceArray, ndarray or Tensor, shape (..., m, n)
+    `a` and `b` have the same leading axes, of any length, and m, n and k are at most 32.
+    SiP takes only the defaults of `alpha`, `beta`, `trans_a` and `trans_b`, so `c` is not read.
     """
     transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
     transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
@@ -113,24 +93,10 @@ def gemv_batched(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Multiply batches of complex32 or complex64 matrices and vectors, on the current device.
+    """Compute `sipblas.gemv_batched` in complex32 or complex64, on the device as `mul` does.
 
-    Parameters
-    ----------
-    a : DeviceArray or array_like
-        ``op(a)`` is (..., m, n). m and n are at most 32.
-    x : DeviceArray or array_like, shape (..., n)
-        With the same leading axes, of any length.
-    alpha, beta, y : optional
-        As in `sipblas.gemv_batched`, but SiP takes only the defaults. `y` is not read.
-    trans : {"N", "T", "C", 0, 1, 2}, optional
-        ``op``: nothing, the transpose, or the conjugate transpose.
-    out, dtype : optional
-        As in `mul`.
-
-    Returns
-    -------
-    DeviceArray, ndarray or Tensor, shape (..., m)
+    `a` and `x` have the same leading axes, of any length, and m and n are at most 32.
+    SiP takes any `trans`, but only the defaults of `alpha` and `beta`, so `y` is not read.
     """
     op = as_transposition("trans", trans)
     call = Call(_GEMV, out, ["a"] * bool(op), a=a, x=x, y=y)

@@ -92,18 +92,9 @@ def ifft(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Compute the inverse discrete Fourier transform along one axis.
+    """Compute the inverse of `fft`, with the same arguments.
 
-    Parameters
-    ----------
-    x, n, axis, norm, overwrite_x, workers, plan, window, out, dtype
-        As in `fft`.
-    shift : bool, optional
-        The spectrum is centred: ``ifft(ifftshift(window * x))``.
-
-    Returns
-    -------
-    ndarray or Tensor
+    With `shift`, the spectrum is centred: ``ifft(ifftshift(window * x))``.
 
     Examples
     --------
@@ -125,17 +116,7 @@ def rfft(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Compute the frequencies from 0 up of a real signal.
-
-    Parameters
-    ----------
-    x, n, axis, norm, overwrite_x, workers, plan, out, dtype
-        As in `fft`.
-
-    Returns
-    -------
-    ndarray or Tensor
-        With ``n // 2 + 1`` frequencies along `axis`.
+    """Compute the ``n // 2 + 1`` frequencies from 0 up of a real signal, as `fft` does.
 
     Examples
     --------
@@ -157,20 +138,14 @@ def irfft(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Compute a real signal from its frequencies from 0 up.
+    """Compute a real signal from its frequencies from 0 up. Other arguments are as in `fft`.
 
     Parameters
     ----------
-    x, axis, norm, overwrite_x, workers, plan, out
-        As in `fft`.
     n : int, optional
         The signal's length. By default it is ``2 * (x.shape[axis] - 1)``.
     dtype : {float16, bfloat16, float32, float64}, optional
         By default float32, or float64 for double precision and integers.
-
-    Returns
-    -------
-    ndarray or Tensor
 
     Examples
     --------
@@ -192,20 +167,14 @@ def fftn(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Compute the discrete Fourier transform over several axes, rounding once.
+    """Compute `fft` over several axes, rounding once. Other arguments are as there.
 
     Parameters
     ----------
-    x, norm, overwrite_x, workers, plan, out, dtype
-        As in `fft`.
     s : sequence of int, optional
         The transform's length along each axis; -1 stands for that of `x`.
     axes : sequence of int, optional
         By default the last ``len(s)``, or else all.
-
-    Returns
-    -------
-    ndarray or Tensor
 
     Examples
     --------
@@ -227,16 +196,7 @@ def ifftn(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Compute the inverse of `fftn`.
-
-    Parameters
-    ----------
-    x, s, axes, norm, overwrite_x, workers, plan, out, dtype
-        As in `fftn`.
-
-    Returns
-    -------
-    ndarray or Tensor
+    """Compute the inverse of `fftn`, with the same arguments.
 
     Examples
     --------
@@ -260,15 +220,6 @@ def fft2(
 ) -> Any:
     """Compute `fftn`, by default over the last two axes.
 
-    Parameters
-    ----------
-    x, s, axes, norm, overwrite_x, workers, plan, out, dtype
-        As in `fftn`.
-
-    Returns
-    -------
-    ndarray or Tensor
-
     Examples
     --------
     >>> complex(sipblas.fft.fft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
@@ -289,16 +240,7 @@ def ifft2(
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Compute the inverse of `fft2`.
-
-    Parameters
-    ----------
-    x, s, axes, norm, overwrite_x, workers, plan, out, dtype
-        As in `fftn`.
-
-    Returns
-    -------
-    ndarray or Tensor
+    """Compute the inverse of `fft2`, with the same arguments.
 
     Examples
     --------

@@ -94,14 +94,7 @@ def correlate(
 ) -> Any:
     """Correlate `x` with `h`, which is conjugated, as `scipy.signal.correlate` does.
 
-    Parameters
-    ----------
-    x, h, mode, method, axis, out, dtype, workers
-        As in `convolve`.
-
-    Returns
-    -------
-    ndarray or Tensor
+    The arguments and the result are as in `convolve`.
 
     Examples
     --------

@@ -81,17 +81,8 @@ class Filter:
     ) -> Any:
         """Take the next block, and return the outputs that no later sample affects.
 
-        Parameters
-        ----------
-        x : array_like
-            Its other axes are those of the earlier blocks.
-        out, dtype, workers : optional
-            As in `sipblas.mul`.
-
-        Returns
-        -------
-        ndarray or Tensor
-            Real if the taps are, and all blocks so far.
+        The other axes of `x` are those of the earlier blocks. The result is real if the taps are,
+        and all blocks so far. It and the other arguments are otherwise as in `upfirdn`.
         """
         with self._lock():
             reach = min(len(self._h), self._up)
@@ -101,14 +92,7 @@ class Filter:
     def flush(self, *, out: Any = None, dtype: Any = None, workers: int | None = None) -> Any:
         """End the stream: return the filter's tail, and be ready for a new one.
 
-        Parameters
-        ----------
-        out, dtype, workers : optional
-            As in `sipblas.mul`. By default the type is that of the last result.
-
-        Returns
-        -------
-        ndarray or Tensor
+        The arguments are as in a call, but by default the type is that of the last result.
         """
         with self._lock():
             if self._stream:
