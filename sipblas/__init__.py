@@ -5,19 +5,10 @@ from numpy import complex64
 
 from sipblas import acl, blas, fft, opm, trunk
 from sipblas import signal as signal
-from sipblas._elementwise import (
-    abs2,
-    add,
-    angle,
-    cast,
-    colwise_mul,
-    from_iq,
-    mean,
-    mul,
-    to_iq,
-    vector_norm,
-)
-from sipblas._elementwise import sum as sum
+from sipblas._elementwise._arithmetic import abs2, add, angle, colwise_mul, mul
+from sipblas._elementwise._conversions import cast, from_iq, to_iq
+from sipblas._elementwise._reductions import mean, vector_norm
+from sipblas._elementwise._reductions import sum as sum
 from sipblas._linalg._factorisations import (
     LmmseResult,
     cholesky_batched,

@@ -1,3 +1,1 @@
-from sipblas._call._dtypes import DType
-
-PAIR_FORMATS: dict[DType, int]
+"""Only compiled modules use this one."""

@@ -25,7 +25,7 @@ cnp.import_array()
 cdef const Table *kernels = <const Table *>family_table("elementwise")
 
 # The format of I and Q side by side, by the type of one.
-PAIR_FORMATS = {
+cdef dict PAIR_FORMATS = {
     np.dtype(np.int8): types.IQ_INT8,
     np.dtype(np.uint8): types.IQ_UINT8,
     np.dtype(np.int16): types.IQ_INT16,

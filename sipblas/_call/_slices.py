@@ -1,5 +1,6 @@
 """Cuts an array into blocks, so that what NumPy makes of each stays small."""
 
+import math
 from collections.abc import Iterable, Iterator
 from types import EllipsisType
 
@@ -11,11 +12,13 @@ SCAN_PIECE = 1 << 16
 
 def blocks(shape: Shape, limit: int) -> Iterator[tuple[slice, ...]]:
     """Indices that cut `shape` into blocks of at most `limit` elements, or of one, in C order."""
-    steps: list[int] = []
-    for length in reversed(shape):
-        steps.insert(0, max(min(length, limit), 1))
-        limit //= steps[0]
-    return iter(()) if 0 in shape else _cut(shape, steps)
+    if not shape:
+        yield ()
+    elif 0 not in shape:
+        step = max(min(shape[0], limit // math.prod(shape[1:])), 1)
+        for start in range(0, shape[0], step):
+            for rest in blocks(shape[1:], limit):
+                yield slice(start, start + step), *rest
 
 
 def broadcast_index(shape: Shape, index: tuple[slice, ...]) -> tuple[slice, ...]:
@@ -32,12 +35,3 @@ def part_of(array: Array, cuts: Iterable[slice]) -> Array:
     """A view, also of an array that has no axes."""
     index: tuple[slice | EllipsisType, ...] = (*cuts, ...)
     return array[index]
-
-
-def _cut(shape: Shape, steps: list[int]) -> Iterator[tuple[slice, ...]]:
-    if not shape:
-        yield ()
-        return
-    for start in range(0, shape[0], steps[0]):
-        for rest in _cut(shape[1:], steps[1:]):
-            yield slice(start, start + steps[0]), *rest

@@ -18,8 +18,8 @@ from scipy.linalg import blas as _scipy
 from sipblas._call import _dtypes, _tensors
 from sipblas._call._arguments import as_array, as_scalar, as_transposition
 from sipblas._call._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, DType
-from sipblas._call._signature import Signature
-from sipblas._elementwise import _arithmetic, cast
+from sipblas._elementwise._arithmetic import axpy
+from sipblas._elementwise._conversions import cast
 from sipblas._products import _multiply, gemm_batched, gemv_batched
 from sipblas.blas._arguments import Updated, as_matrix, converted, default_count, elements, zeros
 
@@ -42,28 +42,28 @@ __all__ = [
 
 _Routine = Callable[..., Any]
 _PREFIXES = {COMPLEX32: "hc", COMPLEX64: "c", COMPLEX128: "z"}
+# Each product is known by the name of its addend.
+_PRODUCTS: dict[str, tuple[_Routine, Any]] = {
+    "c": (gemm_batched, _multiply.GEMM),
+    "y": (gemv_batched, _multiply.GEMV),
+}
 
 
 def _product(
-    product: _Routine,
-    signature: Signature,
-    dtype: DType,
-    operands: dict[str, Any],
-    beta: Any,
-    overwrite: Any,
-    transposed: list[str],
-    **options: Any,
+    dtype: DType, alpha: Any, beta: Any, operands: dict[str, Any], overwrite: Any, **trans: Any
 ) -> Any:
     """The last of the operands is the addend. As in SciPy, a missing one is zero."""
     *factors, (name, addend) = operands.items()
+    product, signature = _PRODUCTS[name]
+    transposed = ["ab"[i] for i, option in enumerate(trans.items()) if as_transposition(*option)]
     arrays = [converted(key, value, dtype) for key, value in factors]
     beta = as_scalar("beta", beta)
     if addend is None:
-        result = product(*arrays, **options)
+        result = product(*arrays, alpha=alpha, **trans)
         return _tensors.from_array(result) if _tensors.is_tensor(operands["a"]) else result
     _, _, [shape] = signature.measure(*arrays, None, transposed=transposed)
     updated = Updated(name, addend, dtype, overwrite, shape)
-    product(*arrays, beta=beta, out=updated.array, **{name: updated.array}, **options)
+    product(*arrays, alpha=alpha, beta=beta, out=updated.array, **{name: updated.array}, **trans)
     return updated.finish()
 
 
@@ -79,11 +79,8 @@ def _gemm_batched(dtype: DType) -> _Routine:
         overwrite_c: int = 0,
     ) -> Any:
         """``alpha * op(a) @ op(b) + beta * c``: `scipy.linalg.blas.cgemm` over leading axes."""
-        transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
-        transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
-        options: dict[str, Any] = {"alpha": alpha, "trans_a": trans_a, "trans_b": trans_b}
-        operands = {"a": a, "b": b, "c": c}, beta, overwrite_c, transposed
-        return _product(gemm_batched, _multiply.GEMM, dtype, *operands, **options)
+        operands = {"a": a, "b": b, "c": c}
+        return _product(dtype, alpha, beta, operands, overwrite_c, trans_a=trans_a, trans_b=trans_b)
 
     return routine
 
@@ -99,9 +96,7 @@ def _gemv_batched(dtype: DType) -> _Routine:
         overwrite_y: int = 0,
     ) -> Any:
         """``alpha * op(a) @ x + beta * y``: `scipy.linalg.blas.cgemv` over leading axes."""
-        transposed = ["a"] * bool(as_transposition("trans", trans))
-        operands = {"a": a, "x": x, "y": y}, beta, overwrite_y, transposed
-        return _product(gemv_batched, _multiply.GEMV, dtype, *operands, alpha=alpha, trans=trans)
+        return _product(dtype, alpha, beta, {"a": a, "x": x, "y": y}, overwrite_y, trans=trans)
 
     return routine
 
@@ -184,7 +179,7 @@ def hcaxpy(
     x, updated = elements("x", x, n, offx, incx), Updated("y", y, COMPLEX32, True)
     y = updated.elements(n, offy, incy)
     if factor:
-        _arithmetic.axpy(factor, x, y)
+        axpy(factor, x, y)
     return updated.finish()
 
 

@@ -9,7 +9,7 @@ from sipblas._call._arguments cimport as_array, as_flag, as_index
 
 from sipblas._call import _checks, _dtypes, _tensors
 from sipblas._call._arguments import broadcast, unbroadcast
-from sipblas._elementwise import cast
+from sipblas._elementwise._conversions import cast
 
 cnp.import_array()
 

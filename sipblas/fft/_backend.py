@@ -9,13 +9,12 @@ import scipy.fft
 from sipblas._call import _dtypes
 from sipblas.fft import _functions
 
-_NAMES = {"fft", "ifft", "fft2", "ifft2", "fftn", "ifftn", "rfft", "irfft"}
 _TYPES = (_dtypes.REAL_TYPES | _dtypes.COMPLEX_TYPES) - {_dtypes.COMPLEX128}
 
 
 def run(method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     name, x = method.__name__, arguments[0] if arguments else keywords.get("x")
-    if name in _NAMES and type(x) is np.ndarray and _dtypes.native(x.dtype) in _TYPES:
+    if name in _functions.SIGNATURES and type(x) is np.ndarray and _dtypes.native(x.dtype) in _TYPES:
         # SciPy's default is one thread, so only a larger number is a choice.
         chosen = scipy.fft.get_workers()
         workers = {"workers": chosen} if chosen > 1 and len(arguments) < 6 else {}

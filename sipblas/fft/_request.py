@@ -56,19 +56,6 @@ def length(given: Any, default: int, name: str = "n") -> int:
     return n
 
 
-def axes_and_lengths(s: Any, axes: Any, shape: Shape) -> tuple[list[int], list[int]]:
-    sizes = None if s is None else as_integers("s", s)
-    if axes is None:
-        axes = range(-len(shape if sizes is None else sizes), 0)
-    found = as_axes(axes, len(shape), "axes")
-    if sizes is None:
-        sizes = [-1] * len(found)
-    if len(sizes) != len(found):
-        raise ValueError(f"s must have a length for each of the axes {axes}, got {s}")
-    pairs = zip(sizes, found, strict=True)
-    return found, [length(None if n == -1 else n, shape[axis], "s") for n, axis in pairs]
-
-
 def _as_norm(norm: Any) -> str:
     if norm is None:
         return "backward"
@@ -113,8 +100,17 @@ def one_axis(
 
 def several_axes(name: str, shape: Shape, plan: None, s: Any, axes: Any, norm: Any) -> Request:
     _refuse_plan(plan)
-    inverse, (axes, lengths) = name[0] == "i", axes_and_lengths(s, axes, shape)
-    return Request(axes, lengths, inverse, _as_norm(norm))
+    sizes = None if s is None else as_integers("s", s)
+    if axes is None:
+        axes = range(-len(shape if sizes is None else sizes), 0)
+    found = as_axes(axes, len(shape), "axes")
+    if sizes is None:
+        sizes = [-1] * len(found)
+    if len(sizes) != len(found):
+        raise ValueError(f"s must have a length for each of the axes {axes}, got {s}")
+    pairs = zip(sizes, found, strict=True)
+    lengths = [length(None if n == -1 else n, shape[axis], "s") for n, axis in pairs]
+    return Request(found, lengths, name[0] == "i", _as_norm(norm))
 
 
 def _refuse_plan(plan: None) -> None:

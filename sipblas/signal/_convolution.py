@@ -163,9 +163,9 @@ def _convolve(
     call = _types.bind(name, default, shape, (x, h), out, dtype, workers, given)
     if axis is not None:
         x, h, result = along_last(axis, *call.inputs, *call.results)
-        filters = Taps(h[..., ::-1], conj=True) if name == "correlate" else Taps(h)
-        precision = _types.precision_of(call, h)
-        fir(x, filters._replace(method=method), result, first, precision, call.workers)
+        conj, precision = name == "correlate", _types.precision_of(call, h)
+        filters = Taps(h[..., ::-1] if conj else h, precision, conj=conj, method=method)
+        fir(x, filters, result, first, call.workers)
     elif math.prod(shape):
         _over_all_axes(call, scipy_function(name), mode, method)
     returned = call.finish()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,6 @@ from sipblas._call._scipy_signal import named_window
 # Weights are blended between these, which leaves an error below that of the window.
 PHASES = 256
 _PIECE = 1 << 16
-
-
-def is_name(window: Any) -> bool:
-    return isinstance(window, str | tuple | Real)
 
 
 def with_gain(h: Array, up: int) -> Array:

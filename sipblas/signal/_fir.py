@@ -9,7 +9,7 @@ signal is along the last axis.
 import numpy as np
 
 from sipblas._call._convert import as_type, kernels_read, store
-from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, DType, in_precision, is_real, promote
+from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, in_precision, is_real, promote
 from sipblas._call._overflow import is_finite, may_fit_in_double, noting_overflow
 from sipblas._call._slices import blocks
 from sipblas._machine._each import for_each
@@ -27,46 +27,45 @@ def fir(
     taps: Taps,
     out: Array,
     offset: int,
-    precision: DType,
     workers: int,
-    ends: Extension = _ZEROS,
+    ends: Extension = _ZEROS
 ) -> None:
     if not (x.size and out.size):
         out[...] = 0
         return
     if not (taps.keeps_rate and ends.is_zero):
-        return _by_short_taps(x, taps, out, offset, precision, workers, ends)
-    taps = taps._replace(h=as_type(taps.h, in_precision(taps.h.dtype, precision)))
+        return _by_short_taps(x, taps, out, offset, workers, ends)
+    taps = taps._replace(h=as_type(taps.h, in_precision(taps.h.dtype, taps.precision)))
     if taps.length > x.shape[-1] + _tuning.SURPLUS_TAPS:
-        return _by_long_taps(x, taps, out, offset, precision, workers)
-    _by_short_taps(x, taps, out, offset, precision, workers, ends)
+        return _by_long_taps(x, taps, out, offset, workers)
+    _by_short_taps(x, taps, out, offset, workers, ends)
     if not np.isfinite(taps.h).all():
-        _outside_bad_taps(x, taps, out, offset, precision, workers)
+        _outside_bad_taps(x, taps, out, offset, workers)
 
 
 def _by_long_taps(
-    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int
+    x: Array, taps: Taps, out: Array, offset: int, workers: int
 ) -> None:
     """The two change roles, but only for outputs that all of `x` reaches. Elsewhere a burst
     in `x` must stay among the samples, where it is looked for."""
     n, length = x.shape[-1], taps.length
     first, end = (min(max(time - offset, 0), out.shape[-1]) for time in (n - 1, length))
     head, tail = (taps._replace(h=h) for h in (taps.h[..., :n], taps.h[..., -n:]))
-    fir(x, head, out[..., :first], offset, precision, workers)
-    fir(x, tail, out[..., end:], offset + end - length + n, precision, workers)
-    samples = np.broadcast_to(taps.values(precision), (*x.shape[:-1], length))
-    swapped, middle = Taps(x, method=taps.method), out[..., first:end]
+    fir(x, head, out[..., :first], offset, workers)
+    fir(x, tail, out[..., end:], offset + end - length + n, workers)
+    samples = np.broadcast_to(taps.values(), (*x.shape[:-1], length))
+    swapped, middle = taps._replace(h=x, conj=False), out[..., first:end]
     if middle.size:
-        _by_short_taps(samples, swapped, middle, offset + first, precision, workers, _ZEROS)
+        _by_short_taps(samples, swapped, middle, offset + first, workers, _ZEROS)
 
 
 def _outside_bad_taps(
-    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int
+    x: Array, taps: Taps, out: Array, offset: int, workers: int
 ) -> None:
     """A tap that is not finite has also spoilt the outputs for which it lies beyond the signal."""
-    h = taps.values(precision)
+    h = taps.values()
     is_bad, clean = ~np.isfinite(h), np.empty(out.shape, out.dtype)
-    fir(x, Taps(np.where(is_bad, 0, h), method=taps.method), clean, offset, precision, workers)
+    fir(x, taps._replace(h=np.where(is_bad, 0, h), conj=False), clean, offset, workers)
     bad_before = np.insert(is_bad.cumsum(-1), 0, 0, -1)
     ends = offset + 1 + np.arange(out.shape[-1])
     newest, oldest = (bad_before.take(at, -1, mode="clip") for at in (ends, ends - x.shape[-1]))
@@ -74,41 +73,41 @@ def _outside_bad_taps(
 
 
 def _by_short_taps(
-    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int, ends: Extension
+    x: Array, taps: Taps, out: Array, offset: int, workers: int, ends: Extension
 ) -> None:
     is_inside = taps.keeps_rate and taps.length - 1 <= offset <= x.shape[-1] - out.shape[-1]
     is_few = out.size < _tuning.FEW_OUTPUTS and taps.length >= _tuning.LONG_DOT
-    if is_inside and is_few and precision in (FLOAT32, FLOAT64) and not ends.is_level:
-        return _dot_products(x[..., offset - taps.length + 1 :], taps, out, precision, workers)
+    if is_inside and is_few and taps.precision in (FLOAT32, FLOAT64) and not ends.is_level:
+        return _dot_products(x[..., offset - taps.length + 1 :], taps, out, workers)
     before = overflows()
-    if precision == FLOAT32 and ends.is_zero and kernels_read(x):
+    if taps.precision == FLOAT32 and ends.is_zero and kernels_read(x):
         _kernels.fir(x, taps, out, offset, workers)
     else:
-        _in_pieces(x, taps, out, offset, precision, workers, ends)
+        _in_pieces(x, taps, out, offset, workers, ends)
     # A transform adds up many samples, which may overflow where no output does.
-    if precision == FLOAT32 and overflows() != before and may_fit_in_double(out):
-        _in_pieces(x, taps, out, offset, FLOAT64, workers, ends)
+    if taps.precision == FLOAT32 and overflows() != before and may_fit_in_double(out):
+        _in_pieces(x, taps._replace(precision=FLOAT64), out, offset, workers, ends)
 
 
-def _dot_products(x: Array, taps: Taps, out: Array, precision: DType, workers: int) -> None:
+def _dot_products(x: Array, taps: Taps, out: Array, workers: int) -> None:
     # A dot product conjugates its first operand, and that of a correlation needs no copy.
-    h = taps._replace(h=taps.h[..., ::-1], conj=not taps.conj).values(precision)[..., None, :]
+    h = taps._replace(h=taps.h[..., ::-1], conj=not taps.conj).values()[..., None, :]
     windows = _kernels.frames(x, out.shape[-1], 1, taps.length)
     with noting_overflow():
-        if x.dtype == h.dtype == precision:
+        if x.dtype == h.dtype == taps.precision:
             sums = np.vecdot(h, windows)
         else:
-            sums = vecdot(h, windows, dtype=promote(precision), workers=workers or None)
+            sums = vecdot(h, windows, dtype=promote(taps.precision), workers=workers or None)
         store(out, sums.real if is_real(out.dtype) else sums)
 
 
 def _in_pieces(
-    x: Array, taps: Taps, out: Array, offset: int, precision: DType, workers: int, ends: Extension
+    x: Array, taps: Taps, out: Array, offset: int, workers: int, ends: Extension
 ) -> None:
     """Converts and extends a stretch of a few signals at a time, for the kernels or for SciPy."""
-    up, down, outputs = taps.up, taps.down, out.shape[-1]
+    up, down, precision, outputs = taps.up, taps.down, taps.precision, out.shape[-1]
     if precision != FLOAT32:
-        taps = _scipy.prepared(x, taps, outputs, precision)
+        taps = _scipy.prepared(x, taps, outputs)
     least = _tuning.TIMES_OVERLAP * max(taps.length // down, up)
     step = min(max(_tuning.PIECE * up // max(up, down), least), outputs)
     signals = _tuning.PIECE // max(step, step * down // up + taps.depth)
@@ -120,13 +119,13 @@ def _in_pieces(
         low, high = time // up - taps.depth + 1, (time + (target.shape[-1] - 1) * down) // up + 1
         if ends.is_zero:
             low, high = min(max(low, 0), x.shape[-1] - 1), min(high, x.shape[-1])
+        if precision != FLOAT32:
+            low = _scipy.first_sample(own, low, time)
         with noting_overflow():
+            samples = edges.samples(source, low, high, precision)
             if precision == FLOAT32:
-                samples = edges.samples(source, low, high, precision)
                 values = _kernels.filtered(samples, own, target.shape[-1], time - low * up)
             else:
-                low = _scipy.first_sample(own, low, time)
-                samples = edges.samples(source, low, high, precision)
                 values = _scipy.filtered(samples, own, target.shape[-1], time - low * up)
                 # SciPy and NumPy do not pass on the flags of these functions.
                 if not is_finite(values) and is_finite(samples) and is_finite(own.h):

@@ -65,7 +65,7 @@ def _block_choice(taps: int, outputs: int, signals: int, real: bool) -> _plans.C
 def _overlap_save(
     x: Array, taps: Taps, out: Array, offset: int, choice: _plans.Choice, workers: int
 ) -> None:
-    plan, h, length = _plans.plan_for(choice), taps.values(FLOAT32), taps.length
+    plan, h, length = _plans.plan_for(choice), taps.values(), taps.length
     is_short = length <= _AUTO_TAPS or length * x.shape[-1] <= _AUTO_TERMS
     is_local = taps.method == "direct" or (taps.method == "auto" and is_short)
     table = taps.phases() if is_local else None

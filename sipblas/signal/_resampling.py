@@ -1,5 +1,6 @@
 """The public changes of rate."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def upfirdn(
     default, shape = _types.result_type(array.dtype, h.dtype), with_length(array.shape, axis, count)
     ends = Extension(mode, _as_constant(cval, default))
     call = _types.bind("upfirdn", default, shape, (array, h), out, dtype, workers, x)
-    return _resample(call, Taps(call.inputs[1], up, down), axis, 0, ends)
+    return _resample(call, call.inputs[1], up, down, axis, 0, ends)
 
 
 def resample_poly(
@@ -124,7 +125,7 @@ def resample_poly(
     if cval is not None and padtype != "constant":
         raise ValueError(f'cval must be None unless padtype is "constant", got {cval!r}')
     count = -(-(upsampled_length(array.shape[axis], up) + up - 1) // down)
-    is_named = _design.is_name(window)
+    is_named = isinstance(window, str | tuple | Real)
     # The design waits until all else is checked, as it may take long.
     h = np.ones(1, FLOAT64) if is_named else as_taps("window", window)
     # At an unchanged rate SciPy returns a copy, whatever the window.
@@ -138,7 +139,7 @@ def resample_poly(
         return call.finish()
     if is_named and call.results[0].size:
         h = _design.low_pass(max(up, down), window)
-    return _resample(call, Taps(_design.with_gain(h, up), up, down), axis, (len(h) - 1) // 2, ends)
+    return _resample(call, _design.with_gain(h, up), up, down, axis, (len(h) - 1) // 2, ends)
 
 
 def _as_constant(cval: Any, result: DType) -> Array:
@@ -148,12 +149,12 @@ def _as_constant(cval: Any, result: DType) -> Array:
     return np.array(value if value.imag else value.real)
 
 
-def _resample(call: Call, taps: Taps, axis: int, offset: int, ends: Extension) -> Any:
-    x, h, result = along_last(axis, call.inputs[0], taps.h, call.results[0])
+def _resample(call: Call, h: Array, up: int, down: int, axis: int, offset: int, ends: Extension) -> Any:
+    x, h, result = along_last(axis, call.inputs[0], h, call.results[0])
     precision = _types.precision_of(call, h)
     if precision.itemsize > FLOAT64.itemsize:
         raise TypeError(f"a result of type {result.dtype} is not supported: choose one with dtype=")
     if ends.mode in LEVELS and x.size and result.size:
         ends = _extension.around_level(x, ends.mode, precision)
-    fir(x, taps._replace(h=h), result, offset, precision, call.workers, ends)
+    fir(x, Taps(h, precision, up, down), result, offset, call.workers, ends)
     return call.finish()

@@ -4,21 +4,21 @@ import math
 
 import numpy as np
 
-from sipblas._call._dtypes import Array, DType
+from sipblas._call._dtypes import Array
 from sipblas._call._scipy_signal import scipy_function
 from sipblas.signal._taps import Taps
 from sipblas.signal._tuning import NUMPY_TERMS
 
 
-def prepared(x: Array, taps: Taps, outputs: int, precision: DType) -> Taps:
-    """Convert the taps to that precision, and replace "auto" by SciPy's own choice."""
-    h, method, first = taps.values(precision), taps.method, (0,) * (x.ndim - 1)
+def prepared(x: Array, taps: Taps, outputs: int) -> Taps:
+    """Convert the taps to their precision, and replace "auto" by SciPy's own choice."""
+    h, method, first = taps.values(), taps.method, (0,) * (x.ndim - 1)
     if method == "auto":
         mode = "valid" if outputs <= abs(x.shape[-1] - taps.length) + 1 else "full"
         # Only the shapes count here: integers are looked at signal by signal.
         shapes = (np.broadcast_to(0.0, each[first].shape) for each in (x, h))
         method = scipy_function("choose_conv_method")(*shapes, mode)
-    return Taps(h, taps.up, taps.down, False, method)
+    return taps._replace(h=h, conj=False, method=method)
 
 
 def first_sample(taps: Taps, low: int, time: int) -> int:

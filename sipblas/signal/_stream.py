@@ -126,7 +126,7 @@ class Filter:
         whole = with_length(shape, axis, count)
         call = _types.bind("Filter", default, whole, (x, self._h), out, dtype, workers, given)
         x, h, result = along_last(axis, *call.inputs, *call.results)
-        taps, precision = Taps(h, up, down), _types.precision_of(call, h)
+        taps = Taps(h, _types.precision_of(call, h), up, down)
 
         # Only the outputs at the seam need the samples of both blocks in one array.
         depth, exact = taps.depth, FLOAT64 if _dtypes.is_double(x.dtype) else FLOAT32
@@ -134,8 +134,8 @@ class Filter:
         if history is not None:
             seam, seam_time = np.concatenate([history, seam], -1), time + history.shape[-1] * up
         early = min(max(-((time - (depth - 1) * up) // down), 0), count)
-        fir(seam, taps, result[..., :early], seam_time, precision, call.workers)
-        fir(x, taps, result[..., early:], time + early * down, precision, call.workers)
+        fir(seam, taps, result[..., :early], seam_time, call.workers)
+        fir(x, taps, result[..., early:], time + early * down, call.workers)
         returned = call.finish()
 
         if x.shape[-1] > depth:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sipblas._call._convert import as_type, converted
-from sipblas._call._dtypes import FLOAT32, Array, DType, in_precision, is_real
+from sipblas._call._dtypes import Array, DType, in_precision, is_real
 from sipblas._call._slices import block_of
 
 
@@ -14,6 +14,8 @@ class Taps(NamedTuple):
     """`h` has the signals' rank, and its taps along the last axis. The rest may be broadcast."""
 
     h: Array
+    # The sums are in this real type, or in its complex one.
+    precision: DType
     up: int = 1
     down: int = 1
     conj: bool = False
@@ -36,9 +38,9 @@ class Taps(NamedTuple):
     def of_signals(self, index: tuple[slice, ...]) -> "Taps":
         return self._replace(h=block_of(self.h, index))
 
-    def values(self, precision: DType) -> Array:
+    def values(self) -> Array:
         """Real taps stay real, as they cost half as much."""
-        dtype = in_precision(self.h.dtype, precision)
+        dtype = in_precision(self.h.dtype, self.precision)
         if not self.conj or is_real(dtype):
             return as_type(self.h, dtype)
         values = converted(self.h, dtype)
@@ -46,7 +48,7 @@ class Taps(NamedTuple):
 
     def phases(self) -> Array:
         """Each phase gets a row of taps, oldest sample first. One of zeros stands for any more."""
-        values, batch = self.values(FLOAT32), self.h.shape[:-1]
+        values, batch = self.values(), self.h.shape[:-1]
         depth, rows = self.depth, min(self.up, self.length + 1)
         padded = np.zeros((math.prod(batch), depth * rows), values.dtype)
         padded[:, : self.length] = values.reshape(-1, self.length)
