@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from sipblas._call._arguments import as_array
 from sipblas._call._axes import needs_double
 from sipblas._call._checks import require_fit
 from sipblas._call._convert import store
-from sipblas._call._dtypes import COMPLEX64, COMPLEX_TYPES, Array, DType, Shape
+from sipblas._call._dtypes import COMPLEX32, COMPLEX64, COMPLEX_TYPES, Array, DType, Shape
 from sipblas._call._signature import Signature
 from sipblas.acl import _moves
 from sipblas.acl._array import DeviceArray, asarray, asnumpy
@@ -25,19 +24,16 @@ from sipblas.acl._launches import LONGEST_TRANSPOSED, Launch
 ATLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
 ALL_CHIPS = rf"{ATLAS_CHIPS}|Ascend950"
 
-
-@dataclass(frozen=True)
-class Operator:
-    """One of SiP's, beside the signature of the CPU's."""
-
-    signature: Signature
-    chips: str  # it matches the names of those that have it
-    types: frozenset[DType]
-    launch: Callable[..., Launch]  # it takes the first two inputs, and any options
+_BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
+_Types, _Lengths = frozenset[DType], dict[int, int]
+_Work = Callable[[DeviceArray], DeviceArray]
 
 
 class _Checks:
-    """`name` is that of the CPU's function. The operands are all on the device, or none is."""
+    """`name` is that of the CPU's function, and `chips` matches the chips that have it.
+
+    The operands are all on the device, or none is.
+    """
 
     def __init__(self, name: str, chips: str, given: dict[str, Any]) -> None:
         self._name = name
@@ -74,9 +70,9 @@ class Call(_Checks):
     """Of a product, whose shapes its signature describes."""
 
     def __init__(
-        self, operator: Operator, out: Any, transposed: Sequence[str] = (), **values: Any
+        self, signature: Signature, chips: str, out: Any, transposed: Sequence[str], **values: Any
     ) -> None:
-        self._operator, self._out, self._transposed = operator, out, transposed
+        self._signature, self._out, self._transposed = signature, out, transposed
         self._values = values
         self._read = list(values)[:2]  # an addend counts only for the shape and the type
         given = {
@@ -84,21 +80,19 @@ class Call(_Checks):
             for name, value in {**values, "out": out}.items()
             if value is not None or name in self._read
         }
-        super().__init__(operator.signature.name, operator.chips, given)
+        super().__init__(signature.name, chips, given)
         # The inputs, or stand-ins of their shapes and types.
         self.arrays: dict[str, Array] = {
             name: given[name]._layout if self._on_device else as_array(name, given[name])
             for name in values
             if name in given
         }
-        self._batch, self._batches, [self._shape] = operator.signature.measure(
+        self._batch, self._batches, [self._shape] = signature.measure(
             *map(self.arrays.get, values), transposed=transposed
         )
 
-    def run(self, dtype: Any, *options: int) -> Any:
-        def queue(inputs: list[DeviceArray], out: DeviceArray) -> DeviceArray:
-            return self._operator.launch(*inputs, *options).queue(inputs, out)
-
+    def run(self, launch: Callable[..., Launch], dtype: Any, types: _Types = _BOTH_TYPES) -> Any:
+        """`launch` takes the first two inputs, and the result may have any of `types`."""
         for name in self._read:
             self.require(
                 math.prod(self._batches[name]) == math.prod(self._batch) or 0 in self._shape,
@@ -107,16 +101,17 @@ class Call(_Checks):
             )
         if self._on_device:
             promoted = _dtypes.promote(*(array.dtype for array in self.arrays.values()))
-            dtype = self._checked_types(self._asked_type(dtype, promoted), promoted)
+            dtype = self._checked_types(self._asked_type(dtype, promoted), promoted, types)
             out = DeviceArray(self._shape, dtype) if self._out is None else self._out
-            return queue([self._values[name] for name in self._read], out)
-        call = self._operator.signature.bind(
+            inputs = [self._values[name] for name in self._read]
+            return launch(*inputs).queue(inputs, out)
+        call = self._signature.bind(
             *self._values.values(), out=self._out, dtype=dtype, transposed=self._transposed
         )
         [result] = call.results
-        dtype = self._checked_types(_dtypes.native(result.dtype), call.promoted)
+        dtype = self._checked_types(_dtypes.native(result.dtype), call.promoted, types)
         inputs = [asarray(self.arrays[name], dtype) for name in self._read]
-        result[...] = asnumpy(queue(inputs, DeviceArray(self._shape, dtype)))
+        result[...] = asnumpy(launch(*inputs).queue(inputs, DeviceArray(self._shape, dtype)))
         return call.finish()
 
     def _asked_type(self, dtype: Any, promoted: DType) -> DType:
@@ -128,8 +123,7 @@ class Call(_Checks):
             asked = self._out.dtype
         return promoted if asked is None else asked
 
-    def _checked_types(self, dtype: DType, promoted: DType) -> DType:
-        supported = self._operator.types
+    def _checked_types(self, dtype: DType, promoted: DType, supported: _Types) -> DType:
         limit = f"the result's type must be one of {_dtypes.names(supported)}, got {dtype}"
         self.require(dtype in supported, limit, TypeError)
         # Host arrays are widened on their way over, which changes no value.
@@ -144,33 +138,28 @@ class Call(_Checks):
 class SignalCall(_Checks):
     """Of a transform or a filter, which works along some axes of one array."""
 
-    def __init__(self, name: str, signature: Signature, chips: str, x: Any, out: Any) -> None:
+    def __init__(
+        self, name: str, signature: Signature, chips: str, x: Any, out: Any, dtype: Any, *h: Array
+    ) -> None:
         super().__init__(name, chips, {"x": x} if out is None else {"x": x, "out": out})
         self._signature, self._given, self._out = signature, x, out
+        self._dtype, self._taps = dtype, h
         self.x: Array = x._layout if self._on_device else as_array("x", x)
 
     def require_single(self, name: str, factors: Array) -> None:
         self.require(not needs_double(factors), f"{name} must be within the range of float32")
 
-    def run(
-        self,
-        work: Callable[[DeviceArray], DeviceArray],
-        lengths: dict[int, int],
-        shape: Shape,
-        types: dict[DType, DType],
-        dtype: Any,
-        *others: Array,
-    ) -> Any:
+    def run(self, work: _Work, lengths: _Lengths, shape: Shape, types: dict[DType, DType]) -> Any:
         """`work` gets x with those axes last and of those lengths, and returns a new array.
 
         `types` has the result's for each that x may have on the device. Host arrays take the first.
         """
         axes, last = list(lengths), list(range(-len(lengths), 0))
         if self._on_device:
-            result = self._on_the_device(work, lengths, shape, types, dtype)
+            result = self._on_the_device(work, lengths, shape, types)
             return result if self._out is None else _moves.copied(result, self._out)
         call = self._signature.bind_to(
-            shape, (self.x, *others), self._out, dtype, None, self._given
+            shape, (self.x, *self._taps), self._out, self._dtype, None, self._given
         )
         [target] = call.results
         in_double = call.in_double or _dtypes.is_double(target.dtype)
@@ -188,18 +177,13 @@ class SignalCall(_Checks):
         return call.finish()
 
     def _on_the_device(
-        self,
-        work: Callable[[DeviceArray], DeviceArray],
-        lengths: dict[int, int],
-        shape: Shape,
-        types: dict[DType, DType],
-        dtype: Any,
+        self, work: _Work, lengths: _Lengths, shape: Shape, types: dict[DType, DType]
     ) -> DeviceArray:
         x: DeviceArray = self._given
         limit = f"x must be one of {_dtypes.names(frozenset(types))}, got {x.dtype}"
         self.require(x.dtype in types, limit, TypeError)
         result = types[x.dtype]
-        asked = None if dtype is None else np.dtype(_tensors.numpy_dtype(dtype))
+        asked = None if self._dtype is None else np.dtype(_tensors.numpy_dtype(self._dtype))
         for found in (asked, getattr(self._out, "dtype", None)):
             limit = f"the result's type must be {result}, got {found}"
             self.require(found is None or found == result, limit, TypeError)

@@ -1,6 +1,5 @@
 """The public convolution. SiP's has only the mode "same", and a narrow range of sizes."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -36,7 +35,10 @@ def convolve(
     """
     taps, given = as_array("h", h), x if isinstance(x, DeviceArray) else as_array("x", x)
     default = result_type(given.dtype, taps.dtype)
-    call = SignalCall("signal.convolve", signature_for("convolve", default), ATLAS_CHIPS, x, out)
+    if dtype is None and out is None and not isinstance(x, DeviceArray):
+        dtype = default
+    signature = signature_for("convolve", default)
+    call = SignalCall("signal.convolve", signature, ATLAS_CHIPS, x, out, dtype, taps)
     axis, offset, shape = kept_outputs(call.x, taps, mode, method, axis)
     is_one_filter = axis is not None and taps.size == taps.shape[min(axis, taps.ndim - 1)]
     call.require(
@@ -51,11 +53,9 @@ def convolve(
             exact = np.array_equal(values.astype(np.float16), values, equal_nan=True)
         call.require(exact, "h must be exact in float16 beside complex32, so round it first")
     assert axis is not None
-    if dtype is None and out is None and not isinstance(x, DeviceArray):
-        dtype = default
     types = {COMPLEX64: COMPLEX64, COMPLEX32: COMPLEX32}
     work = partial(_convolve, values, offset, shape[axis])
-    return call.run(work, {axis: call.x.shape[axis]}, shape, types, dtype, taps)
+    return call.run(work, {axis: call.x.shape[axis]}, shape, types)
 
 
 def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArray:
@@ -72,21 +72,19 @@ def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArr
     hop = -(-count // frames)
     length = max(hop + reach, _SHORTEST)
 
-    def each_frame() -> Iterator[tuple[int, int, int]]:
-        return ((i * length, i // frames, i % frames * hop) for i in range(rows * frames))
-
-    def samples(place: int, row: int, first: int) -> _moves.Run:
-        oldest = first + offset - reach
+    def samples(frame: int) -> _moves.Run:
+        row, oldest = frame // frames, frame % frames * hop + offset - reach
         start = max(oldest, 0)
-        return place + start - oldest, row * n + start, min(oldest + length, n) - start
+        return frame * length + start - oldest, row * n + start, min(oldest + length, n) - start
 
-    def outputs(place: int, row: int, first: int) -> _moves.Run:
-        return row * count + first, place + reach - centre, min(hop, count - first)
+    def outputs(frame: int) -> _moves.Run:
+        row, first = frame // frames, frame % frames * hop
+        return row * count + first, frame * length + reach - centre, min(hop, count - first)
 
     framed = DeviceArray((rows * frames, length), x.dtype)
-    _moves.copy_runs(framed, x, (samples(*frame) for frame in each_frame()), True)
+    _moves.copy_runs(framed, x, map(samples, range(rows * frames)), True)
     out = DeviceArray((*x.shape[:-1], count), x.dtype)
-    return _moves.copy_runs(out, _same(framed, h), (outputs(*at) for at in each_frame()), False)
+    return _moves.copy_runs(out, _same(framed, h), map(outputs, range(rows * frames)), False)
 
 
 def _same(x: DeviceArray, h: DeviceArray) -> DeviceArray:

@@ -21,12 +21,6 @@ def current() -> tuple[Context, Queue]:
     return context, context.default_queue
 
 
-def queue_on(context: Context) -> Queue:
-    """The current stream of this device."""
-    chosen = (queue for owner, queue in reversed(_chosen.get()) if owner is context)
-    return next(chosen, context.default_queue)
-
-
 def device_count() -> int:
     """Return the number of Ascend NPUs, or 0 if there is none that can be used.
 
@@ -93,7 +87,9 @@ class Device:
                 self._context.retire_transforms(queue, 0)
 
     def __enter__(self) -> "Device":
-        _chosen.set((*_chosen.get(), (self._context, queue_on(self._context))))
+        # The device keeps the stream that an enclosing block chose on it.
+        queue = dict(_chosen.get()).get(self._context, self._context.default_queue)
+        _chosen.set((*_chosen.get(), (self._context, queue)))
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,6 +1,7 @@
 """The lengths that SiP cannot transform. For most of them it would not say so."""
 
 import math
+from functools import lru_cache
 
 MOST_POINTS = 2**27
 _LARGEST_FACTOR = 199
@@ -8,6 +9,7 @@ _LARGEST_FACTOR = 199
 _LARGEST_RADIX, _MOST_TABLE_BYTES = 47, 2**30
 
 
+@lru_cache
 def _prime_factors(n: int) -> list[int]:
     """In order. The last is all that is left of n, if that has no small factor."""
     factors = [1]

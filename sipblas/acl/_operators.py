@@ -1,24 +1,17 @@
 """The public products. SiP ignores some arguments in silence, so each limit is checked here."""
 
 import math
+from functools import partial
 from typing import Any
 
 from sipblas._call._arguments import as_flag, as_scalar, as_transposition
-from sipblas._call._dtypes import COMPLEX32, COMPLEX64
+from sipblas._call._dtypes import COMPLEX64
 from sipblas._elementwise import _arithmetic
 from sipblas._products import _multiply
 from sipblas.acl import _launches
-from sipblas.acl._call import ALL_CHIPS, ATLAS_CHIPS, Call, Operator
+from sipblas.acl._call import ALL_CHIPS, ATLAS_CHIPS, Call
 
-_BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
 _LONGEST_SIDE = 32
-
-_MUL = Operator(_arithmetic.MUL, ALL_CHIPS, _BOTH_TYPES, _launches.mul)
-_COLWISE_MUL = Operator(
-    _arithmetic.COLWISE_MUL, ATLAS_CHIPS, frozenset([COMPLEX64]), _launches.colwise_mul
-)
-_GEMM = Operator(_multiply.GEMM, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemm)
-_GEMV = Operator(_multiply.GEMV, ATLAS_CHIPS, _BOTH_TYPES, _launches.gemv)
 
 
 def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = None) -> Any:
@@ -39,9 +32,9 @@ def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = Non
     DeviceArray, ndarray or Tensor
         Where the operands are.
     """
-    call = Call(_MUL, out, x=x, y=y)
+    call = Call(_arithmetic.MUL, ALL_CHIPS, out, [], x=x, y=y)
     call.require(not as_flag("conj", conj), "conj must be False")
-    return call.run(dtype)
+    return call.run(_launches.mul, dtype)
 
 
 def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> Any:
@@ -49,10 +42,10 @@ def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> An
 
     `mat` and `vec` have the same leading axes.
     """
-    call = Call(_COLWISE_MUL, out, mat=mat, vec=vec)
+    call = Call(_arithmetic.COLWISE_MUL, ATLAS_CHIPS, out, [], mat=mat, vec=vec)
     n, longest = call.arrays["mat"].shape[-1], _launches.MOST_ELEMENTS // _launches.ITEMS_TO_ALIGN
     call.require(n <= longest, f"mat has at most {longest} columns, got {n}")
-    return call.run(dtype)
+    return call.run(_launches.colwise_mul, dtype, frozenset([COMPLEX64]))
 
 
 def gemm_batched(
@@ -74,12 +67,12 @@ def gemm_batched(
     """
     transposed = ["a"] * bool(as_transposition("trans_a", trans_a))
     transposed += ["b"] * bool(as_transposition("trans_b", trans_b))
-    call = Call(_GEMM, out, transposed, a=a, b=b, c=c)
+    call = Call(_multiply.GEMM, ATLAS_CHIPS, out, transposed, a=a, b=b, c=c)
     _require_plain(call, alpha, _multiply.as_beta(beta, "c", c), "a", "b")
     call.require(
         not transposed, f'trans_a and trans_b must be "N", got {trans_a!r} and {trans_b!r}'
     )
-    return call.run(dtype)
+    return call.run(_launches.gemm, dtype)
 
 
 def gemv_batched(
@@ -99,7 +92,7 @@ def gemv_batched(
     SiP takes any `trans`, but only the defaults of `alpha` and `beta`, so `y` is not read.
     """
     op = as_transposition("trans", trans)
-    call = Call(_GEMV, out, ["a"] * bool(op), a=a, x=x, y=y)
+    call = Call(_multiply.GEMV, ATLAS_CHIPS, out, ["a"] * bool(op), a=a, x=x, y=y)
     _require_plain(call, alpha, _multiply.as_beta(beta, "y", y), "a")
     most, count = _launches.most_gemvs(), math.prod(call.arrays["a"].shape[:-2])
     # A piece of one matrix is joined to the aligned group before it.
@@ -107,7 +100,7 @@ def gemv_batched(
         most > _launches.ITEMS_TO_ALIGN or max(count, 2) <= most,
         f"a batch of {count} needs more than the {most} vector cores that this thread may use",
     )
-    return call.run(dtype, op, most)
+    return call.run(partial(_launches.gemv, trans=op, most=most), dtype)
 
 
 def _require_plain(call: Call, alpha: Any, beta: complex, *matrices: str) -> None:

@@ -1,6 +1,8 @@
 """The public transforms. SiP's are unscaled, along the last axes, and check little."""
 
+import inspect
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,134 +14,56 @@ from sipblas.acl._array import DeviceArray
 from sipblas.acl._call import ALL_CHIPS, SignalCall
 from sipblas.acl._handles import current
 from sipblas.acl._runtime import RUNTIME
-from sipblas.fft import _request
-from sipblas.fft._functions import SIGNATURES
+from sipblas.fft import _functions as cpu
 from sipblas.fft._plans import roots
-from sipblas.fft._request import Request
+from sipblas.fft._request import Request, one_axis, several_axes
 
 
-def fft(
-    x: Any,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    *,
-    plan: None = None,
-    window: Any = None,
-    shift: bool = False,
-    out: Any = None,
-    dtype: Any = None,
-) -> Any:
-    """Compute the discrete Fourier transform along one axis, on the current device.
+def _twin(function: Callable[..., Any], doc: str) -> Callable[..., Any]:
+    """Return the device's form of a CPU transform, which has all its arguments but `workers`."""
+    name, parameters = function.__name__, inspect.signature(function).parameters.values()
+    signature = inspect.Signature([each for each in parameters if each.name != "workers"])
 
-    Parameters
-    ----------
-    x : DeviceArray or array_like
-        A device array is complex64, and is transformed on the current stream without waiting.
-        A host array is copied over as complex64, and the result back. `x` never changes.
-    n, axis, norm, overwrite_x, plan, window, shift : optional
-        As in `sipblas.fft.fft`. `window` is read on the host. No prime factor of `n` exceeds 199.
-    out, dtype : optional
-        As in `mul`.
+    def twin(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            bound = signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{name}() {error}") from None
+        bound.apply_defaults()
+        return _run(name, **bound.arguments)
 
-    Returns
-    -------
-    DeviceArray, ndarray or Tensor
-    """
-    return _one_axis("fft", x, plan, out, dtype, n, axis, norm, window, shift)
+    twin.__name__, twin.__qualname__, twin.__doc__ = name, name, doc
+    vars(twin)["__signature__"] = signature
+    return twin
 
 
-def ifft(
-    x: Any,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    *,
-    plan: None = None,
-    window: Any = None,
-    shift: bool = False,
-    out: Any = None,
-    dtype: Any = None,
-) -> Any:
-    """Compute the inverse of `fft`, with the same arguments."""
-    return _one_axis("ifft", x, plan, out, dtype, n, axis, norm, window, shift)
+fft = _twin(
+    cpu.fft,
+    """Compute `sipblas.fft.fft` on the current device. No prime factor of `n` exceeds 199.
+
+    A device array `x` is complex64, and is transformed on the current stream without waiting.
+    A host array is copied over as complex64, and the result back. `x` never changes, and `window`
+    is read on the host. `out`, `dtype` and the result are as in `mul`.
+    """,
+)
+ifft = _twin(cpu.ifft, "Compute the inverse of `fft`, with the same arguments.")
+rfft = _twin(
+    cpu.rfft,
+    "Compute `sipblas.fft.rfft`, as `fft` does. A device array is float32, and `axis` its last.",
+)
+irfft = _twin(
+    cpu.irfft,
+    "Compute the inverse of `rfft`. On the device the result is float32, and `axis` the last.",
+)
+fft2 = _twin(cpu.fft2, "Compute `sipblas.fft.fft2` over one or two axes, as `fft` does.")
+ifft2 = _twin(cpu.ifft2, "Compute the inverse of `fft2`, with the same arguments.")
 
 
-def rfft(
-    x: Any,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    *,
-    plan: None = None,
-    out: Any = None,
-    dtype: Any = None,
-) -> Any:
-    """Compute `sipblas.fft.rfft`, as `fft` does. A device array is float32, and `axis` its last."""
-    return _one_axis("rfft", x, plan, out, dtype, n, axis, norm)
-
-
-def irfft(
-    x: Any,
-    n: int | None = None,
-    axis: int = -1,
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    *,
-    plan: None = None,
-    out: Any = None,
-    dtype: Any = None,
-) -> Any:
-    """Compute the inverse of `rfft`. On the device the result is float32, and `axis` the last."""
-    return _one_axis("irfft", x, plan, out, dtype, n, axis, norm)
-
-
-def fft2(
-    x: Any,
-    s: Any = None,
-    axes: Any = (-2, -1),
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    *,
-    plan: None = None,
-    out: Any = None,
-    dtype: Any = None,
-) -> Any:
-    """Compute `sipblas.fft.fft2` over one or two axes, as `fft` does."""
-    return _two_axes("fft2", x, plan, out, dtype, s, axes, norm)
-
-
-def ifft2(
-    x: Any,
-    s: Any = None,
-    axes: Any = (-2, -1),
-    norm: str | None = None,
-    overwrite_x: bool = False,
-    *,
-    plan: None = None,
-    out: Any = None,
-    dtype: Any = None,
-) -> Any:
-    """Compute the inverse of `fft2`, with the same arguments."""
-    return _two_axes("ifft2", x, plan, out, dtype, s, axes, norm)
-
-
-def _one_axis(name: str, x: Any, plan: None, out: Any, dtype: Any, *options: Any) -> Any:
-    call = SignalCall(f"fft.{name}", SIGNATURES[name], ALL_CHIPS, x, out)
-    return _run(call, _request.one_axis(name, call.x.shape, plan, *options), dtype)
-
-
-def _two_axes(name: str, x: Any, plan: None, out: Any, dtype: Any, *options: Any) -> Any:
-    call = SignalCall(f"fft.{name}", SIGNATURES[name], ALL_CHIPS, x, out)
-    request = _request.several_axes(name, call.x.shape, plan, *options)
+def _run(name: str, x: Any, overwrite_x: bool, out: Any, dtype: Any, **options: Any) -> Any:
+    call = SignalCall(f"fft.{name}", cpu.SIGNATURES[name], ALL_CHIPS, x, out, dtype)
+    check = several_axes if "axes" in options else one_axis
+    request = check(name, call.x.shape, **options)
     call.require(len(request.axes) in (1, 2), f"axes must be one or two, got {request.axes}")
-    return _run(call, request, dtype)
-
-
-def _run(call: SignalCall, request: Request, dtype: Any) -> Any:
     context = current()[0]
     limit = _lengths.refusal(context.chip, request.lengths, request.real, request.inverse)
     call.require(limit is None, str(limit))
@@ -157,7 +81,7 @@ def _run(call: SignalCall, request: Request, dtype: Any) -> Any:
     lengths = [points // 2 + 1] if is_real(result) else request.lengths
     shape = request.result_shape(call.x.shape)
     sizes = dict(zip(request.axes, lengths, strict=True))
-    return call.run(partial(_transform, request), sizes, shape, {source: result}, dtype)
+    return call.run(partial(_transform, request), sizes, shape, {source: result})
 
 
 def _factors(request: Request) -> tuple[Array, Array]:
