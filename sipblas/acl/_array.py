@@ -9,10 +9,8 @@ from sipblas._call import _arrays, _tensors
 from sipblas._call._arguments import as_array
 from sipblas._call._dtypes import COMPLEX64, Array, DType, OnDevice, Shape, is_number, native
 from sipblas.acl import _binding
-from sipblas.acl._context import Context
 from sipblas.acl._errors import AclError
 from sipblas.acl._handles import Device, Local, current
-from sipblas.acl._pool import Lease
 from sipblas.acl._queue import pending
 
 
@@ -22,15 +20,11 @@ class DeviceArray(Local, OnDevice):
     The arguments are as in `empty`.
     """
 
-    _context: Context
-    _lease: Lease
-    _layout: Array
-
     def __init__(self, shape: Any, dtype: Any = COMPLEX64) -> None:
         context, queue = current()
         dtype = _number_type(dtype)
         # A stand-in with no memory, so that NumPy's own rules judge the shape.
-        self._layout = np.broadcast_to(np.zeros((), dtype), shape)
+        self._layout: Array = np.broadcast_to(np.zeros((), dtype), shape)
         with context.entered():
             self._context, self._lease = context, context.allocate(self.nbytes, queue)
 
@@ -91,18 +85,15 @@ def empty(shape: Any, dtype: Any = COMPLEX64) -> DeviceArray:
 
 
 def asarray(x: Any, dtype: Any = None) -> DeviceArray:
-    """Copy an array to the current device, unless it is there. `x` may change once this returns.
+    """Return `x` as a `DeviceArray` on the current device. It is copied, unless it is there.
 
     Parameters
     ----------
     x : array_like or DeviceArray
         In any layout. One that is on another device, or of another type, passes through the host.
+        It may change once this returns.
     dtype : dtype, optional
         The type to convert to, on the host.
-
-    Returns
-    -------
-    DeviceArray
     """
     context = current()[0]
     dtype = None if dtype is None else _number_type(dtype)
@@ -124,21 +115,10 @@ def asarray(x: Any, dtype: Any = None) -> DeviceArray:
 
 
 def asnumpy(d: Any) -> Array:
-    """Wait for the work that computes an array, and copy it to the host.
+    """Wait for the work that computes a `DeviceArray`, and copy it to a NumPy array.
 
-    Parameters
-    ----------
-    d : DeviceArray or array_like
-        An array that is on the host already is returned as a NumPy array.
-
-    Returns
-    -------
-    ndarray
-
-    Raises
-    ------
-    AclError
-        If the device reported a fault while that work was queued.
+    An array that is on the host already is returned as a NumPy array. If the device reported a
+    fault while that work was queued, this raises `AclError`.
     """
     if not isinstance(d, DeviceArray):
         current()

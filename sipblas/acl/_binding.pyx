@@ -13,7 +13,7 @@ from posix.dlfcn cimport RTLD_GLOBAL, RTLD_NOW, dlerror, dlopen
 
 from sipblas.acl cimport _vendor as v
 
-from sipblas.acl._errors import AclError, failure
+from sipblas.acl._errors import OUT_OF_MEMORY, AclError, DeviceMemoryError
 
 RUNTIME, TENSORS, SIP = v.RUNTIME, v.TENSORS, v.SIP
 C2C, C2R, R2C = v.C2C, v.C2R, v.R2C
@@ -52,7 +52,8 @@ cdef int check(const v.Outcome &outcome) except -1:
     message = text(<const char *>v.aclGetRecentErrMsg().value)
     if outcome.library == v.SIP:
         message = f"{message} {SIP_LOG}".lstrip()
-    raise failure(message, text(outcome.call), outcome.value)
+    error = DeviceMemoryError if outcome.value in OUT_OF_MEMORY else AclError
+    raise error(message, text(outcome.call), outcome.value)
 
 
 def initialize():

@@ -1,7 +1,7 @@
 """The vendor's status codes as exceptions."""
 
 REPEAT_INITIALIZE = 100002
-_OUT_OF_MEMORY = 200000, 207001, 207018
+OUT_OF_MEMORY = 200000, 207001, 207018
 
 _NAMES = {
     100000: "INVALID_PARAM",
@@ -71,7 +71,3 @@ class AclError(RuntimeError):
 
 class DeviceMemoryError(AclError, MemoryError):
     pass
-
-
-def failure(message: str, call: str, code: int) -> AclError:
-    return (DeviceMemoryError if code in _OUT_OF_MEMORY else AclError)(message, call, code)

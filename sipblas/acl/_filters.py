@@ -65,7 +65,7 @@ def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArr
     h = _moves.constant(np.pad(taps, padding).astype(promote_real(x.dtype)))
     n, offset, centre = x.shape[-1], offset + padding, (h.size - 1) // 2
     if (offset, count) == (centre, n) and _SHORTEST <= n <= _LONGEST:
-        return _same(x, h)
+        return _launches.convolve(x, h)
 
     # Each frame holds all the samples that `hop` outputs meet, with zeros beyond the signal.
     frames, reach, rows = -(-count // (_LONGEST - h.size + 1)), h.size - 1, x.size // n
@@ -84,8 +84,4 @@ def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArr
     framed = DeviceArray((rows * frames, length), x.dtype)
     _moves.copy_runs(framed, x, map(samples, range(rows * frames)), True)
     out = DeviceArray((*x.shape[:-1], count), x.dtype)
-    return _moves.copy_runs(out, _same(framed, h), map(outputs, range(rows * frames)), False)
-
-
-def _same(x: DeviceArray, h: DeviceArray) -> DeviceArray:
-    return _launches.convolve(x, h).queue([x, h], DeviceArray(x.shape, x.dtype))
+    return _moves.copy_runs(out, _launches.convolve(framed, h), map(outputs, range(rows * frames)), False)

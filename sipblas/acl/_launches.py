@@ -72,11 +72,8 @@ class Launch:
             # A lone item is computed twice. SiP also promises nothing in place.
             doubles = self.needs_two and self.items == 1
             pairs = [context.allocate(2 * step, queue) for step in steps[:-1] if doubles]
-            spare = (
-                context.allocate(out.nbytes << doubles, queue)
-                if doubles or target in reads
-                else None
-            )
+            needs_spare = doubles or target in reads
+            spare = context.allocate(out.nbytes << doubles, queue) if needs_spare else None
             recipes = {count: self.plan(count) for _, count in pieces} if self.plan else {}
             plans, workspace = context.prepare(queue, recipes, self.workspace)
             for i, pair in enumerate(pairs):
@@ -150,21 +147,19 @@ def most_gemvs() -> int:
 
 def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
     def plan(count: int) -> Recipe:
-        tables, slack = (
-            sum(map(table_bytes, lengths)),
-            _LEAST_SLACK + 8 * count * math.prod(lengths),
-        )
-        return Recipe(FFT, (kind, inverse, count, *lengths), tables, slack)
+        slack = _LEAST_SLACK + 8 * count * math.prod(lengths)
+        return Recipe(FFT, (kind, inverse, count, *lengths), sum(map(table_bytes, lengths)), slack)
 
     most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
     return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)
 
 
-def convolve(x: DeviceArray, h: DeviceArray) -> Launch:
+def convolve(x: DeviceArray, h: DeviceArray) -> DeviceArray:
     n = x.shape[-1]
     call = _binding.convolve, (x.dtype == COMPLEX32, n, h.size)
     workspace = partial(_binding.convolve_workspace_size, n, h.size)
-    return Launch(x.size // n, MOST_SIGNALS, *call, workspace=workspace, shares_last=True)
+    launch = Launch(x.size // n, MOST_SIGNALS, *call, workspace=workspace, shares_last=True)
+    return launch.queue([x, h], DeviceArray(x.shape, x.dtype))
 
 
 def transpose(x: DeviceArray) -> Launch:
