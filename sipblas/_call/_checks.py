@@ -1,4 +1,4 @@
-"""What binding a call seldom needs: its errors, and what to do about overlap and windows."""
+"""The checks of a call that stay in Python: its errors, named choices, overlap and windows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -51,6 +51,13 @@ def refuse_length(
         raise ValueError(f"{name} must hold square matrices, got shape {known[name]}")
     usual = f"{name} must have shape (..., {_axes(labels)}) with {label}={known[label]}, "
     raise ValueError(messages.get(label, f"{usual}got {known[name]}").format_map(known))
+
+
+def one_of(name: str, value: Any, choices: Sequence[str | None]) -> Any:
+    if not isinstance(value, str | None) or value not in choices:
+        listed = ", ".join(f'"{choice}"' if choice else "None" for choice in choices)
+        raise ValueError(f"{name} must be one of {listed}, got {value!r}")
+    return value
 
 
 def require_outs(out: Any, names: Sequence[str]) -> None:

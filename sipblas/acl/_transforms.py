@@ -16,7 +16,7 @@ from sipblas.acl._handles import current
 from sipblas.acl._runtime import RUNTIME
 from sipblas.fft import _functions as cpu
 from sipblas.fft._plans import roots
-from sipblas.fft._request import Request, one_axis, several_axes
+from sipblas.fft._request import Request, one_axis, refuse_plan, several_axes
 
 
 def _twin(function: Callable[..., Any], doc: str) -> Callable[..., Any]:
@@ -61,6 +61,7 @@ ifft2 = _twin(cpu.ifft2, "Compute the inverse of `fft2`, with the same arguments
 
 def _run(name: str, x: Any, overwrite_x: bool, out: Any, dtype: Any, **options: Any) -> Any:
     call = SignalCall(f"fft.{name}", cpu.SIGNATURES[name], ALL_CHIPS, x, out, dtype)
+    refuse_plan(options.pop("plan"))
     check = several_axes if "axes" in options else one_axis
     request = check(name, call.x.shape, **options)
     call.require(len(request.axes) in (1, 2), f"axes must be one or two, got {request.axes}")

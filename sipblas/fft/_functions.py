@@ -14,7 +14,7 @@ from sipblas._call._signature import Signature
 from sipblas._machine._threads import overflows
 from sipblas.fft import _kernels, _scipy
 from sipblas.fft._plans import LONGEST
-from sipblas.fft._request import Request, one_axis, several_axes
+from sipblas.fft._request import Request, one_axis, refuse_plan, several_axes
 
 _Check = Callable[..., Request]
 SIGNATURES = {
@@ -75,7 +75,7 @@ def fft(
     >>> abs(sipblas.fft.fft(x, shift=True, dtype=np.complex64))
     array([0., 0., 0., 4.], dtype=float32)
     """
-    return _run("fft", x, out, dtype, workers, one_axis, plan, n, axis, norm, window, shift)
+    return _run("fft", x, out, dtype, workers, plan, one_axis, n, axis, norm, window, shift)
 
 
 def ifft(
@@ -101,7 +101,7 @@ def ifft(
     >>> complex(sipblas.fft.ifft(np.full(4096, 32, sipblas.complex32))[0])
     (32+0j)
     """
-    return _run("ifft", x, out, dtype, workers, one_axis, plan, n, axis, norm, window, shift)
+    return _run("ifft", x, out, dtype, workers, plan, one_axis, n, axis, norm, window, shift)
 
 
 def rfft(
@@ -123,7 +123,7 @@ def rfft(
     >>> sipblas.fft.rfft(np.ones(4, np.float32)).real
     array([4., 0., 0.], dtype=float32)
     """
-    return _run("rfft", x, out, dtype, workers, one_axis, plan, n, axis, norm)
+    return _run("rfft", x, out, dtype, workers, plan, one_axis, n, axis, norm)
 
 
 def irfft(
@@ -152,7 +152,7 @@ def irfft(
     >>> sipblas.fft.irfft(np.array([4, 0, 0], sipblas.complex32))
     array([1., 1., 1., 1.], dtype=float32)
     """
-    return _run("irfft", x, out, dtype, workers, one_axis, plan, n, axis, norm)
+    return _run("irfft", x, out, dtype, workers, plan, one_axis, n, axis, norm)
 
 
 def fftn(
@@ -181,7 +181,7 @@ def fftn(
     >>> complex(sipblas.fft.fftn(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (24+0j)
     """
-    return _run("fftn", x, out, dtype, workers, several_axes, plan, s, axes, norm)
+    return _run("fftn", x, out, dtype, workers, plan, several_axes, s, axes, norm)
 
 
 def ifftn(
@@ -203,7 +203,7 @@ def ifftn(
     >>> complex(sipblas.fft.ifftn(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (1+0j)
     """
-    return _run("ifftn", x, out, dtype, workers, several_axes, plan, s, axes, norm)
+    return _run("ifftn", x, out, dtype, workers, plan, several_axes, s, axes, norm)
 
 
 def fft2(
@@ -225,7 +225,7 @@ def fft2(
     >>> complex(sipblas.fft.fft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (12+0j)
     """
-    return _run("fft2", x, out, dtype, workers, several_axes, plan, s, axes, norm)
+    return _run("fft2", x, out, dtype, workers, plan, several_axes, s, axes, norm)
 
 
 def ifft2(
@@ -247,14 +247,15 @@ def ifft2(
     >>> complex(sipblas.fft.ifft2(np.ones((2, 3, 4), sipblas.complex32))[0, 0, 0])
     (1+0j)
     """
-    return _run("ifft2", x, out, dtype, workers, several_axes, plan, s, axes, norm)
+    return _run("ifft2", x, out, dtype, workers, plan, several_axes, s, axes, norm)
 
 
 def _run(
-    name: str, given: Any, out: Any, dtype: Any, workers: Any, check: _Check, *arguments: Any
+    name: str, given: Any, out: Any, dtype: Any, workers: Any, plan: None, check: _Check, *rest: Any
 ) -> Any:
     x = as_array("x", given)
-    request = check(name, x.shape, *arguments)
+    refuse_plan(plan)
+    request = check(name, x.shape, *rest)
     call = SIGNATURES[name].bind_to(request.result_shape(x.shape), (x,), out, dtype, workers, given)
     [x], [result] = call.inputs, call.results
     in_double = call.in_double or (request.window is not None and needs_double(request.window))

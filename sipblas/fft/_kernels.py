@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from sipblas._call._arrays import empty
-from sipblas._call._axes import collapsed, with_rank
+from sipblas._call._axes import with_rank
 from sipblas._call._convert import converted, kernels_read
 from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array, in_precision
-from sipblas._call._slices import blocks
 from sipblas._machine._each import for_each
 from sipblas._machine._threads import default_threads
 from sipblas.fft._cache import kept
@@ -57,23 +56,19 @@ def _method(n: int, batch: int, last_axis: bool, inverse: bool, rank: int) -> tu
 
     `batch` and `last_axis` are those of the whole call, so that its pieces take the same method.
     """
+    batch = min(batch, FULL_BATCH)
     if choice := choose(n, batch, last_axis):
         return plan_for(choice), None, None
-    plan, chirp, spectrum = _bluestein(n, min(batch, FULL_BATCH), last_axis, inverse)
+    plan, chirp, spectrum = _bluestein(n, batch, last_axis, inverse)
     return plan, chirp, with_rank(spectrum, rank)
 
 
 def _several_axes(request: Request, x: Array, out: Array, workers: int) -> None:
     """A piece of the batch passes from axis to axis in complex64, so the result is rounded once."""
     steps = sorted(zip(request.axes, request.lengths, strict=True), reverse=True)
-    size = math.prod(request.lengths)
-    count = min(max(PIECE * (workers or default_threads()) // size, 1), out.size // size)
-    buffer = empty((count * size,), COMPLEX64)
-    for index in blocks(collapsed(out.shape, request.axes), count):
-        cuts = list(index)
-        for axis, n in steps:
-            cuts[axis] = slice(n)
-        source, target = x[tuple(cuts)], out[tuple(cuts)]
+    size, points = math.prod(request.lengths), PIECE * (workers or default_threads())
+    buffer = empty((min(max(points, size), out.size),), COMPLEX64)
+    for source, target in request.pieces(x, out, points):
         middle, filled = buffer[: target.size].reshape(target.shape), list(map(slice, source.shape))
         for axis, n in steps:
             is_last, filled[axis] = axis == steps[-1][0], slice(n)

@@ -78,13 +78,9 @@ def _stage_cycles(n: int, ways: int, ends: float) -> float:
     return n * (ways * passes + ends) * slowdown + ways * _STAGE_CYCLES
 
 
-def choose(n: int, batch: int, last_axis: bool, convolves: bool = False) -> Choice | None:
-    """Return None if `n` has a large prime factor."""
-    return _choose(n, min(batch, FULL_BATCH), last_axis, convolves)
-
-
 @lru_cache(1024)
-def _choose(n: int, batch: int, last_axis: bool, convolves: bool) -> Choice | None:
+def choose(n: int, batch: int, last_axis: bool, convolves: bool = False) -> Choice | None:
+    """`batch` is at most `FULL_BATCH`. Return None if `n` has a large prime factor."""
     if radices(n) is None:
         return None
     choices, ways, product = [], 1 + convolves, convolves * _PRODUCT_CYCLES

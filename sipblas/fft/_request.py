@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sipblas._call._arguments import as_array, as_flag, as_index
 from sipblas._call._axes import as_axes, as_axis, as_integers, collapsed
+from sipblas._call._checks import one_of
 from sipblas._call._convert import converted
 from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, Shape, is_double
 from sipblas._call._scipy_signal import named_window
@@ -13,27 +14,28 @@ from sipblas._call._slices import blocks, part_of
 from sipblas.fft._plans import PIECE
 
 _MOST_POINTS, _LONGEST_WINDOW = 1 << 32, 1 << 27
+_NORMS = "backward", "ortho", "forward", None
 
 
 class Request(NamedTuple):
     axes: list[int]
     lengths: list[int]  # of the signal; a real one's spectrum is shorter
     inverse: bool
-    norm: str
+    norm: str | None
     real: bool = False
     window: Array | None = None
     shift: bool = False
 
     @property
     def scale(self) -> float:
-        if self.norm == ("forward" if self.inverse else "backward"):
+        if (self.norm or "backward") == ("forward" if self.inverse else "backward"):
             return 1
         points = math.prod(map(float, self.lengths))
         return 1 / (math.sqrt(points) if self.norm == "ortho" else points)
 
-    def pieces(self, x: Array, out: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield a few whole transforms at a time, of the points of x that they use."""
-        for index in blocks(collapsed(out.shape, self.axes), PIECE // math.prod(self.lengths)):
+    def pieces(self, x: Array, out: Array, points: int = PIECE) -> Iterator[tuple[Array, Array]]:
+        """Yield whole transforms, about so many points at a time, and the part of x that they use."""
+        for index in blocks(collapsed(out.shape, self.axes), points // math.prod(self.lengths)):
             read, written = list(index), list(index)
             for axis, n in zip(self.axes, self.lengths, strict=True):
                 read[axis] = slice(None if self.shift and self.inverse else n)
@@ -56,25 +58,9 @@ def length(given: Any, default: int, name: str = "n") -> int:
     return n
 
 
-def _as_norm(norm: Any) -> str:
-    if norm is None:
-        return "backward"
-    if not isinstance(norm, str) or norm not in ("backward", "ortho", "forward"):
-        raise ValueError(f'norm must be "backward", "ortho", "forward" or None, got {norm!r}')
-    return norm
-
-
 def one_axis(
-    name: str,
-    shape: Shape,
-    plan: None,
-    n: Any,
-    axis: Any,
-    norm: Any,
-    window: Any = None,
-    shift: Any = False,
+    name: str, shape: Shape, n: Any, axis: Any, norm: Any, window: Any = None, shift: Any = False
 ) -> Request:
-    _refuse_plan(plan)
     inverse = name[0] == "i"
     axis = as_axis(axis, len(shape))
     points = shape[axis]
@@ -94,12 +80,11 @@ def one_axis(
             )
         # The window is copied, as `out` may overlap it.
         window = converted(window, COMPLEX128 if is_double(window.dtype) else COMPLEX64)
-    shift = as_flag("shift", shift)
-    return Request([axis], lengths, inverse, _as_norm(norm), "r" in name, window, shift)
+    shift, norm = as_flag("shift", shift), one_of("norm", norm, _NORMS)
+    return Request([axis], lengths, inverse, norm, "r" in name, window, shift)
 
 
-def several_axes(name: str, shape: Shape, plan: None, s: Any, axes: Any, norm: Any) -> Request:
-    _refuse_plan(plan)
+def several_axes(name: str, shape: Shape, s: Any, axes: Any, norm: Any) -> Request:
     sizes = None if s is None else as_integers("s", s)
     if axes is None:
         axes = range(-len(shape if sizes is None else sizes), 0)
@@ -110,9 +95,9 @@ def several_axes(name: str, shape: Shape, plan: None, s: Any, axes: Any, norm: A
         raise ValueError(f"s must have a length for each of the axes {axes}, got {s}")
     pairs = zip(sizes, found, strict=True)
     lengths = [length(None if n == -1 else n, shape[axis], "s") for n, axis in pairs]
-    return Request(found, lengths, name[0] == "i", _as_norm(norm))
+    return Request(found, lengths, name[0] == "i", one_of("norm", norm, _NORMS))
 
 
-def _refuse_plan(plan: None) -> None:
+def refuse_plan(plan: None) -> None:
     if plan is not None:
         raise NotImplementedError("plan is not supported: plans are made and kept as needed")

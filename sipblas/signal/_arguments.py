@@ -1,7 +1,6 @@
 """Checks that the filters share."""
 
 import math
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -45,13 +44,6 @@ def upsampled_length(samples: int, up: int) -> int:
     if samples * up > _LONGEST:
         raise ValueError(f"up times the length of x must be at most 2**61, got {samples * up}")
     return (samples - 1) * up + 1
-
-
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        listed = ", ".join(f'"{choice}"' for choice in choices)
-        raise ValueError(f"{name} must be one of {listed}, got {value!r}")
-    return value
 
 
 def as_taps(name: str, value: Any) -> Array:

@@ -10,13 +10,14 @@ import numpy as np
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array
 from sipblas._call._axes import as_axis, with_length
+from sipblas._call._checks import one_of
 from sipblas._call._convert import as_type, store
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, Shape
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._scipy_signal import scipy_function
 from sipblas._call._signature import Call
 from sipblas.signal import _types
-from sipblas.signal._arguments import along_last, length_beside, one_of, require_few_taps
+from sipblas.signal._arguments import along_last, length_beside, require_few_taps
 from sipblas.signal._fir import fir
 from sipblas.signal._taps import Taps
 

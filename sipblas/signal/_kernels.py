@@ -53,7 +53,8 @@ def _block_choice(taps: int, outputs: int, signals: int, real: bool) -> _plans.C
     longest = min(2 * (taps + outputs), max(2 * _plans.LONGEST, 4 * taps))
     for n in _plans.quick_lengths(taps + 1, longest):
         count = -(-outputs // (n - taps + 1))
-        choice = _plans.choose(n, max(signals, count), last_axis=True, convolves=True)
+        batch = min(max(signals, count), _plans.FULL_BATCH)
+        choice = _plans.choose(n, batch, last_axis=True, convolves=True)
         assert choice
         cycles = signals * count * (choice.cycles + _tuning.SEARCH_CYCLES * n)
         cycles += _tuning.SPECTRUM_CYCLES * n + _tuning.SET_UP_CYCLES

@@ -49,11 +49,7 @@ def mix(
         In turns. With it, a loop can change its frequency without a step.
     axis : int, optional
     out, dtype, workers : optional
-        As in `sipblas.mul`.
-
-    Returns
-    -------
-    ndarray or Tensor
+        As in `sipblas.mul`, and so is the result.
 
     Examples
     --------

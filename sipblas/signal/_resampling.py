@@ -8,19 +8,13 @@ import numpy as np
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array, as_scalar
 from sipblas._call._axes import as_axis, with_length
+from sipblas._call._checks import one_of
 from sipblas._call._convert import as_type
 from sipblas._call._dtypes import FLOAT64, Array, DType
 from sipblas._call._signature import Call
 from sipblas._call._slices import blocks
 from sipblas.signal import _design, _extension, _types
-from sipblas.signal._arguments import (
-    along_last,
-    as_factor,
-    as_taps,
-    lowest_terms,
-    one_of,
-    upsampled_length,
-)
+from sipblas.signal._arguments import along_last, as_factor, as_taps, lowest_terms, upsampled_length
 from sipblas.signal._extension import LEVELS, MODES, Extension
 from sipblas.signal._fir import fir
 from sipblas.signal._taps import Taps
@@ -94,12 +88,11 @@ def resample_poly(
 ) -> Any:
     """Resample by ``up / down``, as `scipy.signal.resample_poly` does.
 
+    `n` samples give ``ceil(n * up / down)``. The result and the other arguments are otherwise as
+    in `upfirdn`, but as in SciPy the default `axis` is the first.
+
     Parameters
     ----------
-    x : array_like
-    up, down : int
-    axis : int, optional
-        As in SciPy, the default is the first.
     window : str, tuple or array_like, optional
         The window of the low-pass filter, as `scipy.signal.get_window` names it; or its taps.
     padtype : str, optional
@@ -107,13 +100,6 @@ def resample_poly(
         each signal before it is filtered, and added back.
     cval : scalar, optional
         Only for "constant". The default is 0.
-    out, dtype, workers : optional
-        As in `sipblas.mul`.
-
-    Returns
-    -------
-    ndarray or Tensor
-        With ``ceil(n * up / down)`` samples for `n`. It is real if `x` and the taps are.
 
     Examples
     --------
