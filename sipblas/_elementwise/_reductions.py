@@ -13,8 +13,10 @@ from sipblas._call._dtypes import FLOAT64, Array, in_precision
 from sipblas._call._overflow import caller_level, noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._call._slices import block_of, blocks, broadcast_index, part_of
+from sipblas._elementwise._conversions import cast
 from sipblas._elementwise._sums import sum_over
 
+_Axes = tuple[int, ...]
 _SUM, _MEAN = Signature("sum", "x() -> ()"), Signature("mean", "x() -> ()")
 _NORM = Signature("vector_norm", "x() -> real ()")
 # NumPy copies so many elements at once, or reads so many in place.
@@ -120,18 +122,23 @@ def _reduce(
     return call.finish()
 
 
-def _reduce_in_numpy(
-    x: Array, result: Array, axes: tuple[int, ...], squares: bool, divisor: int
-) -> None:
+def _reduce_in_numpy(x: Array, result: Array, axes: _Axes, squares: bool, divisor: int) -> None:
     dtype = in_precision(x.dtype, FLOAT64)
     in_place = x.dtype == dtype and (not squares or (result.size == 1 and x.flags.forc))
+    if squares and in_place and 0 < x.size <= _LONG_PIECE:
+        # One piece needs no cutting or joining, whose many small steps would find the caches cold.
+        with noting_overflow():
+            result[...] = _norms(x, axes)
+        return
     # Pieces follow the order in memory.
     order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
     x, result, axes = x.transpose(order), result.transpose(order), tuple(map(order.index, axes))
-    with noting_overflow():
+    # A mean always fits, so it notes an overflow of its sum here, where no caller hears of it.
+    overflows: dict[str, int] = {}
+    private = np.errstate(all="ignore", over="call", call=overflows.__setitem__)
+    with private if divisor > 1 else noting_overflow():
         for index in blocks(result.shape, _PIECE):
-            sums = part_of(result, index)
-            terms = part_of(x, broadcast_index(result.shape, index))
+            sums, terms = part_of(result, index), part_of(x, broadcast_index(result.shape, index))
             total = np.zeros(sums.shape, float if squares else complex)
             for part in blocks(terms.shape, _LONG_PIECE if in_place else _PIECE):
                 piece, own = as_type(part_of(terms, part), dtype), block_of(total, part)
@@ -143,11 +150,23 @@ def _reduce_in_numpy(
                     own[...] = np.where(np.isnan(own + norms), np.nan, np.hypot(own, norms))
             if not squares:
                 # Each part is divided alone, as a complex division would make NaN of an infinity.
-                total.reshape(-1).view(float)[...] /= divisor
+                means = total.reshape(-1).view(float)
+                means /= divisor
+                if overflows.pop("overflow", None):
+                    np.copyto(means, _scaled_means(terms, axes, divisor), where=~np.isfinite(means))
             store(sums, total)
 
 
-def _norms(x: Array, axes: tuple[int, ...]) -> Array:
+def _scaled_means(terms: Array, axes: _Axes, count: int) -> Array:
+    """Return their parts. The terms are scaled by a power of two, so that no sum overflows."""
+    total, scale = np.zeros(collapsed(terms.shape, list(axes)), complex), 0.5 ** count.bit_length()
+    for part in blocks(terms.shape, _PIECE):
+        piece = cast(part_of(terms, part), complex, scale=scale)
+        block_of(total, part)[...] += piece.sum(axes, keepdims=True)
+    return np.asarray(total.reshape(-1).view(float) / (count * scale))
+
+
+def _norms(x: Array, axes: _Axes) -> Array:
     def plain(x: Array) -> Any:
         if math.prod(collapsed(x.shape, list(axes))) == 1:
             return np.linalg.norm(x)

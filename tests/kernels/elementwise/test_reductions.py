@@ -70,6 +70,23 @@ def test_a_mean_whose_sum_overflows():
         assert complex(sipblas.sum(np.ones(70_000, complex32))) == np.inf
 
 
+@pytest.mark.parametrize("value", [1e308, -np.finfo(float).max, 1e308 - 1.5e308j])
+@pytest.mark.parametrize("count", [3, 4, 100_003])
+def test_a_mean_whose_sum_overflows_double_precision(value, count):
+    x = np.full((count, 2), value)
+    for means in (sipblas.mean(x), sipblas.mean(x.T.copy(), 1), sipblas.mean(x[::-1, 0])):
+        np.testing.assert_allclose(means / 4, value / 4, 1e-14)
+    with pytest.warns(RuntimeWarning, match="overflow encountered in sum"):
+        assert np.isinf(sipblas.sum(x))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sum_that_overflows_spoils_no_other_mean():
+    x = np.array([[1e308, 5e-324, 1e308, complex(np.inf, 1e308), complex(1e308, 5e-324)]] * 4)
+    x[3, 2] = -np.inf
+    assert sipblas.mean(x, 0).tolist() == x[3].tolist()
+
+
 @pytest.mark.parametrize("dtype", [complex32, complex])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_an_infinity_stays_in_its_part_of_its_sum(dtype, axis):
