@@ -25,7 +25,8 @@ ATLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
 ALL_CHIPS = rf"{ATLAS_CHIPS}|Ascend950"
 
 _BOTH_TYPES = frozenset([COMPLEX32, COMPLEX64])
-_Types, _Lengths = frozenset[DType], dict[int, int]
+_Types = frozenset[DType]
+_Lengths = dict[int, int]
 _Work = Callable[[DeviceArray], DeviceArray]
 
 

@@ -84,4 +84,6 @@ def _convolve(taps: Array, offset: int, count: int, x: DeviceArray) -> DeviceArr
     framed = DeviceArray((rows * frames, length), x.dtype)
     _moves.copy_runs(framed, x, map(samples, range(rows * frames)), True)
     out = DeviceArray((*x.shape[:-1], count), x.dtype)
-    return _moves.copy_runs(out, _launches.convolve(framed, h), map(outputs, range(rows * frames)), False)
+    return _moves.copy_runs(
+        out, _launches.convolve(framed, h), map(outputs, range(rows * frames)), False
+    )

@@ -14,7 +14,11 @@ _TYPES = (_dtypes.REAL_TYPES | _dtypes.COMPLEX_TYPES) - {_dtypes.COMPLEX128}
 
 def run(method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     name, x = method.__name__, arguments[0] if arguments else keywords.get("x")
-    if name in _functions.SIGNATURES and type(x) is np.ndarray and _dtypes.native(x.dtype) in _TYPES:
+    if (
+        name in _functions.SIGNATURES
+        and type(x) is np.ndarray
+        and _dtypes.native(x.dtype) in _TYPES
+    ):
         # SciPy's default is one thread, so only a larger number is a choice.
         chosen = scipy.fft.get_workers()
         workers = {"workers": chosen} if chosen > 1 and len(arguments) < 6 else {}

@@ -34,7 +34,7 @@ class Request(NamedTuple):
         return 1 / (math.sqrt(points) if self.norm == "ortho" else points)
 
     def pieces(self, x: Array, out: Array, points: int = PIECE) -> Iterator[tuple[Array, Array]]:
-        """Yield whole transforms, about so many points at a time, and the part of x that they use."""
+        """Yield whole transforms, about so many points at a time, with the x that they use."""
         for index in blocks(collapsed(out.shape, self.axes), points // math.prod(self.lengths)):
             read, written = list(index), list(index)
             for axis, n in zip(self.axes, self.lengths, strict=True):

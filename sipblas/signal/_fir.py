@@ -23,12 +23,7 @@ _ZEROS = Extension()
 
 
 def fir(
-    x: Array,
-    taps: Taps,
-    out: Array,
-    offset: int,
-    workers: int,
-    ends: Extension = _ZEROS
+    x: Array, taps: Taps, out: Array, offset: int, workers: int, ends: Extension = _ZEROS
 ) -> None:
     if not (x.size and out.size):
         out[...] = 0
@@ -43,9 +38,7 @@ def fir(
         _outside_bad_taps(x, taps, out, offset, workers)
 
 
-def _by_long_taps(
-    x: Array, taps: Taps, out: Array, offset: int, workers: int
-) -> None:
+def _by_long_taps(x: Array, taps: Taps, out: Array, offset: int, workers: int) -> None:
     """The two change roles, but only for outputs that all of `x` reaches. Elsewhere a burst
     in `x` must stay among the samples, where it is looked for."""
     n, length = x.shape[-1], taps.length
@@ -59,9 +52,7 @@ def _by_long_taps(
         _by_short_taps(samples, swapped, middle, offset + first, workers, _ZEROS)
 
 
-def _outside_bad_taps(
-    x: Array, taps: Taps, out: Array, offset: int, workers: int
-) -> None:
+def _outside_bad_taps(x: Array, taps: Taps, out: Array, offset: int, workers: int) -> None:
     """A tap that is not finite has also spoilt the outputs for which it lies beyond the signal."""
     h = taps.values()
     is_bad, clean = ~np.isfinite(h), np.empty(out.shape, out.dtype)

@@ -135,7 +135,9 @@ def _as_constant(cval: Any, result: DType) -> Array:
     return np.array(value if value.imag else value.real)
 
 
-def _resample(call: Call, h: Array, up: int, down: int, axis: int, offset: int, ends: Extension) -> Any:
+def _resample(
+    call: Call, h: Array, up: int, down: int, axis: int, offset: int, ends: Extension
+) -> Any:
     x, h, result = along_last(axis, call.inputs[0], h, call.results[0])
     precision = _types.precision_of(call, h)
     if precision.itemsize > FLOAT64.itemsize:
