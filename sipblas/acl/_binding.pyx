@@ -192,6 +192,35 @@ def queue_zeros(Handle stream, Handle to, size_t size):
     check(v.aclrtMemsetAsync(<void *>to, size, 0, size, <void *>stream))
 
 
+@cython.final
+cdef class Plan:
+    """Of a product or of a transform. Nothing but `destroy` releases it."""
+
+    cdef void *handle
+    cdef bint transforms
+
+    def __init__(self, Handle handle, bint transforms):
+        self.handle, self.transforms = <void *>handle, transforms
+
+    def workspace_size(self):
+        cdef size_t size = 0
+        check(v.asdFftGetWorkspaceSize(self.handle, &size) if self.transforms
+              else v.asdBlasGetWorkspaceSize(self.handle, &size))
+        return size
+
+    def attach(self, Handle stream, Handle workspace):
+        check(v.asdFftSetStream(self.handle, <void *>stream) if self.transforms
+              else v.asdBlasSetStream(self.handle, <void *>stream))
+        check(v.asdFftSetWorkspace(self.handle, <void *>workspace) if self.transforms
+              else v.asdBlasSetWorkspace(self.handle, <void *>workspace))
+
+    def destroy(self):
+        if not self.transforms:
+            # One generation of SiP frees the workspace with the plan; without one, both agree.
+            v.asdBlasSetWorkspace(self.handle, NULL)
+        check(v.asdFftDestroy(self.handle) if self.transforms else v.asdBlasDestroy(self.handle))
+
+
 def plan_product(str operator, bint half=False, int trans=0, int64_t m=0):
     """A handle with its one plan."""
     cdef void *plan = NULL
@@ -208,24 +237,7 @@ def plan_product(str operator, bint half=False, int trans=0, int64_t m=0):
     if outcome.ending == v.MISSING or outcome.value:
         v.asdBlasDestroy(plan)
     check(outcome)
-    return <Handle>plan
-
-
-def workspace_size(Handle plan):
-    cdef size_t size = 0
-    check(v.asdBlasGetWorkspaceSize(<void *>plan, &size))
-    return size
-
-
-def attach_plan(Handle plan, Handle stream, Handle workspace):
-    check(v.asdBlasSetStream(<void *>plan, <void *>stream))
-    check(v.asdBlasSetWorkspace(<void *>plan, <void *>workspace))
-
-
-def destroy_plan(Handle plan):
-    # One generation of SiP frees the workspace with the plan; without one, both agree.
-    v.asdBlasSetWorkspace(<void *>plan, NULL)
-    check(v.asdBlasDestroy(<void *>plan))
+    return Plan(<Handle>plan, False)
 
 
 def plan_transform(int kind, bint inverse, int batch, int64_t n, int64_t second=0):
@@ -238,22 +250,7 @@ def plan_transform(int kind, bint inverse, int batch, int64_t n, int64_t second=
     if outcome.ending != v.RETURNED or outcome.value:
         v.asdFftDestroy(plan)
     check(outcome)
-    return <Handle>plan
-
-
-def transform_workspace_size(Handle plan):
-    cdef size_t size = 0
-    check(v.asdFftGetWorkspaceSize(<void *>plan, &size))
-    return size
-
-
-def attach_transform(Handle plan, Handle stream, Handle workspace):
-    check(v.asdFftSetStream(<void *>plan, <void *>stream))
-    check(v.asdFftSetWorkspace(<void *>plan, <void *>workspace))
-
-
-def destroy_transform(Handle plan):
-    check(v.asdFftDestroy(<void *>plan))
+    return Plan(<Handle>plan, True)
 
 
 def convolve_workspace_size(int64_t n, int64_t taps):
@@ -301,43 +298,43 @@ def mul(Handle stream, bint half, int n, x, y, out):
     check(v.asdMul(n, tx.handle, ty.handle, tout.handle, <void *>stream, NULL))
 
 
-def colwise_mul(Handle plan, int64_t n, int64_t m, mat, vec, out):
+def colwise_mul(Plan plan, int64_t n, int64_t m, mat, vec, out):
     cdef Tensor tmat = Tensor(mat, False, m, n), tvec = Tensor(vec, False, m)
     cdef Tensor tout = Tensor(out, False, m, n)
-    check(v.asdBlasColwiseMul(<void *>plan, m, n, tmat.handle, tvec.handle, tout.handle))
+    check(v.asdBlasColwiseMul(plan.handle, m, n, tmat.handle, tvec.handle, tout.handle))
 
 
-def gemm(Handle plan, bint half, int64_t m, int64_t n, int64_t k, int64_t batch, a, b, out):
+def gemm(Plan plan, bint half, int64_t m, int64_t n, int64_t k, int64_t batch, a, b, out):
     cdef Tensor ta = Tensor(a, half, batch, m, k), tb = Tensor(b, half, batch, k, n)
     cdef Tensor tout = Tensor(out, half, batch, m, n)
     if half:
-        check(v.asdBlasHCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.HALF_ONE,
+        check(v.asdBlasHCgemmBatched(plan.handle, v.OP_N, v.OP_N, m, n, k, v.HALF_ONE,
                                      ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n, batch))
     else:
-        check(v.asdBlasCgemmBatched(<void *>plan, v.OP_N, v.OP_N, m, n, k, v.SINGLE_ONE,
+        check(v.asdBlasCgemmBatched(plan.handle, v.OP_N, v.OP_N, m, n, k, v.SINGLE_ONE,
                                     ta.handle, k, tb.handle, n, v.ZERO, tout.handle, n, batch))
 
 
-def gemv(Handle plan, bint half, int trans, int64_t m, int64_t n, int64_t batch, a, x, out):
+def gemv(Plan plan, bint half, int trans, int64_t m, int64_t n, int64_t batch, a, x, out):
     """a is m x n as stored."""
     cdef Tensor ta = Tensor(a, half, batch, m, n), tx = Tensor(x, half, batch, m if trans else n)
     cdef Tensor tout = Tensor(out, half, batch, n if trans else m)
     if half:
-        check(v.asdBlasHCgemvBatched(<void *>plan, trans, m, n, v.HALF_ONE, ta.handle, m,
+        check(v.asdBlasHCgemvBatched(plan.handle, trans, m, n, v.HALF_ONE, ta.handle, m,
                                      tx.handle, 1, v.ZERO, tout.handle, 1, batch))
     else:
-        check(v.asdBlasCgemvBatched(<void *>plan, trans, m, n, v.SINGLE_ONE, ta.handle, m,
+        check(v.asdBlasCgemvBatched(plan.handle, trans, m, n, v.SINGLE_ONE, ta.handle, m,
                                     tx.handle, 1, v.ZERO, tout.handle, 1, batch))
 
 
-def transform(Handle plan, int kind, rows, n, batch, x, out):
+def transform(Plan plan, int kind, rows, n, batch, x, out):
     """`rows` is 0 for one axis."""
     outer, halved = (batch, rows) if rows else (batch,), n // 2 + 1
     cdef Tensor tx = Tensor(x, False, *outer, halved if kind == v.C2R else n, real=kind == v.R2C)
     cdef Tensor to = Tensor(out, False, *outer, halved if kind == v.R2C else n, real=kind == v.C2R)
-    check(v.asdFftExecC2C(<void *>plan, tx.handle, to.handle) if kind == v.C2C
-          else v.asdFftExecC2R(<void *>plan, tx.handle, to.handle) if kind == v.C2R
-          else v.asdFftExecR2C(<void *>plan, tx.handle, to.handle))
+    check(v.asdFftExecC2C(plan.handle, tx.handle, to.handle) if kind == v.C2C
+          else v.asdFftExecC2R(plan.handle, tx.handle, to.handle) if kind == v.C2R
+          else v.asdFftExecR2C(plan.handle, tx.handle, to.handle))
 
 
 def convolve(Handle stream, Handle workspace, bint half, n, taps, batch, x, h, out):

@@ -10,13 +10,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from sipblas.acl import _binding
+from sipblas.acl._binding import Plan, plan_transform
 from sipblas.acl._errors import AclError, DeviceMemoryError
-from sipblas.acl._plans import FFT, MOST_TRANSFORMS, Recipe
 from sipblas.acl._pool import Lease, Pool
-from sipblas.acl._queue import Buffer, Marker, Queue, pending
+from sipblas.acl._queue import Buffer, Marker, Queue, Recipe, pending
 
 # A device has 65536 events, and a queue lets go of its own only when it is synchronised.
 _MOST_MARKERS = 4096
+# A stream keeps so many transforms' plans, and all those of products, which SiP would leak.
+MOST_TRANSFORMS = 16
 
 T = TypeVar("T")
 
@@ -156,7 +158,7 @@ class Context:
 
     def prepare(
         self, queue: Queue, recipes: dict[int, Recipe], workspace: Callable[[], int] | None
-    ) -> tuple[dict[int, int], Lease | None]:
+    ) -> tuple[dict[int, Plan], Lease | None]:
         """The plans, by the same keys, and one workspace that is attached to them all.
 
         Its size is asked for at each call, as that of GEMM follows the cores that may be used now.
@@ -165,34 +167,34 @@ class Context:
             plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
             if not plans.items() <= queue.plans.items():
                 continue
-            sizes = [r.family.workspace_size(plan) + r.slack for r, plan in plans.items()]
+            sizes = [plan.workspace_size() + r.slack for r, plan in plans.items()]
             sizes += [workspace()] if workspace else []
             memory = self.allocate(max(sizes), queue) if sizes else None
             # Another thread may have retired one while this one waited.
             if plans.items() <= queue.plans.items():
                 break
-        for recipe, plan in plans.items():
-            recipe.family.attach(plan, queue.handle, memory.buffer.address if memory else 0)
+        for plan in plans.values():
+            plan.attach(queue.handle, memory.buffer.address if memory else 0)
         return {key: plans[recipe] for key, recipe in recipes.items()}, memory
 
-    def _plan(self, queue: Queue, recipe: Recipe) -> int:
+    def _plan(self, queue: Queue, recipe: Recipe) -> Plan:
         if recipe not in queue.plans:
-            if recipe.family is FFT:
+            if recipe.make is plan_transform:
                 self.retire_transforms(queue, MOST_TRANSFORMS - 1)
             # When its own allocation fails, SiP may still give a plan, which never works.
             self._trimming_if_needed(self.pool.require_free, recipe.table_bytes)
         # Another thread may have made one meanwhile.
-        queue.plans[recipe] = queue.plans.pop(recipe, 0) or recipe.family.make(*recipe.arguments)
+        queue.plans[recipe] = queue.plans.pop(recipe, None) or recipe.make(*recipe.arguments)
         return queue.plans[recipe]
 
     def retire_transforms(self, queue: Queue, keep: int) -> None:
         """It waits, as SiP would free twiddles that queued work still reads."""
-        kept = [recipe for recipe in reversed(queue.plans) if recipe.family is FFT]
+        kept = [recipe for recipe in reversed(queue.plans) if recipe.make is plan_transform]
         queue.retired += [(queue.issued, queue.plans.pop(recipe)) for recipe in kept[keep:]]
         if queue.retired:
             self.synchronize([queue])
         while queue.retired and queue.retired[0][0] <= queue.finished:
-            FFT.destroy(queue.retired[0][1])
+            queue.retired[0][1].destroy()
             del queue.retired[0]
 
     def _order(self, queue: Queue, reads: Sequence[Buffer], written: Buffer) -> None:
@@ -231,19 +233,19 @@ class Context:
         with self._state:
             self._state.wait_for(lambda: self._blocked == 0)
             streams = [queue.handle for queue in self.queues]
-            plans = [each for queue in self.queues for each in queue.plans.items()]
-            for release, handles in [
+            steps: list[tuple[Callable[[Any], None], list[Any]]] = [
                 (_binding.set_context, [self._handle]),
                 (_binding.synchronize_stream, streams),
-                *((recipe.family.destroy, [plan]) for recipe, plan in plans),
-                (FFT.destroy, [plan for queue in self.queues for _, plan in queue.retired]),
+                (Plan.destroy, [plan for queue in self.queues for plan in queue.plans.values()]),
+                (Plan.destroy, [plan for queue in self.queues for _, plan in queue.retired]),
                 (_binding.destroy_event, list(self._events)),
                 (_binding.free, [buffer.address for buffer in self.pool.buffers]),
                 (_binding.destroy_stream, streams),
                 (_binding.destroy_context, [self._handle]),
                 (_binding.set_context, [self._callers_context() or self._shared]),
                 (_binding.reset_device, [self.index]),
-            ]:
+            ]
+            for release, handles in steps:
                 for handle in handles:
                     with suppress(AclError):
                         release(handle)

@@ -11,7 +11,7 @@ from sipblas.acl import _binding
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._handles import current
 from sipblas.acl._lengths import table_bytes
-from sipblas.acl._plans import BLAS, FFT, Recipe
+from sipblas.acl._queue import Recipe
 
 # SiP's kernels count real numbers in 32 bits.
 MOST_ELEMENTS = 2**30
@@ -110,7 +110,7 @@ class Launch:
 
 
 def _blas(*arguments: int | str) -> Callable[[int], Recipe]:
-    return lambda count: Recipe(BLAS, arguments)
+    return lambda count: Recipe(_binding.plan_product, arguments)
 
 
 def mul(x: DeviceArray, y: DeviceArray) -> Launch:
@@ -148,7 +148,8 @@ def most_gemvs() -> int:
 def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
     def plan(count: int) -> Recipe:
         slack = _LEAST_SLACK + 8 * count * math.prod(lengths)
-        return Recipe(FFT, (kind, inverse, count, *lengths), sum(map(table_bytes, lengths)), slack)
+        tables = sum(map(table_bytes, lengths))
+        return Recipe(_binding.plan_transform, (kind, inverse, count, *lengths), tables, slack)
 
     most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
     return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)

@@ -1,8 +1,19 @@
 """A stream of the vendor's, with a count of its work and the plans that run on it."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from sipblas.acl import _binding
 from sipblas.acl._errors import AclError
-from sipblas.acl._plans import Recipe
+
+
+class Recipe(NamedTuple):
+    make: Callable[..., _binding.Plan]
+    arguments: tuple[int | str, ...]
+    # The plan's own tables take less than this.
+    table_bytes: int = 2**21
+    # It gets this many bytes of workspace beyond those that it asks for.
+    slack: int = 0
 
 
 class Marker:
@@ -23,9 +34,9 @@ class Queue:
         self.issued = self.finished = 0
         self.is_awaited = False
         # The one that was used last is last.
-        self.plans: dict[Recipe, int] = {}
+        self.plans: dict[Recipe, _binding.Plan] = {}
         # Transforms that are no longer kept, each with the ticket after which nothing needs it.
-        self.retired: list[tuple[int, int]] = []
+        self.retired: list[tuple[int, _binding.Plan]] = []
         # They are kept alive until the work that records or awaits them is over.
         self.markers: list[tuple[int, Marker]] = []
 
