@@ -102,21 +102,15 @@ def add(x, y, *, alpha=1, out=None, dtype=None, workers=None):
 
 
 def abs2(x, *, out=None, dtype=None, workers=None):
-    """Compute the squared magnitude of each element.
+    """Compute the squared magnitude of each element, ``x.real**2 + x.imag**2``.
 
     Parameters
     ----------
-    x : array_like
-    out, workers : optional
+    x, out, workers
         As in `mul`.
     dtype : {float32, float64}, optional
         The result's type. By default it is float64 for double precision and for integers, and
         otherwise float32: a half type would lose the squares of small numbers.
-
-    Returns
-    -------
-    ndarray or Tensor
-        ``x.real**2 + x.imag**2``.
 
     Examples
     --------

@@ -122,10 +122,8 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, frames=False, scale=None, offset=None, ou
         Any type and byte order that `from_iq` reads; by default that of `out`, or else int16.
     frames : bool, optional
         Put I and Q along a new last axis, as a WAV file has them.
-    scale, offset : optional
+    scale, offset, out, workers : optional
         As in `from_iq`: a sample is ``x / scale + offset``.
-    out, workers : optional
-        As in `mul`.
 
     Returns
     -------

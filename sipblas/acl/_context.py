@@ -184,7 +184,8 @@ class Context:
             # When its own allocation fails, SiP may still give a plan, which never works.
             self._trimming_if_needed(self.pool.require_free, recipe.table_bytes)
         # Another thread may have made one meanwhile.
-        queue.plans[recipe] = queue.plans.pop(recipe, None) or recipe.make(*recipe.arguments)
+        kept = queue.plans.pop(recipe, None)
+        queue.plans[recipe] = kept or recipe.make(*recipe.arguments)
         return queue.plans[recipe]
 
     def retire_transforms(self, queue: Queue, keep: int) -> None:
