@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import final
 
+OUT_OF_MEMORY: tuple[int, ...]
 RUNTIME: int
 TENSORS: int
 SIP: int
