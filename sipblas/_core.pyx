@@ -72,7 +72,7 @@ cdef int to_pairs(Operands *o, double complex scale, double complex offset) exce
     cdef Operation operation = Operation(QUANTIZE, scale, offset)
     cdef Loop loop = loop_of(write_pairs, &operation)
     o.in_double |= (not (fits_single(1 / scale) and fits_single(offset))
-               or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
+                    or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
     loop.staging, loop.whole, loop.most_work = stage_rows, 1, SAMPLE_PIECE if o.in_double else 0
     return run(o, &loop)
 
