@@ -10,6 +10,7 @@ from benchmarks import (
     beside_scipy,
     cliffs,
     conditioning,
+    cores,
     cubes,
     elementwise,
     evoformer,
@@ -51,7 +52,8 @@ TABLES = {
     "trunk time by part": pairformer_tables.time_report,
     "trunk peak memory": pairformer_tables.memory_report,
 }
-NAMES = [*CASES, *TABLES]
+BOUNDS = {f"cores {name}": name for name in cores.ROWS}
+NAMES = [*CASES, *TABLES, *BOUNDS]
 
 
 def select(patterns: list[str]) -> list[str]:

@@ -15,7 +15,9 @@ import scipy
 import torch
 from threadpoolctl import threadpool_info
 
-from benchmarks.catalogue import CASES, SECTION_OF, TABLES
+import sipblas
+from benchmarks import cores
+from benchmarks.catalogue import BOUNDS, CASES, SECTION_OF, TABLES
 from benchmarks.checks import check
 from benchmarks.harness import CONFIG, THREADS, Case, Peers
 from benchmarks.limits import bandwidth, peak_flops, share_of_limit, torch_flops
@@ -44,6 +46,7 @@ def best_forms(forms: Peers, checked: dict[str, float]) -> Peers:
 
 
 def allocated(call: Call) -> int:
+    sipblas.release_scratch()
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -110,7 +113,7 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
         f"PyTorch's float32 product reaches {torch_flops() / 1e9:.0f} GFLOP/s. "
         f"OpenBLAS chose its kernels for {', '.join(sorted(kernels))}."
     )
-    for title, rows in groupby(names, SECTION_OF.get):
+    for title, rows in groupby((name for name in names if name not in BOUNDS), SECTION_OF.get):
         yield f"\n## {title or 'Memory, interrupts and profiles'}"
         if title:
             yield ""
@@ -118,3 +121,6 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
         else:
             for name in rows:
                 yield from TABLES[name]()
+    if bounds := [BOUNDS[name] for name in names if name in BOUNDS]:
+        yield "\n## Many cores\n\nThese are [bounds, not measurements](threads.md#many-cores).\n"
+        yield from cores.report(bounds)

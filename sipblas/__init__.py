@@ -26,6 +26,7 @@ from sipblas._linalg._solvers import (
 )
 from sipblas._machine._config import VERSION as _VERSION
 from sipblas._machine._config import show_config
+from sipblas._machine._scratch import release_scratch
 from sipblas._products import gemm_batched, gemv_batched, vecdot
 
 __version__ = _VERSION
@@ -60,6 +61,7 @@ __all__ = [
     "opm",
     "pinv_batched",
     "qr_batched",
+    "release_scratch",
     "ridge_batched",
     "show_config",
     "solve_batched",

@@ -421,4 +421,4 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
         scratch_bytes = 2 * element_bytes(COMPLEX64) * axes[0].tile * axes[1].tile * axes[2].tile
     elif not direct:
         task, scratch_bytes = operate_on_staged, o.count * STAGING_BYTES
-    return run_tasks(task, &job, count_tiles(&job.walk), threads, scratch_bytes, cycles)
+    return run_tasks(task, &job, count_tiles(&job.walk), o.workers, scratch_bytes, cycles)

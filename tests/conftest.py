@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import sipblas
 from sipblas._blocks.attention._heads import use_kernels
 from tests.support import EMULATED, engines
 
@@ -98,6 +99,12 @@ def amx_model(request, tmp_path_factory):
             stack.enter_context(engines.engines_of(library, "amx"))
             stack.enter_context(engines.engines_of(library, "amx_attention", use_kernels))
         yield
+
+
+@pytest.fixture(autouse=True)
+def new_scratch():
+    """An earlier test's larger scratch would hide an overrun from the sanitizers."""
+    sipblas.release_scratch()
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 
 from sipblas._gemm._panels cimport product_cycles
-from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport common
 from sipblas.kernels.common.types cimport Size, ceil_div, round_up
 from sipblas.kernels.nn.table cimport AFFINE, RELU, SILU_GATE, Sums
@@ -48,7 +48,7 @@ def layer_norm(cnp.ndarray x, cnp.ndarray scale, cnp.ndarray offset, float epsil
                                Sums(<float *>scale.data, 0, <float *>offset.data))
     cdef double cycles = NORM_CYCLES + <double>NORM_VECTOR_CYCLES * channels / common.lanes
     cycles *= job.x.length
-    run_tasks(normalize_tile, &job, ceil_div(job.x.length, job.tile), thread_count(workers, cycles),
+    run_tasks(normalize_tile, &job, ceil_div(job.x.length, job.tile), workers,
               job.tile * round_up(channels, MOST_LANES) * sizeof(float), cycles)
 
 
@@ -79,4 +79,4 @@ def transition(cnp.ndarray x, cnp.ndarray mask, layers, float epsilon, cnp.ndarr
         job.gate = &gate.linear
     cdef double cycles = 3 * product_cycles(<double>job.x.length * tiling.inner * tiling.channels)
     run_tasks(transition_tile, &job, ceil_div(job.x.length, tiling.tile),
-              thread_count(workers, cycles), <Size>workspace_of(&tiling, NULL).rest, cycles)
+              workers, <Size>workspace_of(&tiling, NULL).rest, cycles)

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from sipblas._call._arrays cimport empty, format_of
 from sipblas._gemm._panels cimport (Matrix, lay_out, multiply, packed_bytes, panels_at,
                                     product_cycles, sums_bytes)
-from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
+from sipblas._machine._threads cimport carry_on, run_tasks
 from sipblas._machine._tiers cimport caches
 from sipblas.kernels.common.types cimport Rows, Size, round_up
 from sipblas.kernels.gemm.table cimport Engine, block_bytes
@@ -132,9 +132,9 @@ def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float
     # The first pass has four layers, and the last has two.
     cdef double cycles = 2 * product_cycles(<double>n * n * inner * job.tiling.channels)
     cdef Size scratch = <Size>workspace_of(&job.tiling, NULL).rest
-    run_tasks(project_line, &job, n, thread_count(workers, 2 * cycles), scratch, 2 * cycles)
+    run_tasks(project_line, &job, n, workers, scratch, 2 * cycles)
     multiply_channels(&job, workers)
-    run_tasks(finish_line, &job, n, thread_count(workers, cycles),
+    run_tasks(finish_line, &job, n, workers,
               scratch + job.tiling.tile * inner * sizeof(float), cycles)
 
 
@@ -148,5 +148,5 @@ cdef int multiply_channels(Job *job, int workers) except -1:
     cdef Size scratch = sums_bytes(engine, job.tiling.tile, job.right.rows)
     scratch += round_up(packed_bytes(&job.left), CACHE_LINE)
     scratch += round_up(packed_bytes(&job.right), CACHE_LINE)
-    return run_tasks(multiply_channel, job, job.tiling.inner, thread_count(workers, cycles),
+    return run_tasks(multiply_channel, job, job.tiling.inner, workers,
                      scratch, cycles)

@@ -11,7 +11,7 @@ from sipblas._call._arrays cimport allocate, dtype_of, line_up
 from sipblas._call._operands cimport Operands, product
 from sipblas._call._walk cimport Axis, Tile, Walk, batch_axis, count_tiles, cut, locate, start_walk
 from sipblas._core cimport MOST_LANES, SUM_CYCLES, SUM_TILE, TERM_MULTIPLE, TERMS_PER_CYCLE
-from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
+from sipblas._machine._threads cimport carry_on, run_tasks
 from sipblas._machine._tiers cimport family_table
 from sipblas.kernels.common.types cimport FLOAT64, Run, Size, View, round_up
 from sipblas.kernels.elementwise.table cimport MOST_SUMS, Table
@@ -68,10 +68,10 @@ def sum_over(cnp.ndarray x, cnp.ndarray out, bint squares, double divisor, int w
     cdef Size count = tiles * job.segments * job.pitch if job.segments > 1 else 0
     cdef cnp.ndarray partial_sums = allocate(1, &count, dtype_of(FLOAT64))
     job.partial_sums = <double *>partial_sums.data
-    run_tasks(sum_segment, &job, tiles * job.segments, thread_count(workers, cycles),
+    run_tasks(sum_segment, &job, tiles * job.segments, workers,
               job.pitch * sizeof(double), cycles)
     if job.segments > 1:
-        run_tasks(join_segments, &job, tiles, thread_count(workers, count), 0, count)
+        run_tasks(join_segments, &job, tiles, workers, 0, count)
 
 
 cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept nogil:

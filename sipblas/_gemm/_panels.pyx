@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from sipblas._call._arrays cimport dtype_of, empty, format_of
-from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas.kernels.common.types cimport BFLOAT16, FLOAT32, Rows, round_up
 from sipblas.kernels.gemm.table cimport Table
@@ -107,7 +107,7 @@ cdef class Packed:
         cdef PackJob job = PackJob(self.packed,
                                    Rows(source.data, source.strides[0], format_of(source.descr)))
         cdef double cycles = <double>PACKING_CYCLES * cnp.PyArray_SIZE(source)
-        run_tasks(pack_panel, &job, job.to.panels.count, thread_count(workers, cycles), scratch,
+        run_tasks(pack_panel, &job, job.to.panels.count, workers, scratch,
                   cycles)
 
 
@@ -156,4 +156,4 @@ def product(Packed left, Packed right, cnp.ndarray out, int workers):
     cdef Size scratch = sums_bytes(job.left.engine, job.tile_rows, job.tile_cols)
     cdef double cycles = product_cycles(<double>m * n * k)
     run_tasks(multiply_tile, &job, ceil_div(m, job.tile_rows) * ceil_div(n, job.tile_cols),
-              thread_count(workers, cycles), scratch, cycles)
+              workers, scratch, cycles)

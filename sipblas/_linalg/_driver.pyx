@@ -135,7 +135,7 @@ cdef int fill(Call call, Operands *o, Course *course) except -1:
     cdef Size folded = product(o.size, problem.folded_from, o.ndim)
     cdef Size columns = o.size[K] * folded if problem.has_right_sides else 0
     choose_method(problem, o, count // folded, columns)
-    problem.whitens_y = columns <= o.size[N]
+    problem.whitens_y, problem.count = columns <= o.size[N], batch_size(o) // folded
 
     cdef Loop loop = loop_of(solve_piece, course)
     loop.staging, loop.folded_from, loop.largest_batch = staging, problem.folded_from, MOST_MATRICES

@@ -7,12 +7,11 @@ from sipblas._call._operands cimport MAX_AXES, Operand, assign_all, batch_size, 
 from sipblas._linalg._loop cimport run_kernel
 from sipblas._linalg._problem cimport K, M, N, lay_out_batch
 from sipblas._linalg._tuning cimport GRAM_ELEMENTS
+from sipblas._machine._threads cimport default_threads
 from sipblas._products._multiply cimport fill_gemm
 from sipblas.kernels.common.types cimport COMPLEX64, Size
 from sipblas.kernels.linalg.table cimport BLOCKED, REGULARIZE, SOLVE
 from sipblas.kernels.products.table cimport LONGEST_SUM
-
-from sipblas._machine._threads import default_threads
 
 cnp.import_array()
 

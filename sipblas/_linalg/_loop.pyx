@@ -11,13 +11,16 @@ from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, count_tiles, cut, 
                                   start_walk)
 from sipblas._linalg._lapack cimport lapack
 from sipblas._linalg._problem cimport K, M, N, is_solver
-from sipblas._linalg._tuning cimport calls_lapack, columns_of_tile, cycles_for_each_matrix
+from sipblas._linalg._tuning cimport (calls_lapack, columns_of_tile, cycles_for_each_matrix,
+                                      factoring_work)
 from sipblas._machine._threads cimport carry_on, run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas.kernels.common.types cimport ceil_div, round_up
 from sipblas.kernels.linalg.table cimport (ALL_BUT_RIGHT_SIDES, COVARIANCE, EIGH, IN_LANES,
                                            NOISE_COV, NOTHING, PINV, RIGHT_SIDES, SVD, Batch,
                                            Kernel, Stack, Table)
+
+from sipblas._machine._blas_threads import one_blas_thread, workers_for_batch
 
 cdef const Table *table = <const Table *>family_table("linalg")
 
@@ -127,15 +130,16 @@ cdef int run_kernel(const Operands *o, const Problem *problem, Size count) excep
     cdef Axis *across = arrange(&job, lanes)
     describe(batch, o, problem, across)
 
-    cdef double cycles = count * cycles_for_each_matrix(problem, batch)
-    cdef int threads = 1
-    cdef Size tasks = 1, sharing = 1
+    cdef double each = cycles_for_each_matrix(problem, batch), cycles = count * each
+    cdef int workers = o.workers
+    cdef bint holds_blas = False
     if calls_lapack(problem, o):
         require_lapacks_limits(o, problem.operation)
         batch.lapack = &lapack
-    else:
-        threads = thread_count(o.workers, cycles)
-        tasks = tasks_wanted(threads, cycles)
+        workers = workers_for_batch(workers, problem.count, factoring_work(o), problem.count * each)
+        holds_blas, workers = workers > 0, max(workers, 1)
+    cdef int threads = thread_count(workers, cycles)
+    cdef Size tasks = tasks_wanted(threads, cycles), sharing = 1
     if columns != across and problem.has_right_sides:
         cut(columns, COLS, columns_of_tile(problem, o))
     cut(across, BATCH, across.size)
@@ -145,6 +149,8 @@ cdef int run_kernel(const Operands *o, const Problem *problem, Size count) excep
         if job.walk.axes[i].size > (columns.tile if &job.walk.axes[i] == columns != across else 1):
             shares |= kept_along(&job, &job.walk.axes[i]) > first_stage
     job.shares = shares
+    if shares and batch.lapack:
+        tasks = threads  # Each task factors a shared matrix again, and these may be large.
     if shares and lanes > 1:
         across.tile = min(across.size, lanes)
     else:
@@ -158,8 +164,11 @@ cdef int run_kernel(const Operands *o, const Problem *problem, Size count) excep
     # A task starts with nothing in hand, so it is best begun where the factors change.
     if 2 * job.each >= sharing > 0:
         job.each = max(job.each // sharing, 1) * sharing
-    return run_tasks(run_tiles, &job, ceil_div(job.tiles, job.each), threads,
-                     job.kernel.scratch(batch), cycles)
+    tasks = ceil_div(job.tiles, job.each)
+    if not holds_blas:
+        return run_tasks(run_tiles, &job, tasks, workers, job.kernel.scratch(batch), cycles)
+    with one_blas_thread:
+        return run_tasks(run_tiles, &job, tasks, workers, job.kernel.scratch(batch), cycles)
 
 
 cdef inline void set_columns(const Job *job, Batch *batch, Size count) noexcept nogil:
@@ -176,7 +185,6 @@ cdef void run_tiles(const void *shared, Size index, char *scratch) noexcept nogi
     cdef int i, status = job.walk.count - 1
     locate(&job.walk, first, &following)
     for each in range(first, min(first + job.each, job.tiles)):
-        # Work that LAPACK shares out itself is one long task.
         if batch.lapack and not carry_on():
             return
         tile = following

@@ -15,6 +15,7 @@ cdef struct Problem:
     bint has_right_sides, lower, whitens_y
     bint is_retry, is_hard
     Size gram_depth
+    Size count  # The whole call has so many matrices to factor.
     bint by_products  # Ridge regression makes its Gram matrices with gemm_batched.
     # The batch axes from here on share one matrix, and are solved as more columns of b.
     int folded_from

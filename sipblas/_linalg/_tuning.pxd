@@ -19,7 +19,7 @@ cdef enum:
     RIDGE_DEPTH = 256
     # Idle lanes cost as much as busy ones, which only so many multiply-adds can afford.
     IDLE_LANE_WORK = 32768
-    # From this many multiply-adds in one factorisation, BLAS beats a thread for each matrix.
+    # From this many multiply-adds in one factorisation, BLAS's products beat the kernels'.
     BLAS_WORK = 1 << 22
     # Gathering a column of b costs as much as factoring so many elements of a.
     GATHERING_COST = 24
@@ -66,6 +66,10 @@ cdef inline bint is_blocked(const Problem *problem) noexcept:
     return problem.method == BLOCKED or problem.method == IN_DOUBLE
 
 
+cdef inline double factoring_work(const Operands *o) noexcept:
+    return <double>o.size[M] * o.size[N] * min(o.size[M], o.size[N])
+
+
 cdef inline bint calls_lapack(const Problem *problem, const Operands *o) noexcept:
     if not is_blocked(problem):
         return False
@@ -73,7 +77,7 @@ cdef inline bint calls_lapack(const Problem *problem, const Operands *o) noexcep
         problem.operation != LMMSE or o.operand[o.results + NOISE_COV].data
     ):
         return True
-    return <double>o.size[M] * o.size[N] * min(o.size[M], o.size[N]) >= BLAS_WORK
+    return factoring_work(o) >= BLAS_WORK
 
 
 cdef inline Size columns_of_tile(const Problem *problem, const Operands *o) noexcept:
@@ -105,5 +109,6 @@ cdef inline double cycles_for_each_matrix(const Problem *problem, const Batch *b
     if problem.method == REGULARIZE:
         return moved / 4 + (problem.gram_depth > 0) * side * side * side / 2
     if is_blocked(problem):
-        return 4 * arithmetic + 30 * moved
+        # LAPACK gets less from a vector than the lanes do, and has a cost for each call.
+        return (4 if is_solver(problem) else 8) * arithmetic + 30 * moved + 1000
     return arithmetic + (moved if is_solver(problem) else 2 * moved)

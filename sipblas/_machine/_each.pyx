@@ -45,7 +45,7 @@ def for_each(function, pieces, int workers):
         job.pieces = list(islice(pieces, tasks_wanted(threads, 0)))
         if not job.pieces:
             return
-        run_tasks(run_piece, <void *>job, len(job.pieces), threads, 0, INFINITY, True)
+        run_tasks(run_piece, <void *>job, len(job.pieces), workers, 0, INFINITY, True)
         note_flags(job.overflowed, job.underflowed)
         if job.error is not None:
             error, job.error = job.error, None

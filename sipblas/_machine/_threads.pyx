@@ -1,17 +1,22 @@
 """How many threads a call gets, and the one parallel loop that every operator runs in."""
 
 import os
+import threading
+
+import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libcpp.atomic cimport atomic, memory_order_relaxed
 from posix.time cimport CLOCK_MONOTONIC, CLOCK_MONOTONIC_COARSE, clock_gettime, timespec
+from posix.unistd cimport usleep
 
+from sipblas._machine._scratch cimport Scratch, borrow, give_back
 from sipblas._machine._stalls cimport Stalls
-from sipblas.kernels.common.types cimport Size, round_up
+from sipblas.kernels.common.types cimport Size
 
 from sipblas._machine._quota import cpu_quota
 
@@ -19,9 +24,10 @@ from sipblas._machine._quota import cpu_quota
 cdef extern from "_machine/_openmp.h" nogil:
     bint SIPBLAS_HAS_OPENMP
     bint sipblas_lost_its_threads
-    const int MAX_THREADS "SIPBLAS_MAX_THREADS"
     int sipblas_allowed_cpus()
     int sipblas_startable_threads(int wanted)
+    void sipblas_join_team()
+    void sipblas_run_or_park(Task task, const void *job, Size index, char *scratch)
     void sipblas_guard_forks()
     int omp_get_max_threads()
     int omp_get_num_procs()
@@ -30,10 +36,12 @@ cdef extern from "_machine/_flags.h" nogil:
     """
     static thread_local struct { unsigned overflows, underflows; } sipblas_flags;
     static thread_local void *sipblas_team;
+    static thread_local bool sipblas_handles_signals;
     """
     unsigned overflow_count "sipblas_flags.overflows"
     unsigned underflow_count "sipblas_flags.underflows"
     void *sipblas_team  # the one whose task this thread is running
+    bint sipblas_handles_signals
     const int FE_OVERFLOW, FE_UNDERFLOW
     int take_flags "sipblas_take_flags"()
 
@@ -49,34 +57,33 @@ cdef extern from "pythread.h" nogil:
 cdef enum:
     # Less work than this does not pay for handing it to another thread.
     CYCLES_PER_THREAD = 20_000
-    # Threads share no cache line, even of 128 bytes, and each first touches its own pages.
-    SCRATCH_ALIGNMENT = 4096
-    # Asking every thread of a large machine for work would cost more than it found.
-    NEIGHBOURS = 3
     # With this many tasks a thread, the last one to finish is not much later than the first.
     TASKS_PER_THREAD = 16
     # Ctrl-C waits for the task at hand. This allows for estimates that are far too low.
     CYCLES_PER_TASK = 4_000_000
+    # A task that cannot be cut is long if it is so many times that.
+    LONG_TASK = 16
 
 cdef double SECONDS_BETWEEN_SIGNALS = 0.2
 
-# One thread's range of tasks, padded to cache lines of its own.
+# One thread's range of tasks, padded so that no two share a cache line, even of 128 bytes.
 cdef struct Share:
     atomic[Size] next
     Size stop
+    Scratch scratch
     double seconds_each
     int flags
-    char padding[100]
+    char padding[128]
 
 cdef struct Team:
     Task task
     const void *job
     Share *shares
-    Size threads
-    bint uneven
-    double pause_at
-    unsigned long caller
-    double handle_signals_at
+    # The first `threads` of its `size` have work, which is cut into `parts`.
+    int size, threads, parts
+    atomic[int] open_parts, working
+    bint has_long_tasks  # A pause would then leave threads idle, so `carry_on` takes its place.
+    double pause_at, handle_signals_at
     atomic[int] interrupted
 
 HAS_OPENMP = SIPBLAS_HAS_OPENMP
@@ -84,7 +91,16 @@ cdef int quota = cpu_quota() or MAX_THREADS
 cdef bint set_by_environment = bool(os.environ.get("OMP_NUM_THREADS"))
 cdef int openmp_default = omp_get_num_procs()
 cdef Stalls stalls = Stalls()
+cdef unsigned long main_thread = threading.main_thread().ident
 sipblas_guard_forks()
+
+
+def _become_main_thread():
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+
+
+os.register_at_fork(after_in_child=_become_main_thread)
 
 
 cdef double now(int clock=CLOCK_MONOTONIC) noexcept nogil:
@@ -94,17 +110,21 @@ cdef double now(int clock=CLOCK_MONOTONIC) noexcept nogil:
 
 
 cdef Size shared_loop_count = 0
+cdef list recorded = None
+cdef int recorded_threads = 0
 
 
 cpdef int usable_cpus():
     """CPUs in the affinity mask, or as many as the cgroup pays for."""
-    return min(sipblas_allowed_cpus(), quota)
+    return recorded_threads or min(sipblas_allowed_cpus(), quota)
 
 
 cpdef int default_threads():
     # threadpoolctl shows itself only by moving OpenMP's limit off its default.
     cdef int limit = omp_get_max_threads()
-    return limit if set_by_environment or limit != openmp_default else usable_cpus()
+    if (set_by_environment or limit != openmp_default) and not recorded_threads:
+        return limit
+    return usable_cpus()
 
 
 cpdef int resolve_workers(object workers) except -1:
@@ -128,9 +148,9 @@ cpdef int resolve_workers(object workers) except -1:
 cdef int thread_count(int workers, double cycles) except -1:
     """Threads for work that takes one core about `cycles`, given a resolved `workers`."""
     cdef double useful = cycles / CYCLES_PER_THREAD
-    if useful < 2 or sipblas_lost_its_threads or not SIPBLAS_HAS_OPENMP:
+    if useful < 2 or sipblas_lost_its_threads or not (SIPBLAS_HAS_OPENMP or recorded_threads):
         return 1
-    if not workers and stalls.favour_one_thread(now(), cycles):
+    if not (workers or recorded_threads) and stalls.favour_one_thread(now(), cycles):
         return 1
     cdef int wanted = workers or default_threads()
     return <int>min(useful, <double>min(wanted, MAX_THREADS))
@@ -172,7 +192,7 @@ cdef cpp_bool carry_on() noexcept nogil:
     cdef Team *team = <Team *>sipblas_team
     if not team:
         return True
-    if (team.caller == PyThread_get_thread_ident() and not team.interrupted.load()
+    if (sipblas_handles_signals and not team.interrupted.load()
             and now(CLOCK_MONOTONIC_COARSE) > team.handle_signals_at):
         with gil:
             team.interrupted.store(run_signal_handlers())
@@ -180,96 +200,166 @@ cdef cpp_bool carry_on() noexcept nogil:
     return not team.interrupted.load()
 
 
-cdef void run_share(Team *team, Size own, char *scratch) noexcept nogil:
-    """Run a thread's own tasks, then those that its neighbours have not begun, until the pause."""
-    global sipblas_team
-    cdef void *outer = sipblas_team  # a signal handler may itself call an operator
-    cdef double start = now()
-    cdef Share *share
-    cdef Size index, neighbour, done = 0
-    sipblas_team = team
-    take_flags()
-    for neighbour in range(min(team.threads, 1 + NEIGHBOURS)):
-        share = &team.shares[0 if team.uneven else (own + neighbour) % team.threads]
-        while not done or now(CLOCK_MONOTONIC_COARSE) < team.pause_at:
-            index = share.next.fetch_add(1, memory_order_relaxed)
-            if index >= share.stop:
-                break
-            team.task(team.job, index, scratch)
+cdef Size run_part(Team *team, Share *part, char *scratch, Size done) noexcept nogil:
+    """Add to the tasks `done`, until the part has none left or the team pauses."""
+    cdef Size index
+    while part.next.load(memory_order_relaxed) < part.stop and (
+        carry_on() if team.has_long_tasks else
+        not done or now(CLOCK_MONOTONIC_COARSE) < team.pause_at
+    ):
+        index = part.next.fetch_add(1, memory_order_relaxed)
+        if index + 1 == part.stop:
+            team.open_parts.fetch_sub(1, memory_order_relaxed)
+        if index < part.stop:
+            sipblas_run_or_park(team.task, team.job, index, scratch)
             done += 1
+    return done
+
+
+cdef void run_share(Team *team, int own) noexcept nogil:
+    """Run a thread's own tasks, and then those that others have not begun, nearest first."""
+    global sipblas_team
+    if own:
+        sipblas_join_team()
+    if own >= team.threads:
+        return
+    cdef void *outer = sipblas_team  # A signal handler may itself call an operator.
+    cdef Share *share = &team.shares[own]
+    cdef double start = now()
+    cdef Size done = 0
+    cdef int step, other
+    sipblas_team = team
+    team.working.fetch_add(1)
+    take_flags()
+    # The threads of a NUMA node have numbers that are close together.
+    for step in range(2 * team.parts):
+        other = own % team.parts + ((step + 1) // 2 if step % 2 else -step // 2)
+        if not team.open_parts.load(memory_order_relaxed):
+            break
+        if 0 <= other < team.parts:
+            done = run_part(team, &team.shares[other], share.scratch.start, done)
+    share.flags = take_flags()
+    share.seconds_each = (now() - start) / done if done else INFINITY
+    team.working.fetch_sub(1)
+    # At OpenMP's barrier, the main thread could not see Ctrl-C.
+    while team.has_long_tasks and sipblas_handles_signals and team.working.load() and carry_on():
+        usleep(200)
     sipblas_team = outer
-    team.shares[own].flags = take_flags()
-    team.shares[own].seconds_each = (now() - start) / done if done else INFINITY
 
 
-cdef int run_team(Team *team, Size count, char *scratch, Size pitch) except -1:
-    cdef Size index, parts = 1 if team.uneven else team.threads
+cdef int run_team(Team *team, Size count) except -1:
     cdef Share *shares = team.shares
     cdef double start, end, alone = INFINITY
-    cdef bint unfinished = True, paused = False
-    global shared_loop_count
+    cdef int index, rounds = 0
+    global shared_loop_count, sipblas_handles_signals
     shared_loop_count += team.threads > 1
-    for index in range(parts):
-        shares[index].next.store(count * index // parts, memory_order_relaxed)
-        shares[index].stop = count * (index + 1) // parts
-    while unfinished:
+    # Any other thread would be ended if it took the GIL while the interpreter exits.
+    sipblas_handles_signals = PyThread_get_thread_ident() == main_thread
+    team.open_parts.store(team.parts)
+    for index in range(team.parts):
+        shares[index].next.store(count * index // team.parts, memory_order_relaxed)
+        shares[index].stop = count * (index + 1) // team.parts
+    while team.open_parts.load():
         with nogil:
             start = now()
             team.pause_at = team.handle_signals_at = start + SECONDS_BETWEEN_SIGNALS
             if team.threads == 1:
-                run_share(team, 0, scratch)
+                run_share(team, 0)
             else:
-                for index in prange(team.threads, num_threads=team.threads, schedule="static"):
-                    run_share(team, index, scratch + index * pitch)
+                for index in prange(team.size, num_threads=team.size, schedule="static"):
+                    run_share(team, index)
             end = now()
         if team.interrupted.load():
             return -1
-        unfinished = False
         for index in range(team.threads):
             count_flags(shares[index].flags)
             alone = min(alone, count * shares[index].seconds_each)
-            if index < parts and shares[index].next.load(memory_order_relaxed) < shares[index].stop:
-                unfinished = paused = True
         PyErr_CheckSignals()
-    if parts > 1 and not paused:
+        rounds += 1
+    if team.parts > 1 and rounds == 1:
         stalls.record(end, end - start - alone)
     return 0
 
 
-cdef int run_tasks(Task task, const void *job, Size count, int threads, Size scratch_bytes,
+cdef int run_tasks(Task task, const void *job, Size count, int workers, Size scratch_bytes,
                    double cycles, bint uneven=False) except -1:
     """Run task(job, index, scratch) for each index below `count`: about `cycles` of work in all.
 
     Each thread takes one range of indices, which suits prefetchers, caches and NUMA nodes, and
-    then helps its neighbours: cores that are shared or throttled do not run equally fast.
+    then helps the others: cores that are shared or throttled do not run equally fast.
     Long or `uneven` tasks are dealt out one at a time instead.
 
     The GIL is released, but for pauses that let Ctrl-C through, and for work that is over sooner
     than it could be handed on.
     """
-    cdef bint brief = threads == 1 and cycles < CYCLES_PER_THREAD // 4
-    cdef Size index, pitch = round_up(scratch_bytes, SCRATCH_ALIGNMENT)
-    cdef char *memory = NULL
-    threads = max(min(threads, count), 1)
-    if pitch or not brief:
-        if pitch < (<Size>1 << 52):
-            memory = <char *>PyMem_RawMalloc((pitch + sizeof(Share)) * threads + SCRATCH_ALIGNMENT)
-        if not memory:
-            raise MemoryError(f"cannot allocate {pitch} bytes for each of {threads} threads")
-    cdef char *scratch = <char *>round_up(<Size>memory, SCRATCH_ALIGNMENT)
+    if count <= 0:
+        return 0
     cdef Team team
+    team.task, team.job, team.threads = task, job, min(thread_count(workers, cycles), count)
+    if cycles < CYCLES_PER_THREAD // 4 or recorded is not None:
+        return run_here(&team, count, scratch_bytes, uneven)
+    if team.threads > 1:
+        # OpenMP ends the threads that a smaller team leaves out, so small loops get them all too.
+        team.size = sipblas_startable_threads(min(workers or default_threads(), MAX_THREADS))
+        team.threads = min(team.threads, team.size)
+    team.parts = 1 if uneven else team.threads
+    team.has_long_tasks = LONG_TASK * CYCLES_PER_TASK < cycles / count < INFINITY
+    team.interrupted.store(0)
+    team.working.store(0)
+    team.shares = <Share *>PyMem_RawCalloc(team.threads, sizeof(Share))
+    if not team.shares:
+        raise MemoryError
+    cdef int thread
     try:
-        if brief:
-            take_flags()
-            for index in range(count):
-                task(job, index, scratch)
-            count_flags(take_flags())
-        else:
-            team.task, team.job, team.shares = task, job, <Share *>(scratch + pitch * threads)
-            team.threads, team.uneven = sipblas_startable_threads(threads), uneven
-            team.caller = PyThread_get_thread_ident()
-            team.interrupted.store(0)
-            run_team(&team, count, scratch, pitch)
+        for thread in range(team.threads):
+            borrow(&team.shares[thread].scratch, thread, scratch_bytes)
+        return run_team(&team, count)
     finally:
-        PyMem_RawFree(memory)
+        for thread in range(team.threads):
+            give_back(&team.shares[thread].scratch, thread)
+        PyMem_RawFree(team.shares)
+
+
+cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven) except -1:
+    """Run a loop with the GIL held, as it is brief or is being recorded."""
+    global recorded
+    cdef Scratch scratch = Scratch(NULL, NULL, 0)
+    cdef list record = recorded
+    cdef double[::1] ends
+    cdef double start
+    cdef Size index
+    if scratch_bytes:
+        borrow(&scratch, 0, scratch_bytes)
+    take_flags()
+    if record is None:
+        for index in range(count):
+            team.task(team.job, index, scratch.start)
+    else:
+        start = now()
+        # A loop within a task is part of that task.
+        ends, recorded = np.zeros(count + 1), None
+        ends[0] = now()
+        for index in range(count):
+            team.task(team.job, index, scratch.start)
+            ends[index + 1] = now()
+        recorded = record
+        record.append((team.threads, uneven, np.diff(ends), now() - start))
+    count_flags(take_flags())
+    give_back(&scratch, 0)
     return 0
+
+
+def record_loops(function, int cores):
+    """Call a function with its loops cut as on so many cores, but run on this thread.
+
+    For each loop, it returns the threads, whether the tasks are dealt out one at a time, the seconds
+    of each task, and the seconds of the whole. No other thread may use sipblas meanwhile.
+    """
+    global recorded, recorded_threads
+    loops = recorded = []
+    recorded_threads = cores
+    try:
+        function()
+    finally:
+        recorded, recorded_threads = None, 0
+    return loops

@@ -111,5 +111,5 @@ cdef int multiply_piece(Operands *o, const Position *position, void *options) ex
         share_out(&job.walk, rows, TILES_PER_THREAD // 2 * threads, job.kernels.row_multiple)
         share_out(&job.walk, cols, TILES_PER_THREAD // 2 * threads, COL_MULTIPLE)
     p.m, p.n = rows.tile, cols.tile
-    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), threads,
+    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), o.workers,
                      job.kernels.gemm_scratch(p), cycles)

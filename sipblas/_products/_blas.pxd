@@ -1,4 +1,4 @@
 from sipblas._call._operands cimport Operands
 
 
-cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1
+cdef bint multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1

@@ -14,10 +14,12 @@ from sipblas._call._operands cimport Operand, batch_size, matrix_view
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run
 from sipblas._call._walk cimport (Axis, Tile, Walk, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
-from sipblas._machine._threads cimport run_tasks, tasks_wanted
+from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
 from sipblas._products._tuning cimport BLAS_CALL_CYCLES, COST_OF_STAGING, THIN_SIDE
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128, Size, View
+
+from sipblas._machine._blas_threads import one_blas_thread, workers_for_batch
 
 
 cdef extern from "_products/_forks.h" nogil:
@@ -30,6 +32,8 @@ sipblas_guard_blas()
 cdef enum:
     # Ctrl-C waits for a call of BLAS, which has so many multiply-adds, or half as many in double.
     LARGEST_BLAS_CALL = 1 << 30
+    # OpenBLAS keeps a product of fewer multiply-adds on the calling thread.
+    LEAST_THREADED = 4096
 
 # How BLAS reads a matrix. The leading dimension is 0 if it cannot.
 cdef struct Layout:
@@ -54,7 +58,8 @@ cdef struct Job:
     View out, c
 
 
-cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1:
+cdef bint multiply_by_blas(Operands *o, double complex alpha, double complex beta) except -1:
+    """Returns whether BLAS may have used its own threads."""
     cdef Scalars scalars = Scalars(alpha, beta)
     cdef double cost, least = INFINITY
     cdef int form, best = 0
@@ -70,7 +75,19 @@ cdef int multiply_by_blas(Operands *o, double complex alpha, double complex beta
     loop.staging, loop.summed = staging, K
     cdef Size side = min(o.size[M], o.size[N], o.size[K], <Size>THIN_SIDE)
     loop.most_work = (LARGEST_BLAS_CALL >> o.in_double) // THIN_SIDE * side
-    return run(o, &loop)
+    cdef double work = <double>o.size[M] * o.size[N] * o.size[K]
+    cdef Size count = batch_size(o)
+    o.workers = 0 if count == 1 or work > loop.most_work else workers_for_batch(
+        o.workers, count, work, count * (BLAS_CALL_CYCLES + work)
+    )
+    if not o.workers:
+        o.workers = 1
+        run(o, &loop)
+        return work >= LEAST_THREADED
+    loop.most_work = 0
+    with one_blas_thread:
+        run(o, &loop)
+    return False
 
 
 cdef void next_form(Operands *o, Scalars *scalars, int form) noexcept:
@@ -142,8 +159,8 @@ cdef int multiply_piece(Operands *o, const Position *position, void *scalars) ex
     cycles *= batch_size(o)
     job.batch = batch
     cut(batch, 0, batch.size)
-    share_out(&job.walk, batch, tasks_wanted(1, cycles), 1)
-    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), 1, 0, cycles)
+    share_out(&job.walk, batch, tasks_wanted(thread_count(o.workers, cycles), cycles), 1)
+    return run_tasks(multiply_tile, &job, count_tiles(&job.walk), o.workers, 0, cycles)
 
 
 cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 from sipblas._call._operands cimport batch_size
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
 from sipblas._call._walk cimport Axis, Tile, Walk, add_axis, count_tiles, cut, locate, start_walk
-from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport common, family_table
 from sipblas._products._product cimport OUT, A, B, K
 from sipblas._products._tuning cimport TERMS_PER_CYCLE
@@ -88,7 +88,7 @@ cdef int sum_piece(Operands *o, const Position *position, void *options) except 
     cdef double[2 * (MOST_VECTORS + MOST_SEGMENTS)] sums
     cdef double cycles = <double>vectors * o.size[K] / TERMS_PER_CYCLE
     job.sums = <double complex *>sums
-    run_tasks(sum_segment, &job, tasks, thread_count(o.workers, cycles), 0, cycles)
+    run_tasks(sum_segment, &job, tasks, o.workers, 0, cycles)
 
     cdef double complex total
     cdef char *out

@@ -34,8 +34,6 @@ VECDOT = Signature(
 cdef enum:
     # Added in turn, more terms would be less accurate than NumPy's pairwise sum.
     LONGEST_PLAIN_SUM = 128
-    # OpenBLAS keeps a product of fewer multiply-adds on the calling thread.
-    LEAST_THREADED = 4096
 
 cdef float complex zero = 0
 
@@ -121,9 +119,7 @@ cdef bint run_loop(Operands *o, double complex alpha, double complex beta) excep
     if not o.in_double and suits_kernels(o.size[M], o.size[N], o.size[K]):
         multiply_small(o, alpha, beta)
         return False
-    cdef bint is_large = <double>o.size[M] * o.size[N] * o.size[K] >= LEAST_THREADED
-    multiply_by_blas(o, alpha, beta)
-    return is_large and isfinite(abs(alpha) + abs(beta))
+    return multiply_by_blas(o, alpha, beta) and isfinite(abs(alpha) + abs(beta))
 
 
 cdef int make_zero(Operands *o, int index) except -1:

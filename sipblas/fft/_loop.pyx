@@ -79,7 +79,7 @@ cdef class Plan:
         cut(batch, 0, batch.size)
         share_out(&job.walk, batch, tasks_wanted(threads, cycles),
                   1 if self.plan.second.n else common.lanes)
-        run_tasks(transform, &job, count_tiles(&job.walk), threads, kernels.scratch(&self.plan),
+        run_tasks(transform, &job, count_tiles(&job.walk), workers, kernels.scratch(&self.plan),
                   cycles)
 
 

@@ -104,7 +104,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
     cdef Size tiles = count_tiles(&job.walk)
     job.spans = ceil_div(length, job.span)
     job.spans_in_task = ceil_div(job.spans, ceil_div(tasks_wanted(threads, cycles), tiles))
-    run_tasks(filter_spans, &job, tiles * ceil_div(job.spans, job.spans_in_task), threads,
+    run_tasks(filter_spans, &job, tiles * ceil_div(job.spans, job.spans_in_task), workers,
               kernels.scratch(f), cycles)
 
 
@@ -145,7 +145,7 @@ def mend(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size offset, int work
     cut(frames, 0, min(together, <Size>MOST_FRAMES))
     cdef double cycles = <double>batch_size(&o) * length
     run_tasks(mend_frames, &job, count_tiles(&job.walk) if length else 0,
-              thread_count(workers, cycles), kernels.scratch(&job.filter), cycles)
+              workers, kernels.scratch(&job.filter), cycles)
 
 
 cdef void mend_frames(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -244,7 +244,7 @@ def interpolate(cnp.ndarray x, cnp.ndarray positions, cnp.ndarray table, Size ta
     cdef int threads = thread_count(workers, cycles)
     cut(outputs, 0, outputs.size)
     share_out(&job.walk, outputs, tasks_wanted(threads, cycles), POSITION_MULTIPLE)
-    run_tasks(interpolate_tile, &job, count_tiles(&job.walk), threads, f.pitch * sizeof(float),
+    run_tasks(interpolate_tile, &job, count_tiles(&job.walk), workers, f.pitch * sizeof(float),
               cycles)
 
 

@@ -5,7 +5,7 @@ from libc.math cimport logf
 from libc.string cimport memset
 
 from sipblas._gemm._panels cimport product_cycles
-from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
+from sipblas._machine._threads cimport carry_on, run_tasks
 from sipblas.kernels.attention.table cimport HEAD_STEP, Head, Kernels
 from sipblas.kernels.common.types cimport Size, round_up
 from sipblas.kernels.nn.table cimport IDENTITY, NO_NORM, Sums
@@ -100,5 +100,5 @@ cdef attend_piece(cnp.ndarray q, cnp.ndarray k, cnp.ndarray v, cnp.ndarray bias,
     cdef char *scratch = NULL
     take_keys(&scratch, job.kernels, job.k.length, 1, width)
     cdef double cycles = 2 * product_cycles(<double>cnp.PyArray_SIZE(q) * job.k.length)
-    run_tasks(attend_head, &job, q.shape[0] * q.shape[1], thread_count(workers, cycles),
+    run_tasks(attend_head, &job, q.shape[0] * q.shape[1], workers,
               <Size>scratch + 4 * job.block_bytes, cycles)

@@ -5,7 +5,7 @@ import numpy as np
 cimport numpy as cnp
 
 from sipblas._gemm._panels cimport product_cycles
-from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._threads cimport run_tasks
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div
 from sipblas._blocks._steps cimport (BIAS_OUTPUTS, Grid, Layer, Linear, Tiling, Workspace, grid_of,
                                      pack_positions, positions_of, tiling_for, workspace_of)
@@ -45,7 +45,7 @@ def pair_bias(pair, Layer layer, float epsilon, int workers):
     cdef Job job = Job(tiling_for(layer, 1, epsilon, query_block), layer.linear, grid_of(by_key),
                        <float *>bias.data, bias.strides[0], bias.strides[1])
     cdef double cycles = product_cycles(<double>BIAS_OUTPUTS * cnp.PyArray_SIZE(by_key))
-    run_tasks(project_key, &job, job.pair.lines, thread_count(workers, cycles),
+    run_tasks(project_key, &job, job.pair.lines, workers,
               <Size>workspace_of(&job.tiling, NULL).rest, cycles)
     return bias
 

@@ -75,7 +75,7 @@ cdef class LineLoop:
         job.parts = min(ceil_div(threads, job.x.lines), ceil_div(job.x.length, self.tiling.tile))
         with writable(update) as out:
             job.out = grid_of(out)
-            run_tasks(attend_line, &job, job.x.lines * job.parts, threads,
+            run_tasks(attend_line, &job, job.x.lines * job.parts, workers,
                       <Size>self.line_of(&job, 0, NULL).end, cycles)
 
     # Each kind of attention has its own form of the next three.

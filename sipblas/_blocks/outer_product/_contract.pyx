@@ -9,7 +9,7 @@ from sipblas._blocks._steps cimport kernels
 from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport (Matrix, Packed, gemm_of, lay_out, packed_bytes, panels_at,
                                     rows_of, unpacked)
-from sipblas._machine._threads cimport run_tasks, thread_count
+from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport caches, common
 from sipblas.kernels.common.types cimport FLOAT32, Rows, Size, ceil_div, round_up
 from sipblas.kernels.gemm.table cimport Engine, Gemm, Panels, block_bytes
@@ -193,7 +193,7 @@ def direct(Packed left, Size first, Packed right, Packed weights, Size c_i, Pair
     cycles *= <double>n_left * n_right / common.lanes
     run_tasks(direct_tile, &job,
               ceil_div(n_left, job.tile_left) * ceil_div(n_right, job.tile_right),
-              thread_count(workers, cycles), job.offset + job.engine.scratch(&layer), cycles, True)
+              workers, job.offset + job.engine.scratch(&layer), cycles, True)
 
 
 # The folded order.
@@ -262,6 +262,6 @@ def folded(Packed left, Packed right, Packed weights, Pairs pairs, int workers):
     cdef double cycles = (job.output.n_left + job.c_i) * (job.left.k + STORE_COST) * c_z * n_right
     cycles /= common.lanes
     run_tasks(folded_columns, &job, ceil_div(n_right, job.tile_right),
-              thread_count(workers, cycles),
+              workers,
               job.offset + max(job.engine.scratch(&layer), job.engine.scratch(&outer)), cycles,
               True)

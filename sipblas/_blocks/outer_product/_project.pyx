@@ -181,5 +181,5 @@ cdef project_plain(cnp.ndarray act, cnp.ndarray sequences, cnp.ndarray residues,
     cdef Size most = block_bytes(caches) // 2 // (PATCH_SEQUENCES * channels * sizeof(float))
     job.residues_per_task = min(down * job.n_res // (PATCHES_PER_THREAD * threads), most) | 1
     cdef Gemm largest = projection(&job, PATCH_SEQUENCES * job.residues_per_task, NULL)
-    run_tasks(project_patch, &job, down * ceil_div(job.n_res, job.residues_per_task), threads,
+    run_tasks(project_patch, &job, down * ceil_div(job.n_res, job.residues_per_task), workers,
               patch_bytes(&job) + job.weights.engine.scratch(&largest), cycles)

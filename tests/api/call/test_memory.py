@@ -10,10 +10,11 @@ def test_under_a_memory_cap_each_call_succeeds_or_raises_memory_error():
     first that does not fit."""
     done = run_python(
         """
-        import resource
+        import resource, sipblas
         from tests.support.calls import valid_calls
 
         def cap(room):
+            sipblas.release_scratch()
             used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (used + room, -1))
 

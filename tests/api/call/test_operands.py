@@ -163,6 +163,7 @@ def test_no_operand_is_expanded_or_converted_whole(operator, dtype):
     x = np.broadcast_to(np.ones((1, 8, 8), dtype), (20_000, 8, 8))
     y = np.ones((20_000, 8, 8), dtype).mT
     out = np.zeros((20_000, 8, 16), np.complex64)[..., ::2]
+    sipblas.release_scratch()
     tracemalloc.start()
     operator(x, y, out=out, workers=1)
     peak = tracemalloc.get_traced_memory()[1]

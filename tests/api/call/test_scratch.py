@@ -15,6 +15,7 @@ MOST_SCRATCH = 12 << 20
 
 def with_scratch(function, keywords):
     """The result, and the most bytes that the call held beside a new result."""
+    sipblas.release_scratch()
     tracemalloc.start()
     try:
         result = function(**keywords)

@@ -213,6 +213,7 @@ def test_bad_arguments(call, error, message):
 )
 def test_scratch_is_bounded(rng, factorise, count, n, dtype):
     a, b = positive_matrices(rng, (count,), n, dtype), random(rng, (count, n, n), dtype)
+    sipblas.release_scratch()
     tracemalloc.start()
     results = parts_of(factorise(a, b, workers=1))
     peak = tracemalloc.get_traced_memory()[1]

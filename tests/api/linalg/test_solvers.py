@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import sipblas
 from sipblas import complex32, inv_batched, ridge_batched, solve_batched
 from sipblas._linalg._driver import retried_so_far
 from tests.support import bits, random, relative_error
@@ -56,6 +57,7 @@ def test_refused_arguments(call, error, message):
 def test_memory(solver, count, n, scale):
     a = np.broadcast_to(scale * np.eye(n, dtype=np.complex64), (count, n, n))
     out = np.zeros(a.shape, np.complex64)
+    sipblas.release_scratch()
     tracemalloc.start()
     solver(a, a, out=out, workers=1)
     peak = tracemalloc.get_traced_memory()[1]

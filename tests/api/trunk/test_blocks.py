@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import sipblas
 from sipblas import bfloat16, trunk
 from tests.support import ROOT, bits, relative_error
 from tests.support.trunk import FORMS, assert_close, exact, random_case
@@ -114,6 +115,7 @@ def test_each_axis_of_each_operand_is_checked(rng, form):
 @pytest.mark.parametrize("dtype", [np.float32, bfloat16])
 def test_memory(rng, form, pair_tensors, dtype):
     block, (x, mask) = random_case(rng, form, dtype, 256, 256, 64, 2, 32)
+    sipblas.release_scratch()
     tracemalloc.start()
     result = block(x, mask, workers=1)
     peak = tracemalloc.get_traced_memory()[1]

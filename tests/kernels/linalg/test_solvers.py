@@ -7,6 +7,7 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
+import sipblas
 from sipblas import complex32, inv_batched, ridge_batched, solve_batched
 from sipblas._linalg._driver import retried_so_far
 from tests.support import (
@@ -205,6 +206,7 @@ def test_broadcasting_types_and_layouts(rng, sizes, a_type, b_type, layout, data
 @pytest.mark.parametrize("shape", [(16384, 1), (1, 16384), (1024, 16)])
 def test_the_scratch_of_a_long_matrix_grows_with_its_elements(rng, shape):
     a = random(rng, (16, *shape), np.complex64)
+    sipblas.release_scratch()
     tracemalloc.start()
     result = ridge_batched(a, reg=1, workers=1)
     peak = tracemalloc.get_traced_memory()[1]
