@@ -352,8 +352,8 @@ cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven)
 def record_loops(function, int cores):
     """Call a function with its loops cut as on so many cores, but run on this thread.
 
-    For each loop, it returns the threads, whether the tasks are dealt out one at a time, the seconds
-    of each task, and the seconds of the whole. No other thread may use sipblas meanwhile.
+    For each loop, it returns the threads, whether the tasks are dealt out one at a time, and the
+    seconds of each task and of the whole. No other thread may use sipblas meanwhile.
     """
     global recorded, recorded_threads
     loops = recorded = []
