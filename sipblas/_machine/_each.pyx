@@ -1,5 +1,9 @@
 """Runs Python functions on the loop's threads, for NumPy and SciPy, which release the GIL."""
 
+import atexit
+import os
+import threading
+import time
 from itertools import islice
 
 cimport cython
@@ -9,11 +13,31 @@ from sipblas._machine._threads cimport (Flags, flags_so_far, note_flags, run_tas
                                         thread_count)
 from sipblas.kernels.common.types cimport Size
 
+cdef Size running = 0
+cdef object exiting_thread = None
+
+
+@atexit.register
+def _finish_pieces():
+    """SciPy's FFT aborts the process if it returns while the interpreter is being shut down."""
+    global exiting_thread
+    exiting_thread = threading.get_ident()
+    while running:
+        time.sleep(0.001)
+
+
+def _forget_pieces():
+    global running
+    running = 0
+
+
+os.register_at_fork(after_in_child=_forget_pieces)
+
 
 @cython.final
 @cython.internal
 cdef class Round:
-    cdef object function, error
+    cdef object function, caller, error
     cdef list pieces
     cdef bint overflowed, underflowed
 
@@ -26,12 +50,17 @@ cdef void run_piece(const void *shared, Size index, char *scratch) noexcept nogi
 cdef void call(Round job, Size index) noexcept:
     """Each thread counts its own flags, so they are carried over to the caller's."""
     cdef Flags before = flags_so_far()
+    global running
+    if exiting_thread not in (None, job.caller):
+        job.error = SystemExit()  # This ends a daemon thread in silence.
     if job.error is not None:
         return
+    running += 1
     try:
         job.function(job.pieces[index])
     except BaseException as error:
         job.error = error
+    running = max(running - 1, 0)
     job.overflowed |= flags_so_far().overflows != before.overflows
     job.underflowed |= flags_so_far().underflows != before.underflows
 
@@ -40,7 +69,7 @@ def for_each(function, pieces, int workers):
     """Call function(piece) for all of them, in any order. Each should be long work."""
     cdef Round job = Round()
     cdef int threads = thread_count(workers, INFINITY)
-    job.function, pieces = function, iter(pieces)
+    job.function, job.caller, pieces = function, threading.get_ident(), iter(pieces)
     while True:
         job.pieces = list(islice(pieces, tasks_wanted(threads, 0)))
         if not job.pieces:

@@ -63,15 +63,16 @@ static inline int sipblas_try_threads(int count) {
     };
     int started = 0;
     pthread_mutex_lock(&gate);
-    while (started < count && !pthread_create(&threads[started], &attributes, wait, &gate)) started++;
+    while (started < count && !pthread_create(&threads[started], &attributes, wait, &gate))
+        started++;
     pthread_mutex_unlock(&gate);
     for (int i = 0; i < started; i++) pthread_join(threads[i], nullptr);
     pthread_attr_destroy(&attributes);
     return started;
 }
 
-// Returns how many of the threads wanted can run. OpenMP ends the process if it cannot start one, as
-// under a cap on memory, so any that this thread's last team lacked are tried out first.
+// Returns how many of the threads wanted can run. OpenMP ends the process if it cannot start one,
+// as under a cap on memory, so any that this thread's last team lacked are tried out first.
 static inline int sipblas_startable_threads(int wanted) {
     static thread_local struct {
         int wanted = 1, size = 1;

@@ -54,7 +54,8 @@ def test_the_scratch_of_a_large_matrix_is_not_kept():
     "call",
     [
         "sum(np.broadcast_to(np.complex64(1), 2**45), workers=2)",
-        "fft.fft(np.ones((1000, 4096), np.int32), dtype='F', workers=2)",
+        "fft.fft(np.ones((1000, 4096), np.float64), workers=1)",
+        "fft.fft(np.ones((1000, 4096), np.int8), dtype='F', workers=2)",
         "inv_batched(np.ones((8, 1, 1)) * np.eye(200), workers=2)",
     ],
 )
