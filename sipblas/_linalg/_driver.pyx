@@ -14,7 +14,7 @@ from sipblas._call._operands cimport (Operand, Operands, batch_size, exchange_ax
                                       product)
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run
 from sipblas._call._signature cimport Call, Signature
-from sipblas._linalg._gram cimport limit_pieces, solve_by_products
+from sipblas._linalg._gram cimport run_in_pieces, solve_by_products
 from sipblas._linalg._loop cimport run_kernel
 from sipblas._linalg._problem cimport K, M, N, Problem, is_solver, lay_out_batch
 from sipblas._linalg._tuning cimport GATHERING_COST, choose_method, is_blocked
@@ -140,11 +140,12 @@ cdef int fill(Call call, Operands *o, Course *course) except -1:
     cdef Loop loop = loop_of(solve_piece, course)
     loop.staging, loop.folded_from, loop.largest_batch = staging, problem.folded_from, MOST_MATRICES
     loop.whole = (1 << o.core_ndim) - 1 ^ problem.has_right_sides << K
-    if problem.by_products:
-        limit_pieces(&loop, o)
     if problem.has_right_sides and columns == 0 and o.results > 1:
         loop.summed = K  # The loop is then run, for the variances.
-    run(o, &loop)
+    if problem.by_products:
+        run_in_pieces(o, &loop, problem, columns)
+    else:
+        run(o, &loop)
     for result in call.results if computed else ():
         copies = np.broadcast_to(part_of(result, computed), result.shape)
         for index in blocks(result.shape, COPIED_AT_ONCE):

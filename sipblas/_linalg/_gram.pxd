@@ -1,7 +1,8 @@
 from sipblas._call._operands cimport Operands
 from sipblas._call._pieces cimport Loop
 from sipblas._linalg._problem cimport Problem
+from sipblas.kernels.common.types cimport Size
 
 
-cdef int limit_pieces(Loop *loop, const Operands *o) except -1
+cdef int run_in_pieces(Operands *o, Loop *loop, const Problem *problem, Size columns) except -1
 cdef int solve_by_products(const Operands *o, const Problem *given) except -1

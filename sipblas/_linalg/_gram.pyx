@@ -4,11 +4,14 @@ cimport numpy as cnp
 
 from sipblas._call._arrays cimport dtype_of, empty, view_at
 from sipblas._call._operands cimport MAX_AXES, Operand, assign_all, batch_size, leave_out
+from sipblas._call._pieces cimport run
 from sipblas._linalg._loop cimport run_kernel
 from sipblas._linalg._problem cimport K, M, N, lay_out_batch
 from sipblas._linalg._tuning cimport GRAM_ELEMENTS
+from sipblas._machine._blas_threads cimport hold_blas, release_blas, workers_for_batch
 from sipblas._machine._threads cimport default_threads
 from sipblas._products._multiply cimport fill_gemm
+from sipblas._products._tuning cimport suits_kernels
 from sipblas.kernels.common.types cimport COMPLEX64, Size
 from sipblas.kernels.linalg.table cimport BLOCKED, REGULARIZE, SOLVE
 from sipblas.kernels.products.table cimport LONGEST_SUM
@@ -19,13 +22,25 @@ cdef enum:
     OUT, A, B, REG
 
 
-cdef int limit_pieces(Loop *loop, const Operands *o) except -1:
-    """Bound the arrays between the products."""
-    cdef Size side = min(o.size[M], o.size[N]), threads = o.workers or default_threads()
+cdef int run_in_pieces(Operands *o, Loop *loop, const Problem *problem, Size columns) except -1:
+    """Pieces bound the arrays between the products. Their size follows the number of threads, so it
+    must not decide where columns are cut, or whose threads BLAS gets.
+    """
+    cdef Size side = min(o.size[M], o.size[N]), depth = max(o.size[M], o.size[N])
+    cdef Size threads = o.workers or default_threads(), most = max(GRAM_ELEMENTS // side, side)
+    cdef double work = <double>side * side * depth
+    cdef bint holds_blas = False
     loop.largest_batch = max(GRAM_ELEMENTS // side // side // 2, 1) * threads
-    if o.operand[B].data:
-        loop.most_work = <double>o.size[M] * o.size[N] * max(GRAM_ELEMENTS // side, side) * threads
-    return 0
+    if columns:
+        loop.most_work = <double>side * depth * most * (threads if columns <= most else 1)
+    if not suits_kernels(side, side, depth):
+        holds_blas = workers_for_batch(1, problem.count, work, problem.count * work)
+        loop.largest_batch = loop.largest_batch if holds_blas else 1
+    hold_blas(holds_blas)
+    try:
+        return run(o, loop)
+    finally:
+        release_blas(holds_blas)
 
 
 cdef int solve_by_products(const Operands *o, const Problem *given) except -1:

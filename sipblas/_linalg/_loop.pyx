@@ -13,14 +13,13 @@ from sipblas._linalg._lapack cimport lapack
 from sipblas._linalg._problem cimport K, M, N, is_solver
 from sipblas._linalg._tuning cimport (calls_lapack, columns_of_tile, cycles_for_each_matrix,
                                       factoring_work)
+from sipblas._machine._blas_threads cimport hold_blas, release_blas, workers_for_batch
 from sipblas._machine._threads cimport carry_on, run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport caches, common, family_table
 from sipblas.kernels.common.types cimport ceil_div, round_up
 from sipblas.kernels.linalg.table cimport (ALL_BUT_RIGHT_SIDES, COVARIANCE, EIGH, IN_LANES,
                                            NOISE_COV, NOTHING, PINV, RIGHT_SIDES, SVD, Batch,
                                            Kernel, Stack, Table)
-
-from sipblas._machine._blas_threads import one_blas_thread, workers_for_batch
 
 cdef const Table *table = <const Table *>family_table("linalg")
 
@@ -164,11 +163,12 @@ cdef int run_kernel(const Operands *o, const Problem *problem, Size count) excep
     # A task starts with nothing in hand, so it is best begun where the factors change.
     if 2 * job.each >= sharing > 0:
         job.each = max(job.each // sharing, 1) * sharing
-    tasks = ceil_div(job.tiles, job.each)
-    if not holds_blas:
-        return run_tasks(run_tiles, &job, tasks, workers, job.kernel.scratch(batch), cycles)
-    with one_blas_thread:
-        return run_tasks(run_tiles, &job, tasks, workers, job.kernel.scratch(batch), cycles)
+    hold_blas(holds_blas)
+    try:
+        return run_tasks(run_tiles, &job, ceil_div(job.tiles, job.each), workers,
+                         job.kernel.scratch(batch), cycles)
+    finally:
+        release_blas(holds_blas)
 
 
 cdef inline void set_columns(const Job *job, Batch *batch, Size count) noexcept nogil:

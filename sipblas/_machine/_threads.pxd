@@ -11,6 +11,7 @@ ctypedef void (*Task)(const void *job, Size index, char *scratch) noexcept nogil
 cdef struct Flags:
     unsigned overflows, underflows
 
+cpdef int usable_cpus()
 cpdef int default_threads()
 cpdef int resolve_workers(object workers) except -1
 cdef Flags flags_so_far() noexcept

@@ -43,6 +43,9 @@ cdef extern from "_machine/_flags.h" nogil:
     void *sipblas_team  # the one whose task this thread is running
     bint sipblas_handles_signals
     const int FE_OVERFLOW, FE_UNDERFLOW
+    ctypedef int fexcept_t
+    int fegetexceptflag(fexcept_t *flags, int which)
+    int fesetexceptflag(const fexcept_t *flags, int which)
     int take_flags "sipblas_take_flags"()
 
 cdef extern from "Python.h":
@@ -190,12 +193,16 @@ cdef inline void count_flags(int flags) noexcept:
 cdef cpp_bool carry_on() noexcept nogil:
     """A task that can be long asks this often, and gives up once Ctrl-C makes it false."""
     cdef Team *team = <Team *>sipblas_team
+    cdef fexcept_t flags
     if not team:
         return True
     if (sipblas_handles_signals and not team.interrupted.load()
             and now(CLOCK_MONOTONIC_COARSE) > team.handle_signals_at):
+        # A handler that calls NumPy would clear the task's flags.
+        fegetexceptflag(&flags, FE_OVERFLOW | FE_UNDERFLOW)
         with gil:
             team.interrupted.store(run_signal_handlers())
+        fesetexceptflag(&flags, FE_OVERFLOW | FE_UNDERFLOW)
         team.handle_signals_at = now() + SECONDS_BETWEEN_SIGNALS
     return not team.interrupted.load()
 

@@ -14,12 +14,11 @@ from sipblas._call._operands cimport Operand, batch_size, matrix_view
 from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run
 from sipblas._call._walk cimport (Axis, Tile, Walk, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
+from sipblas._machine._blas_threads cimport hold_blas, release_blas, workers_for_batch
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
 from sipblas._products._tuning cimport BLAS_CALL_CYCLES, COST_OF_STAGING, THIN_SIDE
 from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128, Size, View
-
-from sipblas._machine._blas_threads import one_blas_thread, workers_for_batch
 
 
 cdef extern from "_products/_forks.h" nogil:
@@ -77,7 +76,7 @@ cdef bint multiply_by_blas(Operands *o, double complex alpha, double complex bet
     loop.most_work = (LARGEST_BLAS_CALL >> o.in_double) // THIN_SIDE * side
     cdef double work = <double>o.size[M] * o.size[N] * o.size[K]
     cdef Size count = batch_size(o)
-    o.workers = 0 if count == 1 or work > loop.most_work else workers_for_batch(
+    o.workers = 0 if work > loop.most_work else workers_for_batch(
         o.workers, count, work, count * (BLAS_CALL_CYCLES + work)
     )
     if not o.workers:
@@ -85,8 +84,11 @@ cdef bint multiply_by_blas(Operands *o, double complex alpha, double complex bet
         run(o, &loop)
         return work >= LEAST_THREADED
     loop.most_work = 0
-    with one_blas_thread:
+    hold_blas(True)
+    try:
         run(o, &loop)
+    finally:
+        release_blas(True)
     return False
 
 

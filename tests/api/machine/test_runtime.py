@@ -2,12 +2,10 @@
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
 
 import sipblas
-from sipblas._machine._blas_threads import one_blas_thread
 from sipblas._machine._threads import record_loops
-from tests.support import bits, needs_plain_malloc, random, run_python
+from tests.support import needs_plain_malloc, random, run_python
 from tests.support.machine import needs_openmp
 
 
@@ -97,33 +95,81 @@ def test_threads_with_large_stacks_may_not_fit(size):
     run_python(CAPPED + "cap(600); double(32); double(32)", OMP_STACKSIZE=size)
 
 
-def test_blas_gets_its_threads_back_when_the_last_call_leaves():
-    def limits():
-        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+def test_blas_is_held_during_a_batch_and_gets_its_threads_back():
+    done = run_python(
+        """
+        import signal, numpy as np, sipblas, threadpoolctl
+        from concurrent.futures import ThreadPoolExecutor
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        blas.limit(limits=2)
+        def least():
+            return min(each["num_threads"] for each in blas.info())
+        def interrupt(*_):
+            print(least())
+            raise KeyboardInterrupt
 
-    before = limits()
-    with one_blas_thread:
-        with one_blas_thread:
-            assert limits() == {1}
-        assert limits() == {1}
-    assert limits() == before
+        a = np.random.default_rng(0).random(2**20)
+        windows = np.lib.stride_tricks.sliding_window_view(a, 900).reshape(-1, 30, 30)
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(sipblas.svd_batched, 6 * [windows[:64]]))
+        print(least())
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        try:
+            sipblas.svd_batched(windows, compute_uv=False)
+        except KeyboardInterrupt:
+            print(least())
+        """
+    )
+    assert done.stdout.split() == ["2", "1", "2"]
+
+
+def test_threads_change_no_bit_of_what_blas_computes():
+    """CI keeps BLAS on one thread, which would hide the difference."""
+    run_python("""
+        import numpy as np, sipblas, threadpoolctl
+        from tests.support import bits, random
+        threadpoolctl.threadpool_limits(2, "blas")
+        rng = np.random.default_rng(0)
+        tiny_column = np.where(np.arange(3000) == 2900, 1e-30, 1).astype("f")
+        for function, *operands in [
+            (sipblas.pinv_batched, random(rng, (6, 70, 70), "D")),
+            (sipblas.inv_batched, random(rng, (4, 170, 170), "D")),
+            (sipblas.gemm_batched, *random(rng, (2, 6, 70, 70), "D")),
+            (sipblas.ridge_batched, random(rng, (4, 1200, 270), "F")),
+            (sipblas.ridge_batched, random(rng, (400, 100), "F"),
+             random(rng, (400, 3000), "F") * tiny_column),
+        ]:
+            assert len({bits(function(*operands, workers=n)) for n in (1, 2, 3)}) == 1, function
+    """)
+
+
+def test_a_signal_handler_hides_no_overflow():
+    done = run_python("""
+        import signal, numpy as np, sipblas
+        a = np.ones((40, 1, 1)) * np.eye(300)
+        a[0] *= 1e-310
+        signal.signal(signal.SIGALRM, lambda *_: np.ones(3) * 2.0)
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        sipblas.inv_batched(a, workers=1)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """)
+    assert "overflow encountered in inv_batched" in done.stderr
 
 
 BY_BLAS = {
     "eigh": (sipblas.eigh_batched, (640, 12, 12), "D"),
     "svd": (sipblas.svd_batched, (64, 70, 70), "F"),
     "inv": (sipblas.inv_batched, (64, 170, 170), "D"),
-    "gemm": (lambda a, **options: sipblas.gemm_batched(a, a, **options), (640, 32, 32), "D"),
+    "gemm": (lambda a: sipblas.gemm_batched(a, a), (640, 32, 32), "D"),
 }
 
 
 @pytest.mark.parametrize(("function", "shape", "dtype"), BY_BLAS.values(), ids=BY_BLAS)
-def test_a_batch_for_blas_runs_on_our_threads_with_the_same_bits(rng, function, shape, dtype):
+def test_a_batch_for_blas_runs_on_our_threads(rng, function, shape, dtype):
     a = random(rng, shape, dtype)
     [(threads, _, tasks, _)] = record_loops(lambda: function(a), 304)
     assert len(tasks) >= threads == 64
-    alone, shared = (function(a, workers=workers) for workers in (1, 3))
-    assert bits(alone[-1]) == bits(shared[-1])
 
 
 def test_a_lone_large_matrix_is_left_to_the_threads_of_blas():
