@@ -44,8 +44,8 @@ cdef dict OPERATIONS = {
 cdef enum:
     # This bounds the statuses, of one byte each.
     MOST_MATRICES = 1 << 18
-    # Ctrl-C waits while so many elements of a broadcast result are copied.
-    COPIED_AT_ONCE = 1 << 16
+    # NumPy buffers the block of a broadcast result that overlaps its source.
+    COPIED_AT_ONCE = 1 << 15
 
 cdef struct Course:
     Problem problem

@@ -56,10 +56,10 @@ def test_refused_arguments(call, error, message):
 )
 def test_memory(solver, count, n, scale):
     a = np.broadcast_to(scale * np.eye(n, dtype=np.complex64), (count, n, n))
-    out = np.zeros(a.shape, np.complex64)
+    b, out = a.copy(), np.zeros(a.shape, np.complex64)
     sipblas.release_scratch()
     tracemalloc.start()
-    solver(a, a, out=out, workers=1)
+    solver(a, b, out=out, workers=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 << 20
