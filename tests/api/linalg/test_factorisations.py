@@ -245,7 +245,7 @@ def test_a_covariance_is_shared_in_double_precision(m, dtype):
 
         h = np.random.default_rng(0).random((3, 12, 2, {m}, 2)).astype("{dtype}")
         covariances = np.arange(1, 4).reshape(3, 1, 1, 1, 1) * np.eye({m})
-        sipblas.lmmse_batched(h[:, :, :1], h, noise_cov=covariances)
+        sipblas.lmmse_batched(h[:, :, :1], h, noise_cov=covariances, workers=1)
     """
     assert with_watched_lapack("zpotrf", 5, script).count("factored") == 3
 
