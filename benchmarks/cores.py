@@ -119,6 +119,13 @@ ROWS: dict[str, tuple[Build, int, float]] = {
         64,
         1,
     ),
+    "pair-weighted averaging": (
+        block(
+            trunk.PairWeightedAveraging, square(256, "v gate out", bias_w=(8, 128)), "snc", "nnz"
+        ),
+        64,
+        1,
+    ),
     "single attention": (
         block(
             trunk.PairBiasAttention, square(256, ATTENTION, bias_w=(16, 128)), "nc", "nnz", heads=16

@@ -83,3 +83,7 @@ def cases() -> Iterator[Case]:
     for shape in [(14, 4096), (1, 65536)]:
         yield case(shape, 1, COMPLEX32, COMPLEX64)
     yield case((1, 1024), None, COMPLEX32, COMPLEX64)
+    for shape in [(32, 2**17), (1, 2**22)]:
+        yield case(shape, 1.5, COMPLEX64, COMPLEX64)
+    yield case((1, 2**22), None, COMPLEX32, COMPLEX64)
+    yield case((1, 1000003), None, COMPLEX64, COMPLEX64)

@@ -27,9 +27,8 @@ cdef enum:
     STREAM_TILE = 1 << 17
     # With so many tiles, a thread that is done early finds some left.
     TILES_PER_THREAD = 8
-    # NumPy takes so many elements in one call while Ctrl-C waits, or fewer if they are samples.
-    WIDE_PIECE = 1 << 20
-    SAMPLE_PIECE = WIDE_PIECE // 8
+    # NumPy takes so many elements in one call, which is one task.
+    NUMPY_PIECE = 1 << 17
     # So many elements stay in the L1 cache between two kernels.
     RELAY = 2048
     # One call of the sums' kernel takes so many elements, in multiples of so many terms.

@@ -63,7 +63,8 @@ cdef int from_pairs(Operands *o, double complex scale, double complex offset) ex
     )
     fits &= fits_single(scale) and fits_single(offset)
     o.in_double = o.operand[OUT].itemsize > 8 or not fits
-    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, SAMPLE_PIECE if o.in_double else 0
+    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, NUMPY_PIECE if o.in_double else 0
+    loop.is_serial = o.in_double
     return run(o, &loop)
 
 
@@ -73,7 +74,8 @@ cdef int to_pairs(Operands *o, double complex scale, double complex offset) exce
     cdef Loop loop = loop_of(write_pairs, &operation)
     o.in_double |= (not (fits_single(1 / scale) and fits_single(offset))
                     or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
-    loop.staging, loop.whole, loop.most_work = stage_rows, 1, SAMPLE_PIECE if o.in_double else 0
+    loop.staging, loop.whole, loop.most_work = stage_rows, 1, NUMPY_PIECE if o.in_double else 0
+    loop.is_serial = o.in_double
     return run(o, &loop)
 
 
@@ -81,7 +83,7 @@ cdef int apply(Operands *o, Operation operation) except -1:
     o.in_double |= not fits_single(operation.alpha)
     o.core_ndim = 0
     cdef Loop loop = loop_of(in_double if o.in_double else in_single, &operation)
-    loop.most_work = WIDE_PIECE if o.in_double else 0
+    loop.most_work, loop.is_serial = NUMPY_PIECE if o.in_double else 0, o.in_double
     return run(o, &loop)
 
 

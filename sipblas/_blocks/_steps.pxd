@@ -23,6 +23,8 @@ cdef enum:
     BIAS_OUTPUTS = 64
     # Triangle multiplication packs at most so much of each factor of a channel at once.
     PACKED_BYTES = 6 << 20
+    # Lines are cut until each thread has so many tasks.
+    SPANS_PER_THREAD = 6
 
 # Lines of positions, whose channels are contiguous.
 cdef struct Grid:
@@ -39,6 +41,10 @@ cdef struct Tiling:
     const Engine *engine
     Size channels, inner, tile, chunk
     float epsilon
+
+# Each line is cut into `parts` tasks of `length` positions.
+cdef struct Spans:
+    Size length, parts
 
 # How a task divides its scratch.
 cdef struct Workspace:
@@ -60,6 +66,7 @@ cdef class Layer:
 
 cdef Grid grid_of(cnp.ndarray array) except *
 cdef Tiling tiling_for(Layer first, Size inner, float epsilon, Size multiple=*) except *
+cdef Spans spans_for(Size lines, Size length, Size multiple, int workers, double cycles) except *
 cdef Workspace workspace_of(const Tiling *tiling, char *scratch) noexcept nogil
 cdef void read_positions(Rows positions, const Size *indices, Size first, Size end,
                          Size channels, float epsilon, float *to, Size pitch) noexcept nogil
@@ -77,6 +84,12 @@ cdef inline char *take(char **scratch, Size size) noexcept nogil:
     cdef char *taken = scratch[0]
     scratch[0] = <char *>(<Size>taken + round_up(size, CACHE_LINE))
     return taken
+
+
+cdef inline (Size, Size, Size) span_at(Spans spans, Size index, Size length) noexcept nogil:
+    """A task's line, its first position, and the end of its positions."""
+    cdef Size start = index % spans.parts * spans.length
+    return index // spans.parts, start, min(start + spans.length, length)
 
 
 cdef inline Rows positions_of(const Grid *grid, Size line, Size first) noexcept nogil:

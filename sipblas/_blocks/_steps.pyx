@@ -6,6 +6,7 @@ cimport numpy as cnp
 
 from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport Packed, lay_out, packed_bytes, panels_at, sums_bytes
+from sipblas._machine._threads cimport thread_count
 from sipblas._machine._tiers cimport caches, family_table
 from sipblas.kernels.common.types cimport ceil_div
 from sipblas.kernels.gemm.table cimport Panels, block_bytes
@@ -41,6 +42,13 @@ cdef Tiling tiling_for(Layer first, Size inner, float epsilon, Size multiple=0) 
     tile = max(tile // multiple, 1) * multiple
     return Tiling(engine, first.linear.weights.k, inner, tile,
                   max(floats // (2 * tile) // unit, 1) * unit, epsilon)
+
+
+cdef Spans spans_for(Size lines, Size length, Size multiple, int workers, double cycles) except *:
+    cdef int threads = thread_count(workers, cycles)
+    cdef Size parts = ceil_div(SPANS_PER_THREAD * threads, lines) if threads > 1 else 1
+    cdef Size span = round_up(ceil_div(length, parts), multiple)
+    return Spans(span, ceil_div(length, span))
 
 
 cdef Workspace workspace_of(const Tiling *tiling, char *scratch) noexcept nogil:

@@ -14,10 +14,11 @@ from sipblas._machine._tiers cimport caches
 from sipblas.kernels.common.types cimport Rows, Size, round_up
 from sipblas.kernels.gemm.table cimport Engine, block_bytes
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
-from sipblas._blocks._steps cimport (CACHE_LINE, PACKED_BYTES, Grid, Layer, Linear, Tiling,
-                                     Workspace, activate, chunk_width, from_column, grid_of,
-                                     in_place, kernels, pack_positions, positions_of, take,
-                                     tiling_for, workspace_of, write_output)
+from sipblas._blocks._steps cimport (CACHE_LINE, LEAST_PANELS, MOST_LANES, PACKED_BYTES, Grid,
+                                     Layer, Linear, Spans, Tiling, Workspace, activate, chunk_width,
+                                     from_column, grid_of, in_place, kernels, pack_positions,
+                                     positions_of, span_at, spans_for, take, tiling_for,
+                                     workspace_of, write_output)
 
 cnp.import_array()
 
@@ -26,6 +27,7 @@ cdef enum:
 
 cdef struct Job:
     Tiling tiling
+    Spans spans  # of the pass at hand
     Grid x, summed, out  # `summed` is x with the summed residue along its lines
     const float *mask
     Linear layers[3]
@@ -35,14 +37,15 @@ cdef struct Job:
     Matrix left, right
 
 
-cdef void project_line(const void *shared, Size line, char *scratch) noexcept nogil:
+cdef void project_span(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Size n = job.x.length, start = 0, count, first, width
+    cdef Size n = job.x.length, line, start, end, count, first, width
     cdef Sums values
     cdef int side
     cdef Workspace space = workspace_of(&job.tiling, scratch)
-    while start < n:
-        count = min(n - start, job.tiling.tile)
+    line, start, end = span_at(job.spans, index, n)
+    while start < end:
+        count = min(end - start, job.tiling.tile)
         pack_positions(&space, &space.input, positions_of(&job.summed, line, start), count)
         for side in range(2):
             first = 0
@@ -62,16 +65,17 @@ cdef inline Rows residues_of(const Grid *factor, Size channel, Size first) noexc
     return Rows(positions_of(factor, first, channel).data, factor.line_stride, factor.format)
 
 
-cdef void multiply_channel(const void *shared, Size channel, char *scratch) noexcept nogil:
+cdef void multiply_span(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Matrix left = job.left, right = job.right
-    cdef Size n = job.x.length, strip = 0, first, top, height, width, count
+    cdef Size n = job.x.length, channel, strip, end, first, top, height, width, count
     cdef Rows to
     cdef Sums sums
     left.panels.data = take(&scratch, packed_bytes(&left))
     right.panels.data = take(&scratch, packed_bytes(&right))
-    while strip < n:
-        height, first = min(n - strip, left.rows), 0
+    channel, strip, end = span_at(job.spans, index, n)
+    while strip < end:
+        height, first = min(end - strip, left.rows), 0
         left.engine.pack_left(residues_of(&job.factors[LEFT], channel, strip), height, n,
                               panels_at(left.panels, left.height, 0, height))
         while first < n and carry_on():
@@ -88,14 +92,15 @@ cdef void multiply_channel(const void *shared, Size channel, char *scratch) noex
         strip += height
 
 
-cdef void finish_line(const void *shared, Size line, char *scratch) noexcept nogil:
+cdef void finish_span(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Size n = job.x.length, start = 0, count
+    cdef Size line, start, end, count
+    line, start, end = span_at(job.spans, index, job.x.length)
     cdef Rows product = positions_of(&job.factors[LEFT], line, 0)
     cdef Workspace space = workspace_of(&job.tiling, scratch)
     cdef Sums rows = Sums(<float *>space.rest, job.tiling.inner, NULL)
-    while start < n:
-        count = min(n - start, job.tiling.tile)
+    while start < end:
+        count = min(end - start, job.tiling.tile)
         kernels.read_transposed(from_column(product, start), job.tiling.inner, count, rows.data,
                                 rows.pitch)
         pack_positions(&space, &space.inner, in_place(rows), count)
@@ -132,9 +137,13 @@ def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float
     # The first pass has four layers, and the last has two.
     cdef double cycles = 2 * product_cycles(<double>n * n * inner * job.tiling.channels)
     cdef Size scratch = <Size>workspace_of(&job.tiling, NULL).rest
-    run_tasks(project_line, &job, n, workers, scratch, 2 * cycles)
+    # Both passes cut the lines alike, so that a thread meets its own rows again.
+    cdef Spans spans = spans_for(n, n, MOST_LANES, workers, cycles)
+    job.spans = spans
+    run_tasks(project_span, &job, n * spans.parts, workers, scratch, 2 * cycles)
     multiply_channels(&job, workers)
-    run_tasks(finish_line, &job, n, workers,
+    job.spans = spans
+    run_tasks(finish_span, &job, n * spans.parts, workers,
               scratch + job.tiling.tile * inner * sizeof(float), cycles)
 
 
@@ -142,11 +151,12 @@ cdef int multiply_channels(Job *job, int workers) except -1:
     cdef Size n = job.x.length, most = PACKED_BYTES // 4 // n + 1
     cdef Size width = min(block_bytes(caches) // 4 // job.tiling.tile, most)
     cdef const Engine *engine = job.tiling.engine
-    job.left = lay_out(engine, min(n, most), n, False)
-    job.right = lay_out(engine, min(n, round_up(width, engine.nr)), n, True)
     cdef double cycles = product_cycles(<double>n * n * n * job.tiling.inner)
+    job.spans = spans_for(job.tiling.inner, n, LEAST_PANELS * engine.mr, workers, cycles)
+    job.left = lay_out(engine, min(n, most, job.spans.length), n, False)
+    job.right = lay_out(engine, min(n, round_up(width, engine.nr)), n, True)
     cdef Size scratch = sums_bytes(engine, job.tiling.tile, job.right.rows)
     scratch += round_up(packed_bytes(&job.left), CACHE_LINE)
     scratch += round_up(packed_bytes(&job.right), CACHE_LINE)
-    return run_tasks(multiply_channel, job, job.tiling.inner, workers,
+    return run_tasks(multiply_span, job, job.tiling.inner * job.spans.parts, workers,
                      scratch, cycles)

@@ -24,6 +24,7 @@ cdef struct Loop:
     double most_work
     # From this axis on, batch axes are laid just outside the last core axis, and are cut last.
     int folded_from
+    bint is_serial  # whether `compute` keeps to one thread, as NumPy does
 
 cdef int usual_staging(const Operands *o, int index, const void *options) noexcept
 cdef int run(Operands *o, const Loop *loop) except -1
@@ -32,4 +33,4 @@ cdef int run(Operands *o, const Loop *loop) except -1
 cdef inline Loop loop_of(int (*compute)(Operands *, const Position *, void *) except -1,
                          void *options) noexcept:
     """One that takes what the kernels read and write, or else double precision."""
-    return Loop(compute, usual_staging, options, 0, -1, 0, 0, 0, MAX_AXES)
+    return Loop(compute, usual_staging, options, 0, -1, 0, 0, 0, MAX_AXES, False)

@@ -1,8 +1,10 @@
 """Hands the operands of a call to its loop: whole if it can take them, else piece by piece.
 
 Pieces bound the memory that conversions take, and the time that Ctrl-C waits for another library.
+Small ones are the tasks of the threads, so that each converts what it then computes.
 """
 
+cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
@@ -10,8 +12,11 @@ from cpython.object cimport PyObject
 from sipblas._call._arrays cimport allocate, dtype_of
 from sipblas._call._convert cimport FROM, TO, convert
 from sipblas._call._operands cimport MAX_OPERANDS, Operand, assign, assign_all, batch_size, product
+from sipblas._machine._threads cimport default_threads
 from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, OTHER_FORMAT,
-                                           is_complex, is_readable)
+                                           ceil_div, is_complex, is_readable)
+
+from sipblas._machine._each import for_each
 
 cnp.import_array()
 
@@ -22,6 +27,12 @@ cdef enum:
     MATRIX_ELEMENTS = 1 << 19
     # A matrix that is not cut is factored again for each piece, so a piece is this many of it.
     TIMES_WHOLE = 8
+    # Ctrl-C cannot end a piece that is a task. It has at most this product of all its axes.
+    MOST_TASK_WORK = 1 << 24
+    # With fewer pieces than this and than threads, the threads had better share each piece.
+    LEAST_TASKS = 16
+    # Each piece takes the GIL several times, and more threads would only wait for it.
+    MOST_THREADS = 64
 
 cdef struct Cuts:
     const Operands *o
@@ -65,7 +76,24 @@ cdef int run(Operands *o, const Loop *loop) except -1:
         return loop.compute(o, &position, loop.options)
     cuts.o, cuts.loop = o, loop
     choose_steps(&cuts)
-    return run_pieces(&cuts, &position)
+    cdef Pieces pieces = Pieces.of(&cuts)
+    cdef int threads = min(o.workers or default_threads(), <int>MOST_THREADS)
+    if 1 < min(threads, <int>LEAST_TASKS) <= pieces.count and suit_tasks(&cuts):
+        pieces.workers = 1
+        for_each(pieces, range(pieces.count), threads)
+    else:
+        for index in range(pieces.count):
+            pieces(index)
+    return 0
+
+
+cdef bint suit_tasks(const Cuts *cuts) noexcept:
+    """Whether the pieces are brief, and a part of their work would be left to one thread."""
+    cdef const Loop *loop = cuts.loop
+    cdef double staged = staged_elements(cuts)
+    cdef bint is_cut_short = loop.summed >= 0 and cuts.step[loop.summed] < cuts.o.size[loop.summed]
+    return ((loop.is_serial or 0 < staged <= 4 * BATCH_ELEMENTS)
+            and piece_work(cuts) <= MOST_TASK_WORK and not is_cut_short)
 
 
 cdef inline bint varies(const Cuts *cuts, int index, int axis) noexcept:
@@ -153,69 +181,111 @@ cdef void choose_steps(Cuts *cuts) noexcept:
                 cuts.formats[i] = COMPLEX64
 
 
-cdef int run_pieces(const Cuts *cuts, Position *position) except -1:
+@cython.final
+@cython.internal
+cdef class Buffers:
+    """Those of one thread, and the piece whose inputs they hold."""
+
+    cdef list memory
+    cdef char *data[MAX_OPERANDS]
+    cdef Size staged_at[MAX_AXES]
+    cdef bint are_filled
+
+
+@cython.final
+@cython.internal
+cdef class Pieces:
+    """A call with an index computes that piece of the results, with all the steps of its sum."""
+
+    cdef const Cuts *cuts
+    cdef Size count
+    cdef int workers
+    cdef list idle
+
+    @staticmethod
+    cdef Pieces of(const Cuts *cuts):
+        cdef Pieces self = Pieces()
+        cdef int axis
+        self.cuts, self.count, self.workers, self.idle = cuts, 1, cuts.o.workers, []
+        for axis in range(cuts.o.ndim):
+            self.count *= steps_along(cuts, axis)
+        return self
+
+    def __call__(self, Size index):
+        cdef const Cuts *cuts = self.cuts
+        cdef Buffers buffers = self.idle.pop() if self.idle else new_buffers(cuts)
+        cdef Position position
+        cdef int place, axis, summed = cuts.loop.summed
+        for place in reversed(range(cuts.o.ndim)):
+            axis = cuts.order[place]
+            position.start[axis] = index % steps_along(cuts, axis) * cuts.step[axis]
+            index //= steps_along(cuts, axis)
+        position.adds = False
+        while True:
+            position.continues = (
+                summed >= 0 and position.start[summed] + cuts.step[summed] < cuts.o.size[summed]
+            )
+            run_piece(cuts, &position, buffers, self.workers)
+            PyErr_CheckSignals()
+            if not position.continues:
+                break
+            position.start[summed] += cuts.step[summed]
+            position.adds = True
+        self.idle.append(buffers)
+
+
+cdef inline Size steps_along(const Cuts *cuts, int axis) noexcept:
+    return 1 if axis == cuts.loop.summed else ceil_div(cuts.o.size[axis], cuts.step[axis])
+
+
+cdef Buffers new_buffers(const Cuts *cuts):
+    cdef Buffers buffers = Buffers()
+    cdef cnp.ndarray memory
+    cdef Size length
+    cdef int i
+    buffers.memory = []
+    for i in range(cuts.o.count):
+        if cuts.formats[i] != IN_PLACE:
+            length = <Size>min(elements(cuts, i), 2.0**58)
+            memory = allocate(1, &length, staged_type(cuts, i))
+            buffers.memory.append(memory)
+            buffers.data[i] = memory.data
+    return buffers
+
+
+cdef int run_piece(const Cuts *cuts, const Position *position, Buffers buffers,
+                   int workers) except -1:
     cdef const Operands *o = cuts.o
-    cdef int i, axis, summed = cuts.loop.summed
+    cdef int i, axis
     cdef Operands piece
     cdef Operands pair
-    cdef char *buffers[MAX_OPERANDS]
     cdef char *origins[MAX_OPERANDS]
     cdef bint moved
-    cdef Size[2] shape
-    cdef list memory = []
-    for i in range(o.count):
-        origins[i] = NULL
-        if cuts.formats[i] != IN_PLACE:
-            shape[0] = <Size>min(elements(cuts, i), 2.0**58)
-            memory.append(allocate(1, shape, staged_type(cuts, i)))
-            buffers[i] = (<cnp.ndarray>memory[len(memory) - 1]).data
-    cdef Size[MAX_AXES] staged_at
+    assign_all(&piece, o)
+    piece.workers = workers
     for axis in range(o.ndim):
-        staged_at[axis] = -1
-    while True:
-        assign_all(&piece, o)
-        for axis in range(o.ndim):
-            piece.size[axis] = min(cuts.step[axis], o.size[axis] - position.start[axis])
-        position.adds = summed >= 0 and position.start[summed] > 0
-        position.continues = (
-            summed >= 0 and position.start[summed] + cuts.step[summed] < o.size[summed]
-        )
-        for i in range(o.count):
-            moved = origins[i] == NULL
-            for axis in range(o.ndim if piece.operand[i].data else 0):
-                piece.operand[i].data += position.start[axis] * o.operand[i].stride[axis]
-                moved |= varies(cuts, i, axis) and position.start[axis] != staged_at[axis]
-            origins[i] = piece.operand[i].data
-            if cuts.formats[i] == IN_PLACE:
-                continue
-            stage(cuts, &piece, i, buffers[i])
-            if i >= o.results and moved:
-                convert(pair_of(&pair, cuts, &piece, i, origins[i], FROM))
-        for axis in range(o.ndim):
-            staged_at[axis] = position.start[axis]
-
-        assign_all(&pair, &piece)  # the loop may rearrange its own copy
-        cuts.loop.compute(&pair, position, cuts.loop.options)
-        for i in range(0 if position.continues else o.results):
-            if cuts.formats[i] != IN_PLACE:
-                convert(pair_of(&pair, cuts, &piece, i, origins[i], TO))
-        if not advance(cuts, position):
-            return 0
-        PyErr_CheckSignals()
-
-
-cdef bint advance(const Cuts *cuts, Position *position) noexcept:
-    """To the next piece, if there is one. The sum runs fastest."""
-    cdef int place, axis, summed = cuts.loop.summed
-    for place in range(cuts.o.ndim, -1, -1):
-        axis = summed if place == cuts.o.ndim else cuts.order[place]
-        if axis < 0 or (axis == summed and place < cuts.o.ndim):
+        piece.size[axis] = min(cuts.step[axis], o.size[axis] - position.start[axis])
+    for i in range(o.count):
+        moved = not buffers.are_filled
+        for axis in range(o.ndim if piece.operand[i].data else 0):
+            piece.operand[i].data += position.start[axis] * o.operand[i].stride[axis]
+            moved |= varies(cuts, i, axis) and position.start[axis] != buffers.staged_at[axis]
+        origins[i] = piece.operand[i].data
+        if cuts.formats[i] == IN_PLACE:
             continue
-        position.start[axis] += cuts.step[axis]
-        if position.start[axis] < cuts.o.size[axis]:
-            return True
-        position.start[axis] = 0
-    return False
+        stage(cuts, &piece, i, buffers.data[i])
+        if i >= o.results and moved:
+            convert(pair_of(&pair, cuts, &piece, i, origins[i], FROM))
+    buffers.are_filled = True
+    for axis in range(o.ndim):
+        buffers.staged_at[axis] = position.start[axis]
+
+    assign_all(&pair, &piece)  # the loop may rearrange its own copy
+    cuts.loop.compute(&pair, position, cuts.loop.options)
+    for i in range(0 if position.continues else o.results):
+        if cuts.formats[i] != IN_PLACE:
+            convert(pair_of(&pair, cuts, &piece, i, origins[i], TO))
+    return 0
 
 
 cdef cnp.dtype staged_type(const Cuts *cuts, int index):

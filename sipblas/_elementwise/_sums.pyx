@@ -23,7 +23,7 @@ cdef const Table *kernels = <const Table *>family_table("elementwise")
 cdef enum:
     X, OUT
     # Segments make at most so many tasks, which bounds the memory of their sums.
-    MOST_TASKS = 256
+    MOST_TASKS = 2048
 
 cdef struct Job:
     Walk sums, terms

@@ -39,6 +39,7 @@ os.register_at_fork(after_in_child=_forget_pieces)
 cdef class Round:
     cdef object function, caller, error
     cdef list pieces
+    cdef Size failed  # the first piece that has raised so far
     cdef bint overflowed, underflowed
 
 
@@ -52,21 +53,27 @@ cdef void call(Round job, Size index) noexcept:
     cdef Flags before = flags_so_far()
     global running
     if exiting_thread not in (None, job.caller):
-        job.error = SystemExit()  # This ends a daemon thread in silence.
-    if job.error is not None:
+        job.error, job.failed = SystemExit(), -1  # This ends a daemon thread in silence.
+    if index > job.failed:
         return
     running += 1
     try:
         job.function(job.pieces[index])
     except BaseException as error:
-        job.error = error
+        # Ctrl-C comes before the error of any piece.
+        index = index if isinstance(error, Exception) else -1
+        if index < job.failed:
+            job.error, job.failed = error, index
     running = max(running - 1, 0)
     job.overflowed |= flags_so_far().overflows != before.overflows
     job.underflowed |= flags_so_far().underflows != before.underflows
 
 
 def for_each(function, pieces, int workers):
-    """Call function(piece) for all of them, in any order. Each should be long work."""
+    """Call function(piece) for all of them, in any order. Each should be long work.
+
+    If several fail, the error is that of the first, as on one thread.
+    """
     cdef Round job = Round()
     cdef int threads = thread_count(workers, INFINITY)
     job.function, job.caller, pieces = function, threading.get_ident(), iter(pieces)
@@ -74,6 +81,7 @@ def for_each(function, pieces, int workers):
         job.pieces = list(islice(pieces, tasks_wanted(threads, 0)))
         if not job.pieces:
             return
+        job.failed = len(job.pieces)
         run_tasks(run_piece, <void *>job, len(job.pieces), workers, 0, INFINITY, True)
         note_flags(job.overflowed, job.underflowed)
         if job.error is not None:

@@ -17,6 +17,7 @@
 #define SIPBLAS_HAS_OPENMP 0
 static inline int omp_get_max_threads() { return 1; }
 static inline int omp_get_num_procs() { return 1; }
+static inline int omp_get_thread_num() { return 0; }
 #endif
 
 static bool sipblas_lost_its_threads = false;

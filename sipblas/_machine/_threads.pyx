@@ -31,6 +31,7 @@ cdef extern from "_machine/_openmp.h" nogil:
     void sipblas_guard_forks()
     int omp_get_max_threads()
     int omp_get_num_procs()
+    int omp_get_thread_num()
 
 cdef extern from "_machine/_flags.h" nogil:
     """
@@ -316,20 +317,21 @@ cdef int run_tasks(Task task, const void *job, Size count, int workers, Size scr
     team.shares = <Share *>PyMem_RawCalloc(team.threads, sizeof(Share))
     if not team.shares:
         raise MemoryError
-    cdef int thread
+    # A loop within a task takes the scratch of that task's thread.
+    cdef int thread, first = omp_get_thread_num()
     try:
-        for thread in range(team.threads):
-            borrow(&team.shares[thread].scratch, thread, scratch_bytes)
+        for thread in range(team.threads if scratch_bytes else 0):
+            borrow(&team.shares[thread].scratch, (first + thread) % MAX_THREADS, scratch_bytes)
         return run_team(&team, count)
     finally:
         for thread in range(team.threads):
-            give_back(&team.shares[thread].scratch, thread)
+            give_back(&team.shares[thread].scratch, (first + thread) % MAX_THREADS)
         PyMem_RawFree(team.shares)
 
 
 cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven) except -1:
     """Run a loop with the GIL held, as it is brief or is being recorded."""
-    global recorded
+    global recorded, sipblas_team
     cdef Scratch scratch = Scratch(NULL, NULL, 0)
     cdef list record = recorded
     cdef double[::1] ends
@@ -337,6 +339,9 @@ cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven)
     cdef Size index
     if scratch_bytes:
         borrow(&scratch, 0, scratch_bytes)
+    # Within a task in Python, `carry_on` would leave Ctrl-C's exception to the wrong caller.
+    cdef void *outer = sipblas_team
+    sipblas_team = NULL
     take_flags()
     if record is None:
         for index in range(count):
@@ -352,6 +357,7 @@ cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven)
         recorded = record
         record.append((team.threads, uneven, np.diff(ends), now() - start))
     count_flags(take_flags())
+    sipblas_team = outer
     give_back(&scratch, 0)
     return 0
 

@@ -1,5 +1,6 @@
 """The loop of long dot products, which threads can share."""
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy
 
 from sipblas._call._operands cimport batch_size
@@ -20,21 +21,22 @@ cdef enum:
     RUN = 2048
     # A task takes a segment, whatever the threads, so that their number changes no bit.
     SEGMENT = 4 * RUN
-    # A piece has at most so many. The last segment of each vector may be short.
-    MOST_VECTORS = 512
-    MOST_SEGMENTS = 512
+    # A piece has at most so many vectors, and so many whole segments. That bounds their sums.
+    MOST_SUMS = 1 << 15
 
 cdef struct Job:
     Walk walk
     View views[B + 1]
     double sign  # of the imaginary parts of a
+    bint adds
+    Size segments  # of each vector
     double complex *sums
 
 
 cdef int sum_products(Operands *o) except -1:
     cdef Loop loop = loop_of(sum_piece, NULL)
     loop.staging, loop.summed = staging, K
-    loop.largest_batch, loop.most_work = MOST_VECTORS, MOST_SEGMENTS * SEGMENT
+    loop.largest_batch, loop.most_work = MOST_SUMS, MOST_SUMS * SEGMENT
     return run(o, &loop)
 
 
@@ -72,6 +74,18 @@ cdef void sum_segment(const void *shared, Size index, char *scratch) noexcept no
         total.imag += sums[2] + job.sign * sums[3]
         start += RUN
     job.sums[index] = total
+    if job.segments == 1:
+        store_sum(job, tile.data[OUT], job.sums + index)
+
+
+cdef void store_sum(const Job *job, char *out, const double complex *sums) noexcept nogil:
+    cdef double complex total = 0
+    cdef Size i
+    if job.adds:
+        memcpy(&total, out, sizeof(total))
+    for i in range(job.segments):
+        total += sums[i]
+    memcpy(out, &total, sizeof(total))
 
 
 cdef int sum_piece(Operands *o, const Position *position, void *options) except -1:
@@ -84,21 +98,18 @@ cdef int sum_piece(Operands *o, const Position *position, void *options) except 
     start_walk(&job.walk, o, o.core_ndim)
     cdef Axis *terms = add_axis(&job.walk, o, K)
     cut(terms, 0, SEGMENT, RUN)
-    cdef Size tasks = count_tiles(&job.walk), segments = tasks // vectors
-    cdef double[2 * (MOST_VECTORS + MOST_SEGMENTS)] sums
+    cdef Size tasks = count_tiles(&job.walk)
     cdef double cycles = <double>vectors * o.size[K] / TERMS_PER_CYCLE
-    job.sums = <double complex *>sums
-    run_tasks(sum_segment, &job, tasks, o.workers, 0, cycles)
-
-    cdef double complex total
-    cdef char *out
     cdef Tile tile
-    for vector in range(vectors):
-        locate(&job.walk, vector * segments, &tile)
-        out, total = tile.data[OUT], 0
-        if position.adds:
-            memcpy(&total, out, sizeof(total))
-        for i in range(vector * segments, (vector + 1) * segments):
-            total += job.sums[i]
-        memcpy(out, &total, sizeof(total))
+    job.adds, job.segments = position.adds, tasks // vectors
+    job.sums = <double complex *>PyMem_Malloc(tasks * sizeof(double complex))
+    if not job.sums:
+        raise MemoryError
+    try:
+        run_tasks(sum_segment, &job, tasks, o.workers, 0, cycles)
+        for vector in range(vectors if job.segments > 1 else 0):
+            locate(&job.walk, vector * job.segments, &tile)
+            store_sum(&job, tile.data[OUT], job.sums + vector * job.segments)
+    finally:
+        PyMem_Free(job.sums)
     return 0

@@ -15,17 +15,22 @@ _MOST_POINTS, _LEAST_POINTS = 1 << 22, 1 << 12
 
 
 def kept(points: Callable[..., int]) -> Callable[[Callable[..., _Table]], Callable[..., _Table]]:
-    """`points` gives the size of the table for the same arguments. The oldest tables go first."""
+    """`points` gives the size of the table for the same arguments. The oldest tables go first.
+
+    Keywords only say how a table is made.
+    """
 
     def decorate(make: Callable[..., _Table]) -> Callable[..., _Table]:
         tables: dict[tuple[Any, ...], _Table] = {}
 
         @wraps(make)
-        def look_up(*key: Any) -> _Table:
+        def look_up(*key: Any, **how: Any) -> _Table:
             table = tables.get(key)
             if table is None:
-                table = tables[key] = make(*key)
-                left = _MOST_POINTS
+                table = make(*key, **how)
+                if points(*key) > _MOST_POINTS:
+                    return table
+                tables[key], left = table, _MOST_POINTS
                 for each in reversed(tables.copy()):
                     left -= max(points(*each), _LEAST_POINTS)
                     if left < 0:

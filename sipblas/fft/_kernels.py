@@ -12,8 +12,9 @@ from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array, in_precision
 from sipblas._machine._each import for_each
 from sipblas._machine._threads import default_threads
 from sipblas.fft._cache import kept
+from sipblas.fft._chirps import fill_chirp
 from sipblas.fft._loop import Plan
-from sipblas.fft._plans import FULL_BATCH, PIECE, choose, plan_for, quick_lengths, roots
+from sipblas.fft._plans import FULL_BATCH, PIECE, choose, plan_for, quick_lengths
 from sipblas.fft._request import Request
 
 _NONE = -1, -1
@@ -22,11 +23,13 @@ _NONE = -1, -1
 def transform(request: Request, x: Array, out: Array, workers: int) -> None:
     if not kernels_read(x):
         single = in_precision(x.dtype, FLOAT32)
-        return for_each(
-            lambda piece: transform(request, converted(piece[0], single), piece[1], 1),
-            request.pieces(x, out),
-            workers,
-        )
+
+        def fill(piece: tuple[Array, Array]) -> None:
+            source, target = piece
+            threads = workers if target.size == out.size else 1
+            transform(request, converted(source, single), target, threads)
+
+        return for_each(fill, request.pieces(x, out), workers)
     if len(request.axes) > 1:
         return _several_axes(request, x, out, workers)
     [axis], [n] = request.axes, request.lengths
@@ -42,16 +45,16 @@ def transform(request: Request, x: Array, out: Array, workers: int) -> None:
         else:
             real_out = real
     elif request.shift and request.inverse:
-        after = _shift_ramp(n, True)
+        after = _shift_ramp(n, True, workers=workers)
     elif request.shift:
-        before = _product(before, _shift_ramp(n, False), x.shape[-1])
-    plan, chirp, spectrum = _method(n, batch, last_axis, request.inverse, x.ndim)
+        before = _product(before, _shift_ramp(n, False, workers=workers), x.shape[-1])
+    plan, chirp, spectrum = _method(n, batch, last_axis, request.inverse, x.ndim, workers)
     before, after = _product(before, chirp, x.shape[-1]), _product(after, chirp, out.shape[-1])
     scale, inverse = request.scale, request.inverse
     plan.run(x, out, workers, scale, inverse, before, after, real_in, real_out, spectrum)
 
 
-def _method(n: int, batch: int, last_axis: bool, inverse: bool, rank: int) -> tuple[Plan, Any, Any]:
+def _method(n: int, batch: int, last_axis: bool, inverse: bool, rank: int, workers: int) -> tuple[Plan, Any, Any]:
     """Return a plan, with a chirp and its spectrum if the length needs Bluestein's method.
 
     `batch` and `last_axis` are those of the whole call, so that its pieces take the same method.
@@ -59,7 +62,7 @@ def _method(n: int, batch: int, last_axis: bool, inverse: bool, rank: int) -> tu
     batch = min(batch, FULL_BATCH)
     if choice := choose(n, batch, last_axis):
         return plan_for(choice), None, None
-    plan, chirp, spectrum = _bluestein(n, batch, last_axis, inverse)
+    plan, chirp, spectrum = _bluestein(n, batch, last_axis, inverse, workers=workers)
     return plan, chirp, with_rank(spectrum, rank)
 
 
@@ -74,7 +77,8 @@ def _several_axes(request: Request, x: Array, out: Array, workers: int) -> None:
             is_last, filled[axis] = axis == steps[-1][0], slice(n)
             to = target if is_last else middle[tuple(filled)]
             scale, inverse = request.scale if is_last else 1, request.inverse
-            plan, chirp, taps = _method(n, out.size // n, axis == out.ndim - 1, inverse, x.ndim)
+            last_axis = axis == out.ndim - 1
+            plan, chirp, taps = _method(n, out.size // n, last_axis, inverse, x.ndim, workers)
             ends = source.swapaxes(axis, -1), to.swapaxes(axis, -1)
             plan.run(*ends, workers, scale, inverse, chirp, chirp, spectrum=taps)
             source = to
@@ -93,23 +97,27 @@ def _product(first: Array | None, second: Array | None, length: int) -> Array | 
 
 
 @kept(lambda n, _: n)
-def _shift_ramp(n: int, inverse: bool) -> Array:
+def _shift_ramp(n: int, inverse: bool, workers: int) -> Array:
     """A rotation of the spectrum is this factor on the signal."""
-    return roots(np.arange(n) * (n // 2 if inverse else -(n // 2)), n).astype(COMPLEX64)
+    return fill_chirp(empty((n,), COMPLEX64), 0, n // 2 if inverse else -(n // 2), n, workers)
 
 
 @kept(lambda n: n)
 def _mirror_weights(n: int) -> Array:
     """Frequencies whose mirror image is left out count twice."""
-    return np.where(2 * np.arange(n // 2 + 1) % n, 2, 1).astype(COMPLEX64)
+    weights = np.full(n // 2 + 1, 2, COMPLEX64)
+    weights[[0, -1] if n % 2 == 0 else 0] = 1
+    return weights
 
 
-@kept(lambda n, *_: 8 * n)
-def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool) -> tuple[Plan, Array, Array]:
+@kept(lambda n, *_: 4 * n)
+def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool, workers: int) -> tuple[Plan, Array, Array]:
     """A transform of any length is a convolution with a chirp, between two more."""
     choices = (choose(m, batch, last_axis, True) for m in quick_lengths(2 * n - 1, 4 * n))
     plan = plan_for(min(filter(None, choices)))
-    chirp = roots(np.arange(n) ** 2 * (-1 if inverse else 1), 2 * n)
-    taps = np.concatenate([chirp, np.zeros(plan.n - 2 * n + 1), chirp[:0:-1]]).conj()
-    spectrum = np.fft.fft(taps, norm="forward")
-    return plan, chirp.astype(COMPLEX64), spectrum.astype(COMPLEX64)
+    sign, taps = -1 if inverse else 1, np.zeros(plan.n, COMPLEX64)
+    chirp = fill_chirp(empty((n,), COMPLEX64), sign, 0, 2 * n, workers)
+    fill_chirp(taps[:n], -sign, 0, 2 * n, workers)
+    taps[plan.n - n + 1 :] = taps[n - 1 : 0 : -1]
+    plan.run(taps, taps, workers, 1 / plan.n)
+    return plan, chirp, taps

@@ -1,18 +1,20 @@
 """The loop of a batch of transforms, or of circular convolutions."""
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t
 
 cimport sipblas.kernels.fft.table as table
-from sipblas._call._arrays cimport line_up, rows_of
+from sipblas._call._arrays cimport empty, line_up, rows_of
 from sipblas._call._operands cimport Operands, batch_size
 from sipblas._call._walk cimport (Axis, Tile, Walk, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport common, family_table
 from sipblas.kernels.common.types cimport Size
-from sipblas.kernels.fft.table cimport End, Pass, Passes, Table, Transform
+from sipblas.kernels.fft.table cimport STEPS, End, Pass, Passes, Table, Transform
 
 cnp.import_array()
 
@@ -24,15 +26,35 @@ globals()["LARGEST_RADIX"] = table.LARGEST_RADIX
 cdef enum:
     OUT, X, SPECTRUM
 
+# Threads share a split transform, or take whole ones. These were fitted on two cores of a Zen 5.
+cdef enum:
+    # A shorter one is over before its rows have reached another core.
+    SHORTEST_SHARED = 1 << 16
+    # A longer one does not fit a core's caches, and would take too much scratch.
+    LONGEST_WHOLE = 1 << 18
+    # So many whole transforms each keep the threads about evenly busy.
+    WHOLE_PER_THREAD = 4
+    # Transforms that lie side by side are shared so many points at a time, to use whole lines.
+    ADJACENT_POINTS = 1 << 22
+
 cdef struct Job:
     Walk walk
     Transform transform
     Size spectrum_stride
 
+cdef struct StepJob:
+    Transform transform
+    Size count
+    int step
+    char *shared
+
 
 @cython.final
 cdef class Plan:
-    """Holds the tables of `_plans`: for each stage its passes and order. It never changes."""
+    """Holds the tables of `_plans`: for each stage its passes and order. It never changes.
+
+    The twiddles between two stages are float32, or only the roots that make them, in float64.
+    """
 
     cdef table.Plan plan
     cdef object tables
@@ -40,7 +62,11 @@ cdef class Plan:
 
     def __init__(self, stages, cnp.ndarray twiddles, double cycles):
         self.tables, self.cycles = (stages, twiddles), cycles
-        self.plan.n, self.plan.twiddles = 1, floats(twiddles)
+        self.plan.n = 1
+        if twiddles is not None and twiddles.dtype == float:
+            self.plan.roots = <const double *>twiddles.data
+        else:
+            self.plan.twiddles = floats(twiddles)
         cdef Passes *stage = &self.plan.first
         cdef cnp.ndarray order
         for passes, order in stages:
@@ -76,11 +102,49 @@ cdef class Plan:
 
         cdef double cycles = self.cycles * batch_size(&o)
         cdef int threads = thread_count(workers, cycles)
+        if self.plan.second.n and is_shared(self.plan.n, batch_size(&o), threads):
+            run_in_steps(&job, batch, workers, threads, self.cycles)
+            return
         cut(batch, 0, batch.size)
         share_out(&job.walk, batch, tasks_wanted(threads, cycles),
                   1 if self.plan.second.n else common.lanes)
-        run_tasks(transform, &job, count_tiles(&job.walk), workers, kernels.scratch(&self.plan),
-                  cycles)
+        run_tasks(transform, &job, count_tiles(&job.walk), workers,
+                  kernels.scratch(&job.transform), cycles)
+
+
+cdef bint is_shared(Size n, Size count, int threads) noexcept:
+    return n > LONGEST_WHOLE or (
+        n >= SHORTEST_SHARED and count % threads != 0 and count < WHOLE_PER_THREAD * threads
+    )
+
+
+cdef int run_in_steps(Job *job, Axis *batch, int workers, int threads, double cycles) except -1:
+    """Share a few transforms at a time, each of which takes one core so many cycles."""
+    cdef StepJob steps = StepJob(job.transform, 0, 0, NULL)
+    cdef Transform *t = &steps.transform
+    cdef Size points = threads * <Size>LONGEST_WHOLE, index
+    if abs(batch.stride[X]) < abs(t.input.view.stride[2]):
+        points = max(points, <Size>ADJACENT_POINTS)
+    cut(batch, 0, 1 if job.spectrum_stride else points // t.plan.n)
+    cdef cnp.ndarray shared = empty((kernels.shared_bytes(t, batch.tile),), np.dtype(np.uint8))
+    cdef Tile tile
+    cdef int step
+    for index in range(count_tiles(&job.walk)):
+        locate(&job.walk, index, &tile)
+        t.input.view.data, t.out.view.data = tile.data[X], tile.data[OUT]
+        if t.spectrum:
+            t.spectrum = <const float *>tile.data[SPECTRUM]
+        steps.count, steps.shared = tile.size[0], shared.data
+        for step in range(STEPS):
+            steps.step = step
+            run_tasks(run_step, &steps, kernels.tasks(t, steps.count, step), workers,
+                      kernels.step_scratch(t), steps.count * cycles / 2)
+    return 0
+
+
+cdef void run_step(const void *shared, Size index, char *scratch) noexcept nogil:
+    cdef const StepJob *job = <const StepJob *>shared
+    kernels.run_task(&job.transform, job.count, job.step, index, job.shared, scratch)
 
 
 cdef const float *floats(cnp.ndarray array) noexcept:

@@ -15,7 +15,9 @@ from sipblas._call._dtypes import COMPLEX64, FLOAT32, Array
 from sipblas.fft._cache import kept
 from sipblas.fft._loop import LANES, LARGEST_RADIX, Plan
 
-LONGEST = 1 << 16
+LONGEST = 1 << 27
+# A longer transform makes its twiddles as it goes.
+LONGEST_TABLED = 1 << 16
 
 # The transforms' tuning. The cycles are estimates. On a Zen 3, other plans than they choose were no
 # faster for 64 to 4096 points, for 65536, or for Bluestein's 839.
@@ -113,16 +115,21 @@ def _stage(n: int) -> tuple[list[tuple[Array, Array]], Array]:
     return passes, order
 
 
-@kept(lambda choice: math.prod(choice.lengths))
+@kept(lambda choice: min(math.prod(choice.lengths), LONGEST_TABLED))
 def plan_for(choice: Choice) -> Plan:
-    twiddles = None
-    if len(choice.lengths) == 2:
-        rows, columns = choice.lengths
-        n, each_row, starts = rows * columns, np.arange(rows), np.arange(0, columns, LANES)
-        # A product of two roots from small tables is far quicker than an exponential.
-        of_group, of_lane = (roots(_outer(each_row, at), n) for at in (starts, np.arange(LANES)))
-        values = _outer(of_group, of_lane).round(15).swapaxes(0, 1)
-        # Only a large array is aligned.
-        twiddles = empty((max(2 * values.size, 1024),), FLOAT32)[: 2 * values.size]
-        np.stack([values.real, values.imag], 2, out=twiddles.reshape(-1, rows, 2, LANES))
+    twiddles = _twiddles(*choice.lengths) if len(choice.lengths) == 2 else None
     return Plan([_stage(n) for n in choice.lengths], twiddles, choice.cycles)
+
+
+def _twiddles(rows: int, columns: int) -> Array:
+    n, each_row, starts = rows * columns, np.arange(rows), np.arange(0, columns, LANES)
+    if n > LONGEST_TABLED:
+        values = roots(np.arange(len(starts) * LANES), n).reshape(-1, LANES)
+        return np.stack([values.real, values.imag], 1)
+    # A product of two roots from small tables is far quicker than an exponential.
+    of_group, of_lane = (roots(_outer(each_row, at), n) for at in (starts, np.arange(LANES)))
+    values = _outer(of_group, of_lane).round(15).swapaxes(0, 1)
+    # Only a large array is aligned.
+    twiddles = empty((max(2 * values.size, 1024),), FLOAT32)[: 2 * values.size]
+    np.stack([values.real, values.imag], 2, out=twiddles.reshape(-1, rows, 2, LANES))
+    return twiddles

@@ -50,7 +50,7 @@ def _block_choice(taps: int, outputs: int, signals: int, real: bool) -> _plans.C
     """Choose the transform for overlap-save, or None if direct sums are quicker."""
     each = _tuning.REAL_TAP_CYCLES if real else _tuning.COMPLEX_TAP_CYCLES
     best, least = None, signals * outputs * (taps * each + _tuning.OUTPUT_CYCLES) / LANES
-    longest = min(2 * (taps + outputs), max(2 * _plans.LONGEST, 4 * taps))
+    longest = min(2 * (taps + outputs), max(2 * _plans.LONGEST_TABLED, 4 * taps))
     for n in _plans.quick_lengths(taps + 1, longest):
         count = -(-outputs // (n - taps + 1))
         batch = min(max(signals, count), _plans.FULL_BATCH)

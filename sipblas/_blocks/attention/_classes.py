@@ -3,12 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
-
 from sipblas._blocks import _arrays
 from sipblas._blocks._block import Update
 from sipblas._blocks.attention._base import WithPair, WithQueries
-from sipblas._blocks.attention._bias import blocked_bias
+from sipblas._blocks.attention._bias import blocked_bias, to_weights
 from sipblas._blocks.attention._lines import Averaging, PooledAttention
 from sipblas._call._dtypes import Array, DType
 
@@ -137,16 +135,9 @@ class PairWeightedAveraging(WithPair):
 
     def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
         x, mask, pair, update = arrays
-        weights, [kept] = self._bias(pair, layers, workers), blocked_bias(mask[None])
-        with np.errstate(all="ignore"):
-            shown = kept != 0
-            hidden = ~shown & shown.any(axis=1, keepdims=True)
-            weights += np.where(kept == 1, 0, np.float32(self.inf) * (kept - 1))
-            np.copyto(weights, -np.inf, where=hidden)
-            weights -= weights.max(axis=2, keepdims=True)
-            np.exp(weights, out=weights)
-            weights /= weights.sum(axis=2, keepdims=True)
-        layers.run(x, shown.any(axis=(0, 2)), weights, update, workers)
+        weights, mask = self._bias(pair, layers, workers), _arrays.dense(mask)
+        to_weights(weights, mask, self.inf, workers)
+        layers.run(x, mask.any(axis=0), weights, update, workers)
 
 
 @dataclass(eq=False, repr=False)

@@ -4,15 +4,16 @@ cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.string cimport memset
 
+from sipblas._call._arrays cimport dtype_of, empty
 from sipblas._gemm._panels cimport engine_for, product_cycles
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
 from sipblas.kernels.attention.table cimport Head, HeadKernel, Kernels
-from sipblas.kernels.common.types cimport Size, ceil_div
+from sipblas.kernels.common.types cimport FLOAT32, Size, round_up
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
-from sipblas._blocks._steps cimport (Grid, Layer, Linear, Tiling, Workspace, apply_layer,
-                                     chunk_width, grid_of, in_place, kernels, pack_inner,
-                                     pack_positions, positions_of, take, tiling_for, workspace_of,
-                                     write_output)
+from sipblas._blocks._steps cimport (MOST_LANES, SPANS_PER_THREAD, Grid, Layer, Linear, Spans,
+                                     Tiling, Workspace, apply_layer, chunk_width, grid_of, in_place,
+                                     kernels, pack_inner, pack_positions, positions_of, span_at,
+                                     spans_for, take, tiling_for, workspace_of, write_output)
 from sipblas._blocks.attention._heads cimport (Keys, bias_at, choose_keys, head_of, in_lanes,
                                                kernels_for, project_to_lanes, query_block,
                                                take_keys)
@@ -26,7 +27,13 @@ cdef struct Job:
     Grid x, out
     const float *mask
     float *bias
-    Size parts  # the tasks that share a line
+    # The loop at hand takes the lines from `first` on, and does one of two things or both.
+    Size first
+    Spans spans
+    bint projects, attends
+    # Lines that threads share have their keys here and then their values, each in so many floats.
+    float *shared
+    Size shared_floats
 
 # One task's line, and how it divides its scratch.
 cdef struct Line:
@@ -70,17 +77,50 @@ cdef class LineLoop:
         # A position passes five layers, and two products with each key that it meets.
         cdef double depth = 5 * self.tiling.channels + 2 * self.keys_met(job.x.length)
         cdef double cycles = product_cycles(depth * self.tiling.inner * job.x.lines * job.x.length)
-        cdef int threads = thread_count(workers, cycles)
-        # Threads that share a line each project all its keys.
-        job.parts = min(ceil_div(threads, job.x.lines), ceil_div(job.x.length, self.tiling.tile))
+        cdef Size threads = thread_count(workers, cycles), lines = job.x.lines, whole = lines
+        # A last round of whole lines would leave threads idle.
+        if lines < SPANS_PER_THREAD * threads and job.x.length > query_block and self.can_share():
+            whole -= lines % threads
+        job.first, job.spans = 0, Spans(job.x.length, 1)
+        job.shared = NULL
+        job.projects = job.attends = True
         with writable(update) as out:
             job.out = grid_of(out)
-            run_tasks(attend_line, &job, job.x.lines * job.parts, workers,
-                      <Size>self.line_of(&job, 0, NULL).end, cycles)
+            self.run_loop(&job, whole, workers, cycles * whole / lines)
+            if whole < lines:
+                job.first = whole
+                self.share_lines(&job, lines - whole, workers, cycles * (lines - whole) / lines)
 
-    # Each kind of attention has its own form of the next three.
-    cdef void prepare_line(self, Line *line) noexcept nogil:
-        """Choose and project the line's keys."""
+    cdef int run_loop(self, const Job *job, Size lines, int workers, double cycles) except -1:
+        return run_tasks(run_span, job, lines * job.spans.parts, workers,
+                         <Size>self.line_of(job, job.first, NULL).end, cycles)
+
+    cdef int share_lines(self, Job *job, Size lines, int workers, double cycles) except -1:
+        """The threads project all the keys, and only then attend to them."""
+        cdef Size length = job.x.length
+        job.shared_floats = round_up(length * self.key_heads * self.width, MOST_LANES) + MOST_LANES
+        cdef cnp.ndarray shared = empty((lines, 2, job.shared_floats), dtype_of(FLOAT32))
+        job.shared, job.projects, job.attends = <float *>shared.data, True, False
+        job.spans = spans_for(lines, length, self.tiling.engine.mr, workers, cycles)
+        self.run_loop(job, lines, workers, cycles)
+        job.projects, job.attends = False, True
+        job.spans = spans_for(lines, length, query_block, workers, cycles)
+        return self.run_loop(job, lines, workers, cycles)
+
+    # Each kind of attention has its own form of the next six.
+    cdef void choose(self, Line *line) noexcept nogil:
+        choose_keys(&line.keys, line.job.mask + line.index * line.length, line.length, self.inf)
+
+    cdef void project_tile(self, Line *line, Size start, Size count) noexcept nogil:
+        """The input tile holds so many keys, from `start` on."""
+        project_heads(line, &self.value, start, count, line.keys.values)
+        project_heads(line, &self.key, start, count, line.keys.keys)
+
+    cdef void finish_keys(self, Line *line) noexcept nogil:
+        pass
+
+    cdef bint can_share(self) noexcept:
+        return True
 
     cdef void attend_tile(self, Line *line, Size start, Size count) noexcept nogil:
         """Fill `line.attended` for the positions of the input tile."""
@@ -94,19 +134,24 @@ cdef class LineLoop:
         line.job, line.index, line.length = job, index, job.x.length
         line.space = workspace_of(&self.tiling, scratch)
         line.end = line.space.rest
-        line.keys = take_keys(&line.end, self.kernels, line.length, self.key_heads, self.width)
+        line.keys = take_keys(&line.end, self.kernels, line.length,
+                              0 if job.shared else self.key_heads, self.width)
+        if job.shared:
+            line.keys.keys = job.shared + 2 * (index - job.first) * job.shared_floats
+            line.keys.values = line.keys.keys + job.shared_floats
         line.queries = <float *>take(&line.end, tile_bytes)
         line.head = <float *>take(&line.end, self.width * query_block * sizeof(float))
         line.attended = Sums(<float *>take(&line.end, tile_bytes), self.tiling.inner, NULL)
         return line
 
-    cdef Size project_values(self, const Line *line, Size start) noexcept nogil:
-        """Make the keys from `start` on the input tile, and return how many of them it holds."""
-        cdef Size count = min(line.keys.count - start, self.tiling.tile)
-        pack_positions(&line.space, &line.space.input, positions_of(&line.job.x, line.index, 0),
-                       count, line.keys.indices + start)
-        project_heads(line, &self.value, start, count, line.keys.values)
-        return count
+    cdef void project_span(self, Line *line, Size start, Size end) noexcept nogil:
+        cdef Size count
+        while start < end and carry_on():
+            count = min(end - start, self.tiling.tile)
+            pack_positions(&line.space, &line.space.input, positions_of(&line.job.x, line.index, 0),
+                           count, line.keys.indices + start)
+            self.project_tile(line, start, count)
+            start += count
 
     cdef void run_heads(self, HeadKernel kernel, const Line *line, Size start,
                         Size count) noexcept nogil:
@@ -126,22 +171,31 @@ cdef class LineLoop:
                                         inner)
                 query += query_block
 
-    cdef void run_task(self, const Job *job, Size index, char *scratch) noexcept nogil:
-        cdef Line line = self.line_of(job, index // job.parts, scratch)
+    cdef void attend_span(self, Line *line, Size start, Size end) noexcept nogil:
         cdef const Workspace *space = &line.space
-        cdef Size start = index % job.parts * self.tiling.tile, count
-        self.prepare_line(&line)
-        while start < line.length and carry_on():
-            count = min(line.length - start, self.tiling.tile)
-            pack_positions(space, &space.input, positions_of(&job.x, line.index, start), count)
-            self.attend_tile(&line, start, count)
+        cdef Size count
+        while start < end and carry_on():
+            count = min(end - start, self.tiling.tile)
+            pack_positions(space, &space.input, positions_of(&line.job.x, line.index, start), count)
+            self.attend_tile(line, start, count)
             gate_tile(space, &self.gate, line.attended, count)
             write_output(space, &self.output, NULL, count, NULL,
-                         positions_of(&job.out, line.index, start))
-            start += job.parts * self.tiling.tile
+                         positions_of(&line.job.out, line.index, start))
+            start += count
+
+    cdef void run_task(self, const Job *job, Size task, char *scratch) noexcept nogil:
+        cdef Size index, start, end
+        index, start, end = span_at(job.spans, task, job.x.length)
+        cdef Line line = self.line_of(job, job.first + index, scratch)
+        self.choose(&line)
+        if job.projects:
+            self.project_span(&line, start, min(end, line.keys.count))
+        if job.attends and carry_on():
+            self.finish_keys(&line)
+            self.attend_span(&line, start, end)
 
 
-cdef void attend_line(const void *job, Size index, char *scratch) noexcept nogil:
+cdef void run_span(const void *job, Size index, char *scratch) noexcept nogil:
     (<LineLoop>(<const Job *>job).loop).run_task(<const Job *>job, index, scratch)
 
 
@@ -177,14 +231,6 @@ cdef void project_heads(const Line *line, const Linear *layer, Size start, Size 
 cdef class SelfAttention(LineLoop):
     """Each position is a query and a key. The mask has a row for each line."""
 
-    cdef void prepare_line(self, Line *line) noexcept nogil:
-        cdef Size start = 0, count
-        choose_keys(&line.keys, line.job.mask + line.index * line.length, line.length, self.inf)
-        while start < line.keys.count and carry_on():
-            count = self.project_values(line, start)
-            project_heads(line, &self.key, start, count, line.keys.keys)
-            start += count
-
     cdef void attend_tile(self, Line *line, Size start, Size count) noexcept nogil:
         cdef Size block_stride = query_block * self.tiling.inner * sizeof(float)
         # Stale bytes in the last block's spare lanes could be slow, or overflow.
@@ -197,16 +243,18 @@ cdef class SelfAttention(LineLoop):
 cdef class Averaging(LineLoop):
     """The bias holds finished weights, and the mask's one row is 0 for the hidden keys."""
 
-    cdef void prepare_line(self, Line *line) noexcept nogil:
-        cdef Size start = 0, i, head
-        cdef float *values
+    cdef void choose(self, Line *line) noexcept nogil:
+        cdef Size i
         line.keys.count = line.length
         for i in range(line.length):
             line.keys.indices[i] = i
-        while start < line.length and carry_on():
-            start += self.project_values(line, start)
+
+    cdef void project_tile(self, Line *line, Size start, Size count) noexcept nogil:
+        cdef Size i, head
+        cdef float *values
+        project_heads(line, &self.value, start, count, line.keys.values)
         # A weight of 0 would not hide a NaN. The layer norm has spread any to all channels.
-        for i in range(start):
+        for i in range(start, start + count):
             for head in range(self.heads if line.job.mask[i] == 0 else 0):
                 values = line.keys.values + (head * line.length + i) * self.width
                 if not isfinite(values[0]):
@@ -222,20 +270,23 @@ cdef class PooledAttention(LineLoop):
     cdef Size keys_met(self, Size length) noexcept:
         return 0
 
-    cdef void prepare_line(self, Line *line) noexcept nogil:
+    cdef bint can_share(self) noexcept:
+        """The mean is summed in one order, whatever the threads."""
+        return False
+
+    cdef void choose(self, Line *line) noexcept nogil:
         """The first row of `attended` holds the queries, and then the result for all positions."""
-        cdef const float *mask = line.job.mask + line.index * line.length
-        cdef Size start = 0, count, i
-        cdef float total = 0
-        choose_keys(&line.keys, mask, line.length, self.inf)
+        LineLoop.choose(self, line)
         memset(line.attended.data, 0, self.tiling.inner * sizeof(float))
-        while start < line.keys.count:
-            if not carry_on():
-                return
-            count = self.project_values(line, start)
-            project_heads(line, &self.key, start, count, line.keys.keys)
-            self.add_queries(line, mask, start, count)
-            start += count
+
+    cdef void project_tile(self, Line *line, Size start, Size count) noexcept nogil:
+        LineLoop.project_tile(self, line, start, count)
+        self.add_queries(line, line.job.mask + line.index * line.length, start, count)
+
+    cdef void finish_keys(self, Line *line) noexcept nogil:
+        cdef const float *mask = line.job.mask + line.index * line.length
+        cdef Size i
+        cdef float total = 0
         for i in range(line.length):
             total += mask[i]
         for i in range(self.tiling.inner):

@@ -30,6 +30,8 @@ struct Plan {
     Passes first, second;
     // These come between the two: real, then imaginary parts for each group of columns and row.
     const float *twiddles;
+    // A long transform has only those of row 1, in the same layout, and makes the others from them.
+    const double *roots;
 };
 
 // The input or the result.
@@ -49,10 +51,21 @@ struct Transform {
     const float *spectrum;
 };
 
+// Threads share split transforms by taking these in turn, each in many tasks. The first and the
+// last copy points that are not adjacent, and only a convolution turns back through the columns.
+enum Step { GATHER, COLUMNS, ROWS, COLUMNS_BACK, SCATTER, STEPS };
+
 struct Table {
-    Size (*scratch)(const Plan *plan);
+    Size (*scratch)(const Transform *transform);
     // Runs `count` transforms. The input has any readable format, and may be the result.
     void (*transform)(const Transform *transform, Size count, char *scratch);
+
+    // The steps give the same bits. `shared` holds the `count` transforms between them.
+    Size (*shared_bytes)(const Transform *transform, Size count);
+    Size (*step_scratch)(const Transform *transform);
+    Size (*tasks)(const Transform *transform, Size count, int step);
+    void (*run_task)(const Transform *transform, Size count, int step, Size task, char *shared,
+                     char *scratch);
 };
 
 }  // namespace sipblas::fft

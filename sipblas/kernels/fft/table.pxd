@@ -6,6 +6,7 @@ from sipblas.kernels.common.types cimport Size, View
 cdef extern from "kernels/fft/table.h" namespace "sipblas::fft" nogil:
     enum:
         LARGEST_RADIX
+        STEPS
 
     struct Pass:
         Size radix
@@ -21,6 +22,7 @@ cdef extern from "kernels/fft/table.h" namespace "sipblas::fft" nogil:
         Size n
         Passes first, second
         const float *twiddles
+        const double *roots
 
     struct End:
         View view
@@ -36,5 +38,10 @@ cdef extern from "kernels/fft/table.h" namespace "sipblas::fft" nogil:
         const float *spectrum
 
     cppclass Table:
-        Size scratch(const Plan *) const
+        Size scratch(const Transform *) const
         void transform(const Transform *, Size count, char *scratch) const
+        Size shared_bytes(const Transform *, Size count) const
+        Size step_scratch(const Transform *) const
+        Size tasks(const Transform *, Size count, int step) const
+        void run_task(const Transform *, Size count, int step, Size task, char *shared,
+                      char *scratch) const

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ends.h"
+#include "twiddles.h"
 
 namespace sipblas {
 namespace {
@@ -21,26 +22,52 @@ INLINE Size groups_of(Size points) {
     return max(min(GROUPS_BYTES / sizeof(Planar) / points, MOST_GROUPS), 1);
 }
 
+// A stage of a split transform takes so many lanes at once. A short one is in the cache anyway.
+INLINE Size width_of(const fft::Plan &plan, const fft::Passes &stage) {
+    return LANES * (plan.roots ? groups_of(stage.n) : 1);
+}
+
+INLINE Size middle_points(const fft::Plan &plan) {
+    return plan.second.n ? ceil_div(plan.first.n, LANES) * pitch_of(plan.second.n) : 0;
+}
+
+INLINE bool is_direct(const fft::Plan &plan, const View &view) {
+    return is_plain(view, 2) || (!plan.second.n && is_plain(view, 1));
+}
+
+INLINE Planar *take_groups(Scratch &scratch, const fft::Plan &plan) {
+    const Size points = groups_of(plan.first.n) * pitch_of(plan.first.n);
+    return reinterpret_cast<Planar *>(scratch.take(points * sizeof(Planar)));
+}
+
 struct Workspace {
     Planar *groups, *middle;
     char *staging[2], *end;
     Size staged;  // transforms that fit each staging buffer
 
-    Workspace(const fft::Plan &plan, Scratch scratch) {
-        auto take = [&](Size count, Size points) {
-            return reinterpret_cast<Planar *>(
-                scratch.take(count * pitch_of(points) * sizeof(Planar)));
-        };
-        const Size bytes = plan.n * Complex64::BYTES, rows = plan.first.n;
-        groups = take(groups_of(rows), rows);
-        middle = take(plan.second.n ? ceil_div(rows, LANES) : 0, plan.second.n);
-        staged = plan.second.n ? max(min(STAGING_BYTES / bytes, PAIRS), 1) : LANES;
-        for (char *&buffer : staging) buffer = scratch.take(staged * bytes);
+    // This one has no groups yet.
+    Workspace(const fft::Transform &t, Scratch scratch, Size middles, Size count) : staged(count) {
+        const fft::Plan &plan = *t.plan;
+        middle = reinterpret_cast<Planar *>(
+            scratch.take(middles * middle_points(plan) * sizeof(Planar)));
+        const Size bytes = staged * plan.n * Complex64::BYTES;
+        staging[0] = scratch.take(is_direct(plan, t.in.view) ? 0 : bytes);
+        staging[1] = scratch.take(is_direct(plan, t.out.view) ? 0 : bytes);
         end = scratch.next;
     }
 };
 
-Size scratch_bytes(const fft::Plan *plan) { return uintptr_t(Workspace(*plan, {nullptr}).end); }
+// That of a thread which takes whole transforms.
+INLINE Workspace own_workspace(const fft::Transform &t, Scratch scratch) {
+    const fft::Plan &plan = *t.plan;
+    Planar *groups = take_groups(scratch, plan);
+    const Size fitting = STAGING_BYTES / (plan.n * Complex64::BYTES);
+    Workspace space(t, scratch, 1, plan.second.n ? max(min(fitting, PAIRS), 1) : LANES);
+    space.groups = groups;
+    return space;
+}
+
+Size scratch_bytes(const fft::Transform *t) { return uintptr_t(own_workspace(*t, {nullptr}).end); }
 
 INLINE View from_transform(View view, Size index) {
     view.data += index * view.stride[1];
@@ -137,11 +164,10 @@ struct Runner {
     template <class Body>
     INLINE void for_each_square(Size column, Body body) const {
         const Size rows = plan.first.n, pitch = pitch_of(plan.second.n);
-        const Planar *twiddles =
-            reinterpret_cast<const Planar *>(plan.twiddles) + column / LANES * rows;
+        SquareTwiddles twiddles(plan, column);
         Planar *piece = space.middle + column;
         for_each_vector(rows, [&](Size row, Size count) __attribute__((always_inline)) {
-            body(piece, plan.first.order + row, twiddles + row, count);
+            body(piece, plan.first.order + row, twiddles.next(count), count);
             piece += pitch;
         });
     }
@@ -184,46 +210,66 @@ struct Runner {
 
     // Point row * columns + column goes in, and frequency row + rows * column comes out, so both
     // ends have adjacent lanes.
+    static INLINE Columns part_of(const View &view, Size length, Numbering at) {
+        const Size bytes = view.stride[2];
+        return {view.data + min(at.first, length) * bytes, at.step * bytes, length - at.first,
+                at.step, view.format};
+    }
+
+    INLINE void store(const View &out, const Groups &groups, Numbering at) const {
+        finish(groups, at);
+        store_columns(part_of(out, t.out.length, at), groups, scale);
+    }
+
+    INLINE Groups columns_from(Size first) const {
+        const Size lanes = min(plan.second.n - first, width_of(plan, plan.first));
+        return {space.groups, pitch_of(plan.first.n), plan.first.n, lanes, nullptr};
+    }
+
+    void down_columns(const View &in, Size first, Stretches &ahead) const {
+        const Groups groups = columns_from(first);
+        const Numbering at = {first, plan.second.n};
+        load_columns(part_of(in, t.in.length, at), groups, in_signs);
+        begin(groups, at);
+        for (Size lane = 0; lane < groups.lanes; lane += LANES) {
+            run_passes<AFTER>(plan.first, &groups.at(0, lane), ahead);
+            twiddle_and_transpose(&groups.at(0, lane), first + lane);
+        }
+    }
+
+    void along_rows(const View &out, Size first, Stretches &ahead) const {
+        const Size rows = plan.first.n, pitch = pitch_of(plan.second.n);
+        Groups groups = {space.middle + first / LANES * pitch, pitch, plan.second.n,
+                         min(rows - first, width_of(plan, plan.second)), nullptr};
+        for (Size lane = 0; lane < groups.lanes; lane += LANES)
+            last_stage(plan.second, &groups.at(0, lane), {first + lane, rows}, ahead);
+        groups.order = plan.second.order;
+        if (!t.spectrum) store(out, groups, {first, rows});
+    }
+
+    void up_columns(const View &out, Size first, Stretches &ahead) const {
+        const Groups groups = columns_from(first);
+        for (Size lane = 0; lane < groups.lanes; lane += LANES) {
+            transpose_and_twiddle(&groups.at(0, lane), first + lane);
+            run_passes<BEFORE>(plan.first, &groups.at(0, lane), ahead);
+        }
+        store(out, groups, {first, plan.second.n});
+    }
+
     void split(const View &in, const View &out) const {
         const Size rows = plan.first.n, columns = plan.second.n;
-        auto part_of = [](const View &view, Size length, Size first, Size pitch) {
-            const Size bytes = view.stride[2];
-            return Columns{view.data + min(first, length) * bytes, pitch * bytes, length - first,
-                           pitch, view.format};
-        };
+        const Size across = width_of(plan, plan.first), down = width_of(plan, plan.second);
         const Size work = ceil_div(columns, LANES) * rows * plan.first.count +
                           ceil_div(rows, LANES) * columns * plan.second.count;
         Stretches ahead = ahead_of(in, out, 1, work);
-        auto store = [&](const Groups &groups, Numbering at) {
-            finish(groups, at);
-            store_columns(part_of(out, t.out.length, at.first, at.step), groups, scale);
-        };
-        for_each_vector(columns, [&](Size first, Size lanes) {
-            const Groups groups = {space.groups, 0, rows, lanes, nullptr};
-            load_columns(part_of(in, t.in.length, first, columns), groups, in_signs);
-            begin(groups, {first, columns});
-            run_passes<AFTER>(plan.first, groups.data, ahead);
-            twiddle_and_transpose(groups.data, first);
-        });
-        for_each_vector(rows, [&](Size first, Size lanes) {
-            Planar *group = space.middle + first / LANES * pitch_of(columns);
-            last_stage(plan.second, group, {first, rows}, ahead);
-            if (!t.spectrum) store({group, 0, columns, lanes, plan.second.order}, {first, rows});
-        });
-        if (!t.spectrum) return;
-        for_each_vector(columns, [&](Size first, Size lanes) {
-            transpose_and_twiddle(space.groups, first);
-            run_passes<BEFORE>(plan.first, space.groups, ahead);
-            store({space.groups, 0, rows, lanes, nullptr}, {first, columns});
-        });
-    }
-
-    bool is_direct(const View &view) const {
-        return is_plain(view, 2) || (!plan.second.n && is_plain(view, 1));
+        for (Size first = 0; first < columns; first += across) down_columns(in, first, ahead);
+        for (Size first = 0; first < rows; first += down) along_rows(out, first, ahead);
+        for (Size first = 0; t.spectrum && first < columns; first += across)
+            up_columns(out, first, ahead);
     }
 
     void run(Size count) const {
-        const bool reads = is_direct(t.in.view), writes = is_direct(t.out.view);
+        const bool reads = is_direct(plan, t.in.view), writes = is_direct(plan, t.out.view);
         const bool has_adjacent_lanes =
             !plan.second.n && is_plain(t.in.view, 1) && is_plain(t.out.view, 1);
         const Size step = has_adjacent_lanes ? groups_of(plan.n) * LANES : space.staged;
@@ -245,7 +291,7 @@ struct Runner {
 };
 
 void transform(const fft::Transform *t, Size count, char *scratch) {
-    const Workspace space(*t->plan, {scratch});
+    const Workspace space = own_workspace(*t, {scratch});
     Runner(*t, space).run(count);
 }
 

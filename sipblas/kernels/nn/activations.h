@@ -63,5 +63,23 @@ void activate(int kind, const nn::Sums &values, const nn::Sums &gates, Size rows
     });
 }
 
+void softmax(float *logits, Size rows, Size width) {
+    for (float *column = logits; column < logits + width; column += LANES) {
+        Vec largest = splat(-__FLT_MAX__), total = {};
+        for (Size i = 0; i < rows; i++) {
+            const Vec logit = read<Vec>(column + i * width);
+            largest = largest > logit ? largest : logit;
+        }
+        for (Size i = 0; i < rows; i++) {
+            Vec weight[1] = {read<Vec>(column + i * width) - largest};
+            exp_of_negative(weight);
+            write(column + i * width, weight[0]), total += weight[0];
+        }
+        const Vec scale = 1 / total;
+        for (Size i = 0; i < rows; i++)
+            write(column + i * width, read<Vec>(column + i * width) * scale);
+    }
+}
+
 }  // namespace
 }  // namespace sipblas

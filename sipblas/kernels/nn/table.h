@@ -35,6 +35,8 @@ struct Table {
     // IDENTITY and RELU ignore `gates`. `mask` is as above, and `to` may be either operand.
     void (*activate)(int kind, const Sums &values, const Sums &gates, Size rows, Size width,
                      const float *mask, const Rows &to);
+    // Takes the softmax of each column, in place. A row is a whole number of vectors.
+    void (*softmax)(float *logits, Size rows, Size width);
 };
 
 }  // namespace sipblas::nn

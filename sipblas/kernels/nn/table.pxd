@@ -25,3 +25,4 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
                         Size channels, char *to, int format) const
         void activate(int kind, Sums values, Sums gates, Size rows, Size width, const float *mask,
                       Rows to) const
+        void softmax(float *logits, Size rows, Size width) const

@@ -1,0 +1,3 @@
+from sipblas._call._dtypes import Array
+
+def fill_chirp(out: Array, square: int, linear: int, period: int, workers: int) -> Array: ...
