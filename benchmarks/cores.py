@@ -53,7 +53,7 @@ def square(side: int, names: str, **more: tuple[int, ...]) -> dict[str, tuple[in
 
 
 def transform(function: Any, dtype: Any, *others: int) -> Build:
-    return lambda n: partial(function, random((1 << n.bit_length(), *others), dtype))
+    return lambda n: partial(function, random((1 << n.bit_length(), *others), dtype), norm="ortho")
 
 
 def filtering(function: Any, *arguments: Any) -> Build:
@@ -162,7 +162,7 @@ def rows(name: str) -> Iterator[str]:
         length, call = grown(build, length, power, seconds)
         alone = record(call, 1).cpu_seconds()
         recordings = {cores: record(call, cores) for cores in {THREADS, *CORES}}
-        bounds = {cores: alone / each.seconds() for cores, each in recordings.items()}
+        bounds = {cores: float(alone / each.seconds()) for cores, each in recordings.items()}
         real = race({str(n): partial(timed_round, partial(call, workers=n)) for n in (1, THREADS)})
         finest = recordings[CORES[-1]]
         work = finest.cpu_seconds() / alone

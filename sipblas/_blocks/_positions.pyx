@@ -8,9 +8,10 @@ from sipblas._machine._tiers cimport common
 from sipblas.kernels.common.types cimport Size, ceil_div, round_up
 from sipblas.kernels.nn.table cimport AFFINE, RELU, SILU_GATE, Sums
 from sipblas._blocks._steps cimport (MOST_LANES, NORM_CYCLES, NORM_ELEMENTS, NORM_VECTOR_CYCLES,
-                                     Grid, Layer, Linear, Tiling, Workspace, activate, grid_of,
-                                     kernels, pack_inner, pack_positions, positions_of,
-                                     read_positions, tiling_for, workspace_of, write_output)
+                                     Grid, Layer, Linear, Spans, Tiling, Workspace, activate,
+                                     grid_of, kernels, pack_inner, pack_positions, positions_of,
+                                     read_positions, spans_for, tiling_for, workspace_of,
+                                     write_output)
 
 cnp.import_array()
 
@@ -78,5 +79,7 @@ def transition(cnp.ndarray x, cnp.ndarray mask, layers, float epsilon, cnp.ndarr
     if gate is not None:
         job.gate = &gate.linear
     cdef double cycles = 3 * product_cycles(<double>job.x.length * tiling.inner * tiling.channels)
-    run_tasks(transition_tile, &job, ceil_div(job.x.length, tiling.tile),
+    cdef Spans spans = spans_for(1, job.x.length, tiling.engine.mr, workers, cycles)
+    job.tiling.tile = min(tiling.tile, spans.length)
+    run_tasks(transition_tile, &job, ceil_div(job.x.length, job.tiling.tile),
               workers, <Size>workspace_of(&tiling, NULL).rest, cycles)

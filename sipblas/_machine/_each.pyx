@@ -9,8 +9,8 @@ from itertools import islice
 cimport cython
 from libc.math cimport INFINITY
 
-from sipblas._machine._threads cimport (Flags, flags_so_far, note_flags, run_tasks, tasks_wanted,
-                                        thread_count)
+from sipblas._machine._threads cimport (Flags, flags_so_far, is_recording, note_flags, run_tasks,
+                                        tasks_wanted, thread_count)
 from sipblas.kernels.common.types cimport Size
 
 cdef Size running = 0
@@ -39,13 +39,23 @@ os.register_at_fork(after_in_child=_forget_pieces)
 cdef class Round:
     cdef object function, caller, error
     cdef list pieces
+    cdef Size begun, per_task
     cdef Size failed  # the first piece that has raised so far
     cdef bint overflowed, underflowed
 
 
-cdef void run_piece(const void *shared, Size index, char *scratch) noexcept nogil:
+cdef void run_pieces(const void *shared, Size index, char *scratch) noexcept nogil:
     with gil:
-        call(<Round>shared, index)
+        take_pieces(<Round>shared)
+
+
+cdef void take_pieces(Round job) noexcept:
+    """Python makes and frees a thread's state in each task, so a task takes all that it can."""
+    for _ in range(job.per_task):
+        if job.begun == len(job.pieces):
+            return
+        job.begun += 1
+        call(job, job.begun - 1)
 
 
 cdef void call(Round job, Size index) noexcept:
@@ -81,8 +91,11 @@ def for_each(function, pieces, int workers):
         job.pieces = list(islice(pieces, tasks_wanted(threads, 0)))
         if not job.pieces:
             return
-        job.failed = len(job.pieces)
-        run_tasks(run_piece, <void *>job, len(job.pieces), workers, 0, INFINITY, True)
+        job.begun, job.failed = 0, len(job.pieces)
+        # A recording must time each piece by itself.
+        job.per_task = 1 if is_recording() else len(job.pieces)
+        run_tasks(run_pieces, <void *>job, len(job.pieces) if is_recording() else
+                  min(len(job.pieces), threads), workers, 0, INFINITY, True)
         note_flags(job.overflowed, job.underflowed)
         if job.error is not None:
             error, job.error = job.error, None

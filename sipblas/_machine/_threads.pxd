@@ -21,3 +21,4 @@ cdef Size tasks_wanted(int threads, double cycles) noexcept
 cdef int run_tasks(Task task, const void *job, Size count, int workers, Size scratch_bytes,
                    double cycles, bint uneven=*) except -1
 cdef cpp_bool carry_on() noexcept nogil
+cdef bint is_recording() noexcept

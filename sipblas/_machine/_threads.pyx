@@ -362,6 +362,10 @@ cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven)
     return 0
 
 
+cdef bint is_recording() noexcept:
+    return recorded is not None
+
+
 def record_loops(function, int cores):
     """Call a function with its loops cut as on so many cores, but run on this thread.
 

@@ -54,7 +54,9 @@ def transform(request: Request, x: Array, out: Array, workers: int) -> None:
     plan.run(x, out, workers, scale, inverse, before, after, real_in, real_out, spectrum)
 
 
-def _method(n: int, batch: int, last_axis: bool, inverse: bool, rank: int, workers: int) -> tuple[Plan, Any, Any]:
+def _method(
+    n: int, batch: int, last_axis: bool, inverse: bool, rank: int, workers: int
+) -> tuple[Plan, Any, Any]:
     """Return a plan, with a chirp and its spectrum if the length needs Bluestein's method.
 
     `batch` and `last_axis` are those of the whole call, so that its pieces take the same method.
@@ -111,7 +113,9 @@ def _mirror_weights(n: int) -> Array:
 
 
 @kept(lambda n, *_: 4 * n)
-def _bluestein(n: int, batch: int, last_axis: bool, inverse: bool, workers: int) -> tuple[Plan, Array, Array]:
+def _bluestein(
+    n: int, batch: int, last_axis: bool, inverse: bool, workers: int
+) -> tuple[Plan, Array, Array]:
     """A transform of any length is a convolution with a chirp, between two more."""
     choices = (choose(m, batch, last_axis, True) for m in quick_lengths(2 * n - 1, 4 * n))
     plan = plan_for(min(filter(None, choices)))

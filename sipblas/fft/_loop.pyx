@@ -13,7 +13,7 @@ from sipblas._call._walk cimport (Axis, Tile, Walk, batch_axis, count_tiles, cut
                                   share_out, start_walk)
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport common, family_table
-from sipblas.kernels.common.types cimport Size
+from sipblas.kernels.common.types cimport Size, ceil_div, round_up
 from sipblas.kernels.fft.table cimport STEPS, End, Pass, Passes, Table, Transform
 
 cnp.import_array()
@@ -28,14 +28,17 @@ cdef enum:
 
 # Threads share a split transform, or take whole ones. These were fitted on two cores of a Zen 5.
 cdef enum:
-    # A shorter one is over before its rows have reached another core.
+    # A task of fewer points is over before its rows have reached another core.
     SHORTEST_SHARED = 1 << 16
     # A longer one does not fit a core's caches, and would take too much scratch.
     LONGEST_WHOLE = 1 << 18
-    # So many whole transforms each keep the threads about evenly busy.
-    WHOLE_PER_THREAD = 4
-    # Transforms that lie side by side are shared so many points at a time, to use whole lines.
+    # Transforms that lie side by side are taken so many at a time, to use whole cache lines, or
+    # shared so many points at a time.
+    ADJACENT = 8
     ADJACENT_POINTS = 1 << 22
+
+# Sharing costs more than idle threads do, if whole transforms keep this share of them busy.
+cdef double BUSY_ENOUGH = 0.7
 
 cdef struct Job:
     Walk walk
@@ -102,20 +105,27 @@ cdef class Plan:
 
         cdef double cycles = self.cycles * batch_size(&o)
         cdef int threads = thread_count(workers, cycles)
-        if self.plan.second.n and is_shared(self.plan.n, batch_size(&o), threads):
-            run_in_steps(&job, batch, workers, threads, self.cycles)
-            return
+        cdef Size together = common.lanes
+        if self.plan.second.n:
+            together = min(batch.size, ADJACENT if lie_side_by_side(&job) else 1)
+            if is_shared(self.plan.n, together, ceil_div(batch_size(&o), together), threads):
+                run_in_steps(&job, batch, workers, threads, self.cycles)
+                return
         cut(batch, 0, batch.size)
-        share_out(&job.walk, batch, tasks_wanted(threads, cycles),
-                  1 if self.plan.second.n else common.lanes)
+        share_out(&job.walk, batch, tasks_wanted(threads, cycles), together)
         run_tasks(transform, &job, count_tiles(&job.walk), workers,
                   kernels.scratch(&job.transform), cycles)
 
 
-cdef bint is_shared(Size n, Size count, int threads) noexcept:
+cdef bint is_shared(Size n, Size together, Size tasks, int threads) noexcept:
+    """Else there would be so many `tasks`, each of so many transforms `together`."""
     return n > LONGEST_WHOLE or (
-        n >= SHORTEST_SHARED and count % threads != 0 and count < WHOLE_PER_THREAD * threads
+        n * together >= SHORTEST_SHARED and tasks < BUSY_ENOUGH * round_up(tasks, threads)
     )
+
+
+cdef bint lie_side_by_side(const Job *job) noexcept:
+    return abs(job.transform.input.view.stride[1]) < abs(job.transform.input.view.stride[2])
 
 
 cdef int run_in_steps(Job *job, Axis *batch, int workers, int threads, double cycles) except -1:
@@ -123,7 +133,7 @@ cdef int run_in_steps(Job *job, Axis *batch, int workers, int threads, double cy
     cdef StepJob steps = StepJob(job.transform, 0, 0, NULL)
     cdef Transform *t = &steps.transform
     cdef Size points = threads * <Size>LONGEST_WHOLE, index
-    if abs(batch.stride[X]) < abs(t.input.view.stride[2]):
+    if lie_side_by_side(job):
         points = max(points, <Size>ADJACENT_POINTS)
     cut(batch, 0, 1 if job.spectrum_stride else points // t.plan.n)
     cdef cnp.ndarray shared = empty((kernels.shared_bytes(t, batch.tile),), np.dtype(np.uint8))

@@ -36,7 +36,11 @@ cdef double WEIGHT_CYCLES = 4
 
 
 cdef cnp.ndarray new_bias(Size heads, Size queries, Size keys):
-    return empty((heads, ceil_div(queries, query_block), keys, query_block), dtype_of(FLOAT32))
+    """An engine reads whole rows even for queries that begin within one, so a spare row follows."""
+    cdef Size blocks = ceil_div(queries, query_block), rows = heads * blocks * keys
+    memory = empty((rows + 1, query_block), dtype_of(FLOAT32))
+    memory[rows] = 0
+    return memory[:rows].reshape(heads, blocks, keys, query_block)
 
 
 def blocked_bias(bias):
@@ -68,8 +72,8 @@ cdef void project_key(const void *shared, Size key, char *scratch) noexcept nogi
     cdef Rows to = Rows(NULL, job.head_stride, FLOAT32)
     cdef Workspace space = workspace_of(&job.tiling, scratch)
     for head in range(job.layer.weights.rows if n % query_block else 0):
-        memset(bias_at(job.bias, head, n - 1, n, job.pair.lines) + key * query_block, 0,
-               query_block * sizeof(float))
+        memset(bias_at(job.bias, head, n, n, job.pair.lines) + key * query_block, 0,
+               (query_block - n % query_block) * sizeof(float))
     while start < n:
         count = min(n - start, job.tiling.tile)
         pack_positions(&space, &space.input, positions_of(&job.pair, key, start), count)

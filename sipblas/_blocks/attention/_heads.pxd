@@ -38,4 +38,4 @@ cdef inline float *bias_at(float *bias, Size head, Size query, Size queries,
                            Size keys) noexcept nogil:
     """A bias has the shape (heads, blocks of queries, keys, query_block), padded with zeros."""
     cdef Size block = head * ceil_div(queries, query_block) + query // query_block
-    return bias + block * keys * query_block
+    return bias + block * keys * query_block + query % query_block

@@ -7,8 +7,9 @@ from libc.string cimport memset
 from sipblas._call._arrays cimport dtype_of, empty
 from sipblas._gemm._panels cimport engine_for, product_cycles
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
+from sipblas._machine._tiers cimport common
 from sipblas.kernels.attention.table cimport Head, HeadKernel, Kernels
-from sipblas.kernels.common.types cimport FLOAT32, Size, round_up
+from sipblas.kernels.common.types cimport FLOAT32, Size, ceil_div, round_up
 from sipblas.kernels.nn.table cimport IDENTITY, SIGMOID_GATE, Sums
 from sipblas._blocks._steps cimport (MOST_LANES, SPANS_PER_THREAD, Grid, Layer, Linear, Spans,
                                      Tiling, Workspace, apply_layer, chunk_width, grid_of, in_place,
@@ -79,7 +80,7 @@ cdef class LineLoop:
         cdef double cycles = product_cycles(depth * self.tiling.inner * job.x.lines * job.x.length)
         cdef Size threads = thread_count(workers, cycles), lines = job.x.lines, whole = lines
         # A last round of whole lines would leave threads idle.
-        if lines < SPANS_PER_THREAD * threads and job.x.length > query_block and self.can_share():
+        if lines < SPANS_PER_THREAD * threads and job.x.length > common.lanes and self.can_share():
             whole -= lines % threads
         job.first, job.spans = 0, Spans(job.x.length, 1)
         job.shared = NULL
@@ -105,6 +106,9 @@ cdef class LineLoop:
         self.run_loop(job, lines, workers, cycles)
         job.projects, job.attends = False, True
         job.spans = spans_for(lines, length, query_block, workers, cycles)
+        # One vector of queries is slower than a block of them, but not than an idle thread.
+        if lines * job.spans.parts < thread_count(workers, cycles):
+            job.spans = Spans(common.lanes, ceil_div(length, common.lanes))
         return self.run_loop(job, lines, workers, cycles)
 
     # Each kind of attention has its own form of the next six.

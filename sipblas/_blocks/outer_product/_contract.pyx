@@ -5,7 +5,7 @@ from math import gcd, isqrt
 cimport numpy as cnp
 from libcpp cimport bool as cpp_bool
 
-from sipblas._blocks._steps cimport kernels
+from sipblas._blocks._steps cimport Spans, kernels, spans_for
 from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport (Matrix, Packed, gemm_of, lay_out, packed_bytes, panels_at,
                                     rows_of, unpacked)
@@ -19,7 +19,7 @@ from sipblas._call._dtypes import native
 
 cnp.import_array()
 
-cdef Size LEAST_PAIR_FLOATS = _tuning.LEAST_PAIR_FLOATS
+cdef Size LEAST_PAIR_FLOATS = _tuning.LEAST_PAIR_FLOATS, LEAST_TILE_ROWS = _tuning.LEAST_TILE_ROWS
 cdef Size MOST_FOLDED_PANELS = _tuning.MOST_FOLDED_PANELS
 cdef double STORE_COST = _tuning.STORE_COST
 
@@ -185,12 +185,14 @@ def direct(Packed left, Size first, Packed right, Packed weights, Size c_i, Pair
     job.first, job.c_i = first, c_i
     job.tile_left, job.tile_right = direct_tile_shape(left, c_i, c_z)
     job.tile_right = min(job.tile_right, round_up(n_right, job.engine.mr))
+    cdef double cycles = <double>job.left.k * c_i * c_i + job.weights.k * c_z
+    cycles *= <double>n_left * n_right / common.lanes
+    cdef Spans spans = spans_for(ceil_div(n_right, job.tile_right), n_left, 1, workers, cycles)
+    job.tile_left = min(job.tile_left, max(spans.length, LEAST_TILE_ROWS))
     cdef Gemm outer = gemm_of(unpacked(job.tile_left * c_i), unpacked(job.tile_right * c_i),
                               job.left.k, NULL, NULL, caches)
     cdef Gemm layer = output_layer(&job, job.tile_left, NULL)
     job.offset = job.engine.scratch(&outer)
-    cdef double cycles = <double>job.left.k * c_i * c_i + job.weights.k * c_z
-    cycles *= <double>n_left * n_right / common.lanes
     run_tasks(direct_tile, &job,
               ceil_div(n_left, job.tile_left) * ceil_div(n_right, job.tile_right),
               workers, job.offset + job.engine.scratch(&layer), cycles, True)

@@ -41,14 +41,14 @@ class Contraction:
         self, out: Array, norm_of: Callable[[slice], Array], report: Callable[[int], None]
     ) -> None:
         """norm_of(band) gives the normalisers of rows[band]; report(n) follows n more rows."""
-        hidden_cols = np.setdiff1d(np.arange(out.shape[1]), self._cols, assume_unique=True)
+        hidden_cols = np.delete(np.arange(out.shape[1]), self._cols)
         with noting_overflow():
             lone_bias = self._bias * np.float32(_contract.scales(0, self._boltz)[1])
             lone_bias = lone_bias.astype(out.dtype)
         computed = set(self._rows.tolist()) if self.right.size else set()
-        done = 0
+        done, hides = 0, hidden_cols.size or len(computed) < len(out)
         for stop in self._compute(out, norm_of) if computed else [len(out)]:
-            for row in range(done, stop):
+            for row in range(done, stop) if hides else ():
                 if row not in computed:
                     out[row] = lone_bias
                 elif hidden_cols.size:

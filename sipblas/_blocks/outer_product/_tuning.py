@@ -21,6 +21,8 @@ PATCHES_PER_THREAD = 8
 SLAB_PAIRS_PER_THREAD, SLAB_TILES = 8192, 4
 # A pair is counted as at least this many floats, so that few channels still give many tiles.
 LEAST_PAIR_FLOATS = 256
+# Many threads get lower tiles, down to so many left residues: each tile reads the output layer.
+LEAST_TILE_ROWS = 2
 
 # Folding holds the output layer times each sequence, and these keep that within 4 MiB a thread.
 MOST_FOLDED_SEQUENCES, MOST_FOLDED_FLOATS = 64, 1 << 20

@@ -8,7 +8,8 @@ constexpr nn::Table TABLE = {.read_activations = read_activations,
                              .read_transposed = read_transposed,
                              .write_projection = write_projection,
                              .write_pair = write_pair,
-                             .activate = activate, .softmax = softmax};
+                             .activate = activate,
+                             .softmax = softmax};
 SIPBLAS_EXPORT(TABLE);
 
 }  // namespace sipblas::SIPBLAS_TIER

@@ -1,5 +1,7 @@
 """Every kind of plan, against NumPy in double precision."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.fft
@@ -23,6 +25,7 @@ from tests.support import (
     relative_error,
     wide,
 )
+from tests.support.machine import on_several_threads
 from tests.support.signal import assert_near
 
 norms = st.sampled_from([None, "backward", "ortho", "forward"])
@@ -183,3 +186,40 @@ def test_sums_beyond_the_range_of_half_precision():
     assert np.array_equal(wide(fft.ifft2(x.reshape(64, 64))).ravel(), 32 * impulse)
     with pytest.warns(RuntimeWarning, match="overflow"):
         assert complex(fft.fft(x)[0]).real == np.inf
+
+
+@both_ways
+@pytest.mark.parametrize("n", [65537, 2**17, 3**11, 61 * 59 * 53, 10**6, 2**20])
+def test_long_transforms_err_within_twice_scipys(rng, name, n):
+    x = random(rng, n, np.complex64)
+    exact = getattr(np.fft, name)(wide(x))
+    ours, theirs = (getattr(module, name)(x) for module in (fft, scipy.fft))
+    assert relative_error(ours, exact) <= 2 * relative_error(theirs, exact)
+
+
+@pytest.mark.parametrize("dtype", [complex32, np.complex64], ids=str)
+@pytest.mark.parametrize("n", [70000, 70001, 3**12])
+@pytest.mark.parametrize(("batch", "axis"), [((), 0), ((3,), 0), ((3,), 1)])
+def test_threads_that_share_a_transform_change_no_bit(rng, batch, axis, n, dtype):
+    shape = [*batch[:axis], n - 9, *batch[axis:]]
+    x, window = random(rng, shape, dtype), random(rng, n - 9, np.complex64)
+    call = partial(fft.fft, x, n, axis, "ortho", window=window, shift=True)
+    windowed = np.moveaxis(wide(x), axis, -1) * window
+    exact = np.fft.fftshift(np.fft.fft(windowed, n, norm="ortho"), -1)
+    assert_near(serial := call(workers=1), np.moveaxis(exact, -1, axis))
+    with on_several_threads():
+        assert bits(call(workers=7)) == bits(serial)
+
+
+@pytest.mark.parametrize("n", [2**19, 3**12, 65537])
+def test_long_real_transforms(rng, n):
+    x = guarded(random(rng, n, np.float32), "end")
+    spectrum = fft.rfft(x, out=guarded(np.zeros(n // 2 + 1, np.complex64), "end"))
+    assert_near(spectrum, np.fft.rfft(x.astype(float)))
+    assert spectrum[0].imag == 0
+    assert_near(fft.irfft(spectrum, n), np.fft.irfft(wide(spectrum), n))
+
+
+def test_a_long_transform_in_place_and_of_a_constant():
+    x = np.ones(2**19, np.complex64)
+    assert np.array_equal(fft.fft(x, norm="forward", shift=True, out=x), np.eye(1, 2**19, 2**18)[0])

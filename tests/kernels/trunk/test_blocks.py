@@ -33,12 +33,12 @@ def test_long_lines(rng, form, length):
 
 
 @every_form
-def test_workers_do_not_change_a_bit(rng, form):
-    # Threads share a lone line only if it is longer than a tile.
+@pytest.mark.parametrize("workers", [7, 40])
+def test_workers_do_not_change_a_bit(rng, form, workers):
     n = 200 if FORMS[form][0] is trunk.PairBiasAttention else 33
     block, operands = random_case(rng, form, np.float32, 33, n, 48, 4, 16)
     with on_several_threads():
-        result = block(*operands, workers=7)
+        result = block(*operands, workers=workers)
     assert bits(result) == bits(block(*operands, workers=1))
 
 
