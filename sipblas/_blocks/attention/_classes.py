@@ -137,7 +137,7 @@ class PairWeightedAveraging(WithPair):
         x, mask, pair, update = arrays
         weights, mask = self._bias(pair, layers, workers), _arrays.dense(mask)
         to_weights(weights, mask, self.inf, workers)
-        layers.run(x, mask.any(axis=0), weights, update, workers)
+        layers.run(x, (mask != 0).any(axis=0), weights, update, workers)
 
 
 @dataclass(eq=False, repr=False)

@@ -118,10 +118,12 @@ def test_the_cache_of_plans_is_bounded_by_their_lengths():
 
     short = [plan(n) for n in range(12, 720, 12)]
     assert [plan(n) for n in range(12, 720, 12)] == short
-    long = [plan(n << 19) for n in (2, 3, 4)]
-    assert plan(4 << 19) is long[-1]
+    lengths = [a * b << 10 for a in range(8, 18) for b in range(18, 34)]
+    long = [plan(n) for n in lengths]
+    assert plan(lengths[-1]) is long[-1]
     assert plan(12) is not short[0]
-    assert plan(2 << 19) is not long[0]
+    assert plan(lengths[0]) is not long[0]
+
 
 
 @pytest.mark.parametrize("window", ["hann", ("kaiser", 8.0), 8.0])

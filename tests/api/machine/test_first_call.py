@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import sipblas
 from tests.support import run_python
@@ -35,7 +36,8 @@ def run(tmp_path_factory):
             calls[f"{name} in double"] = function, in_double(keywords)
     # These go to another library, which has threads of its own.
     ones = np.ones((300, 300), np.complex64)
-    calls["large inverse"] = sipblas.inv_batched, {"a": 2 * np.eye(300, dtype=complex)}
+    # Its inverse is exact and has no zeros, whose signs would depend on those threads.
+    calls["large inverse"] = sipblas.inv_batched, {"a": (1 + 1j) * scipy.linalg.hadamard(512)}
     calls["large product"] = sipblas.gemm_batched, {"a": ones, "b": ones}
     for name, (function, keywords) in calls.items():
         calls[name] = function, keywords, result_bits(function, copy.deepcopy(keywords))

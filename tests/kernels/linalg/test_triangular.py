@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sipblas import cholesky_batched, solve_triangular_batched
-from tests.support import SINGLE, generators, random, relative_error, wide
+from tests.support import EMULATED, SINGLE, generators, random, relative_error, wide
 from tests.support.factor import SIDES, adjoint, positive_matrices
 
 either_triangle = pytest.mark.parametrize("lower", [False, True])
@@ -102,7 +102,7 @@ def test_a_singular_triangle_and_a_nan_in_b(dtype):
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 @pytest.mark.parametrize("n", [3, 6, 16])
 def test_no_singular_matrix_hides_behind_its_pivots(rng, dtype, n):
-    x = rng.integers(-9, 10, (500, n, n - 1)).astype(dtype)
+    x = rng.integers(-9, 10, (500 if EMULATED else 20_000, n, n - 1)).astype(dtype)
     assert np.isnan(cholesky_batched(x @ x.mT, errors="nan")).all()
 
 

@@ -45,7 +45,7 @@ INLINE bool load_hermitian(Dense<double> a, View from, Size index, bool lower, W
 struct CholeskyFactor {
     Workspace &work;
     const Size n;
-    const Dense<double> l = work.take(n, n), probes = work.take(n, 2);
+    const Dense<double> l = work.take(n, n), probe = work.take(n, 1);
     double *const sizes = work.take<double>(n);
 
     bool make(View from, Size index, bool lower) const {
@@ -56,18 +56,19 @@ struct CholeskyFactor {
         int info;
         call(lapack, lapack->zpotrf, "L", n, l.data, l.ld, &info);
         if (info) return false;
-        for (Size i = 0; i < 2 * n; i++)
-            probes(i / 2, i % 2) =
-                Number<double>{probe_element(i).re, probe_element(i).im} * sizes[i / 2];
-        // Two calls of TRSV are quicker than one of TRSM.
-        solve(probes.block(0, 0, n, 1)), solve(probes.block(0, 1, n, 1));
-        double growth = 0;
+        for (Size i = 0; i < n; i++)
+            probe(i, 0) = Number<double>{probe_element(i).re, probe_element(i).im} * sizes[i];
+        solve(probe);
+        double before = 0, after = 0;
         for (Size i = 0; i < n; i++) {
             const double ratio = sizes[i] / l(i, i).re;
             if (is_singular(1 / (ratio * ratio), n)) return false;
-            growth += probes(i, 0).square() + probes(i, 1).square();
+            before += probe(i, 0).square();
         }
-        return !is_singular(1 / growth, n);
+        // The probe may all but miss the least eigenvector, but its solution leans towards it.
+        BlasTriangle{l.data, l.ld, true, true, true, "C"}.solve(probe, lapack);
+        for (Size i = 0; i < n; i++) after += (probe(i, 0) * sizes[i]).square();
+        return !is_singular(before / after, n);
     }
 
     void solve(Dense<double> b) const {
