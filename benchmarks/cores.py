@@ -145,9 +145,13 @@ COLUMNS |= {"serial": 6, "work": 11, "MiB": 5, f"{THREADS}: bound": 8, f"{THREAD
 
 def grown(build: Build, length: int, power: float, seconds: float) -> tuple[int, partial[Any]]:
     """About the least length at which one core takes so long."""
-    while (taken := timed_round(partial(call := build(length), workers=1))) < seconds:
+    while True:
+        call = build(length)
+        call()  # The first call pays for fresh pages.
+        taken = timed_round(partial(call, workers=1))
+        if taken >= seconds:
+            return length, call
         length = math.ceil(length * (1.1 * seconds / taken) ** (1 / power))
-    return length, call
 
 
 def mebibytes(call: partial[Any]) -> float:

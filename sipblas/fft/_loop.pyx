@@ -29,7 +29,7 @@ cdef enum:
 # Threads share a split transform, or take whole ones. These were fitted on two cores of a Zen 5.
 cdef enum:
     # A task of fewer points is over before its rows have reached another core.
-    SHORTEST_SHARED = 1 << 16
+    SHORTEST_SHARED = 1 << 17
     # A longer one does not fit a core's caches, and would take too much scratch.
     LONGEST_WHOLE = 1 << 18
     # Transforms that lie side by side are taken so many at a time, to use whole cache lines, or

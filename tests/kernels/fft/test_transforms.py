@@ -198,7 +198,7 @@ def test_long_transforms_err_within_twice_scipys(rng, name, n):
 
 
 @pytest.mark.parametrize("dtype", [complex32, np.complex64], ids=str)
-@pytest.mark.parametrize("n", [70000, 70001, 3**12])
+@pytest.mark.parametrize("n", [140000, 70001, 3**12])
 @pytest.mark.parametrize(("batch", "axis"), [((), 0), ((3,), 0), ((3,), 1)])
 def test_threads_that_share_a_transform_change_no_bit(rng, batch, axis, n, dtype):
     shape = [*batch[:axis], n - 9, *batch[axis:]]
