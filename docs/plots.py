@@ -67,6 +67,22 @@ def by_part() -> None:
     axes.legend(ncols=2, fontsize=8, loc="lower right")
 
 
+def many_cores() -> None:
+    """Each case has two rows, and the second is the longer call."""
+    cell = r" *\| (\d+)x(?: missed)?"
+    table = REPORT.partition("## Many cores")[2]
+    rows = re.findall(rf"(?m)^\| (.*?) *\| \d+ *\|[^|]*?{cell * 3}", table)
+    assert rows, "the report has no bounds"
+    _, both = plt.subplots(1, 2, figsize=(8, 7), sharey=True, layout="constrained")
+    for axes, first, cores, size in zip(both, (0, 1), (64, 304), ("30 ms", "300 ms"), strict=True):
+        bounds = {row[0]: int(row[2 + first]) for row in rows[first::2]}
+        axes.bar_label(axes.barh(list(bounds), list(bounds.values())), padding=2, fontsize=8)
+        axes.axvline(cores, color="grey", linewidth=1)
+        axes.set(title=f"{cores} cores, a call of {size}", xlabel="bound on the speed-up")
+        axes.margins(x=0.1, y=0.01)
+    both[0].invert_yaxis()
+
+
 if __name__ == "__main__":
     plt.rcParams["svg.fonttype"] = "none"
     whole_jobs()
