@@ -12,6 +12,7 @@ from benchmarks import layer
 from benchmarks.data import COMPLEX32, COMPLEX64, COMPLEX128, FLOAT32, random
 from benchmarks.harness import THREADS
 from benchmarks.markdown import duration, heading, row
+from benchmarks.memory import free_kept_pages
 from benchmarks.replay import record
 from benchmarks.timing import race, timed_round
 from sipblas import fft, opm, signal, trunk
@@ -190,4 +191,5 @@ def rows(name: str) -> Iterator[str]:
 def report(names: list[str]) -> Iterator[str]:
     yield heading(COLUMNS)
     for name in names:
+        free_kept_pages()
         yield from rows(name)

@@ -46,7 +46,7 @@ def best_so_far(measure: Callable[[Any, int], float]) -> Callable[[Any], float]:
 
     @wraps(measure)
     def measure_again(key: Any) -> float:
-        best[key] = max(best.get(key, 0), measure(key, 1 if key in best else 2 * ROUNDS))
+        best[key] = max(best.get(key, 0), measure(key, 1 if key in best else 10 * ROUNDS))
         return best[key]
 
     return measure_again

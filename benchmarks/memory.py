@@ -4,8 +4,10 @@ import ctypes
 import multiprocessing
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks import layer
 from benchmarks.data import FLOAT32
@@ -19,9 +21,20 @@ def resident_mib(field: str) -> float:
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def free_kept_pages() -> None:
+    ctypes.CDLL(None).malloc_trim(0)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """It raises if the process is killed, as for lack of memory."""
+    free_kept_pages()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def peak_mib(call: Callable[[], object]) -> float:
     # The allocator has been told to keep freed pages, which the call could use unseen.
-    ctypes.CDLL(None).malloc_trim(0)
+    free_kept_pages()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_mib("VmRSS")
     call()
@@ -41,9 +54,8 @@ def report() -> Iterator[str]:
         f"peers in chunks of {CHUNK} residues.\n\n"
         f"| residues | two projections | {' | '.join(CONTENDERS)} |\n|---|---|---|---|---|"
     )
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for n_res in (256, 1024):
-            result = 4 * n_res * n_res * layer.C_Z / 2**20
-            sizes = [8 * N_SEQ * n_res * layer.C_I / 2**20]
-            sizes += [pool.apply(growth, (name, n_res)) - result for name in CONTENDERS]
-            yield f"| {n_res} | {' | '.join(f'{size:.0f}' for size in sizes)} |"
+    for n_res in (256, 1024):
+        result = 4 * n_res * n_res * layer.C_Z / 2**20
+        sizes = [8 * N_SEQ * n_res * layer.C_I / 2**20]
+        sizes += [in_new_process(growth, name, n_res) - result for name in CONTENDERS]
+        yield f"| {n_res} | {' | '.join(f'{size:.0f}' for size in sizes)} |"

@@ -1,7 +1,6 @@
 """Where the time of Boltz's Pairformer layer goes, and its memory for a long protein."""
 
 import copy
-import multiprocessing
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from torch import nn
 
 import sipblas
 from benchmarks.markdown import duration
-from benchmarks.memory import peak_mib
+from benchmarks.memory import in_new_process, peak_mib
 from benchmarks.pairformer import pairformer_layer, randomized
 from benchmarks.timing import ROUNDS
 
@@ -71,6 +70,5 @@ def memory_report() -> Iterator[str]:
         f"attention in chunks of {CHUNK}.\n\n"
         "| code | peak MiB beyond the input | time |\n|---|---|---|"
     )
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name, accelerated in [("Boltz", False), ("with sipblas", True)]:
-            yield f"| {name} | {pool.apply(long_layer, (accelerated,))} |"
+    for name, accelerated in [("Boltz", False), ("with sipblas", True)]:
+        yield f"| {name} | {in_new_process(long_layer, accelerated)} |"

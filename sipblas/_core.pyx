@@ -9,7 +9,7 @@ cimport sipblas.kernels.common.types as types
 from sipblas._call._arguments cimport fits_single
 from sipblas._call._arrays cimport array_of
 from sipblas._call._operands cimport Operand, product
-from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run, usual_staging
+from sipblas._call._pieces cimport ALWAYS, IN_PLACE, Loop, Position, loop_of, run, usual_staging
 from sipblas._call._walk cimport (Axis, Tile, Walk, count_tiles, cut, innermost_free_axis, locate,
                                   start_walk)
 from sipblas._machine._threads cimport Task, run_tasks, thread_count
@@ -63,9 +63,8 @@ cdef int from_pairs(Operands *o, double complex scale, double complex offset) ex
     )
     fits &= fits_single(scale) and fits_single(offset)
     o.in_double = o.operand[OUT].itemsize > 8 or not fits
-    loop.staging, loop.whole, loop.most_work = stage_pairs, 1, NUMPY_PIECE if o.in_double else 0
-    loop.is_serial = o.in_double
-    return run(o, &loop)
+    loop.staging, loop.whole = stage_pairs, 1
+    return run_loop(o, &loop)
 
 
 cdef int to_pairs(Operands *o, double complex scale, double complex offset) except -1:
@@ -74,17 +73,21 @@ cdef int to_pairs(Operands *o, double complex scale, double complex offset) exce
     cdef Loop loop = loop_of(write_pairs, &operation)
     o.in_double |= (not (fits_single(1 / scale) and fits_single(offset))
                     or <object>o.operand[OUT].dtype not in WRITTEN_PAIRS)
-    loop.staging, loop.whole, loop.most_work = stage_rows, 1, NUMPY_PIECE if o.in_double else 0
-    loop.is_serial = o.in_double
-    return run(o, &loop)
+    loop.staging, loop.whole = stage_rows, 1
+    return run_loop(o, &loop)
 
 
 cdef int apply(Operands *o, Operation operation) except -1:
     o.in_double |= not fits_single(operation.alpha)
     o.core_ndim = 0
     cdef Loop loop = loop_of(in_double if o.in_double else in_single, &operation)
-    loop.most_work, loop.is_serial = NUMPY_PIECE if o.in_double else 0, o.in_double
-    return run(o, &loop)
+    return run_loop(o, &loop)
+
+
+cdef inline int run_loop(Operands *o, Loop *loop) except -1:
+    if o.in_double:
+        loop.most_work, loop.tasks = NUMPY_PIECE, ALWAYS
+    return run(o, loop)
 
 
 cdef int stage_pairs(const Operands *o, int index, const void *options) noexcept:

@@ -4,6 +4,11 @@ from sipblas.kernels.common.types cimport Size
 cdef enum:
     IN_PLACE = -1
 
+# When pieces run side by side. ALWAYS is for a loop that keeps to one thread, as NumPy does, and
+# NEVER for one whose pieces may be long, or are sized for all the threads.
+cdef enum Tasks:
+    NEVER, IF_CONVERTED, ALWAYS
+
 # Where a piece lies in the call.
 cdef struct Position:
     Size start[MAX_AXES]
@@ -24,7 +29,7 @@ cdef struct Loop:
     double most_work
     # From this axis on, batch axes are laid just outside the last core axis, and are cut last.
     int folded_from
-    bint is_serial  # whether `compute` keeps to one thread, as NumPy does
+    Tasks tasks
 
 cdef int usual_staging(const Operands *o, int index, const void *options) noexcept
 cdef int run(Operands *o, const Loop *loop) except -1
@@ -33,4 +38,4 @@ cdef int run(Operands *o, const Loop *loop) except -1
 cdef inline Loop loop_of(int (*compute)(Operands *, const Position *, void *) except -1,
                          void *options) noexcept:
     """One that takes what the kernels read and write, or else double precision."""
-    return Loop(compute, usual_staging, options, 0, -1, 0, 0, 0, MAX_AXES, False)
+    return Loop(compute, usual_staging, options, 0, -1, 0, 0, 0, MAX_AXES, IF_CONVERTED)

@@ -88,12 +88,17 @@ cdef int run(Operands *o, const Loop *loop) except -1:
 
 
 cdef bint suit_tasks(const Cuts *cuts) noexcept:
-    """Whether the pieces are brief, and a part of their work would be left to one thread."""
-    cdef const Loop *loop = cuts.loop
-    cdef double staged = staged_elements(cuts)
-    cdef bint is_cut_short = loop.summed >= 0 and cuts.step[loop.summed] < cuts.o.size[loop.summed]
-    return ((loop.is_serial or 0 < staged <= 4 * BATCH_ELEMENTS)
-            and piece_work(cuts) <= MOST_TASK_WORK and not is_cut_short)
+    """Whether the pieces are brief and independent, and one thread would else do much of each."""
+    cdef const Operands *o = cuts.o
+    cdef int i, axis
+    for i in range(o.results):
+        for axis in range(o.ndim if o.operand[i].data else 0):
+            if cuts.step[axis] < o.size[axis] and not o.operand[i].stride[axis]:
+                return False
+    return piece_work(cuts) <= MOST_TASK_WORK and (cuts.loop.tasks == ALWAYS or (
+        cuts.loop.tasks == IF_CONVERTED
+        and BATCH_ELEMENTS // 4 <= staged_elements(cuts) <= 4 * BATCH_ELEMENTS
+    ))
 
 
 cdef inline bint varies(const Cuts *cuts, int index, int axis) noexcept:

@@ -12,7 +12,7 @@ from libc.string cimport memchr, memcpy, memset
 cimport sipblas.kernels.linalg.table as table
 from sipblas._call._operands cimport (Operand, Operands, batch_size, exchange_axes, leave_out,
                                       product)
-from sipblas._call._pieces cimport IN_PLACE, Loop, Position, loop_of, run
+from sipblas._call._pieces cimport IN_PLACE, NEVER, Loop, Position, loop_of, run
 from sipblas._call._signature cimport Call, Signature
 from sipblas._linalg._gram cimport run_in_pieces, solve_by_products
 from sipblas._linalg._loop cimport run_kernel
@@ -46,6 +46,8 @@ cdef enum:
     MOST_MATRICES = 1 << 18
     # NumPy buffers the block of a broadcast result that overlaps its source.
     COPIED_AT_ONCE = 1 << 15
+    # Past this side, a piece could take longer to factor than Ctrl-C may wait.
+    LONGEST_IN_TASKS = 128
 
 cdef struct Course:
     Problem problem
@@ -142,6 +144,8 @@ cdef int fill(Call call, Operands *o, Course *course) except -1:
     loop.whole = (1 << o.core_ndim) - 1 ^ problem.has_right_sides << K
     if problem.has_right_sides and columns == 0 and o.results > 1:
         loop.summed = K  # The loop is then run, for the variances.
+    if problem.by_products or min(o.size[M], o.size[N]) > LONGEST_IN_TASKS:
+        loop.tasks = NEVER
     if problem.by_products:
         run_in_pieces(o, &loop, problem, columns)
     else:

@@ -85,6 +85,8 @@ def for_each(function, pieces, int workers):
     If several fail, the error is that of the first, as on one thread.
     """
     cdef Round job = Round()
+    # Once the interpreter is being shut down, no other thread can take the GIL.
+    workers = workers if exiting_thread is None else 1
     cdef int threads = thread_count(workers, INFINITY)
     job.function, job.caller, pieces = function, threading.get_ident(), iter(pieces)
     while True:

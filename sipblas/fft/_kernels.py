@@ -18,18 +18,20 @@ from sipblas.fft._plans import FULL_BATCH, PIECE, choose, plan_for, quick_length
 from sipblas.fft._request import Request
 
 _NONE = -1, -1
+# Ctrl-C cannot end a converted piece on another thread, so the threads share a longer one.
+_LONGEST_TASK = 1 << 20
 
 
 def transform(request: Request, x: Array, out: Array, workers: int) -> None:
     if not kernels_read(x):
-        single = in_precision(x.dtype, FLOAT32)
+        single, is_long = in_precision(x.dtype, FLOAT32), math.prod(request.lengths) > _LONGEST_TASK
 
         def fill(piece: tuple[Array, Array]) -> None:
             source, target = piece
-            threads = workers if target.size == out.size else 1
+            threads = workers if is_long or target.size == out.size else 1
             transform(request, converted(source, single), target, threads)
 
-        return for_each(fill, request.pieces(x, out), workers)
+        return for_each(fill, request.pieces(x, out), 1 if is_long else workers)
     if len(request.axes) > 1:
         return _several_axes(request, x, out, workers)
     [axis], [n] = request.axes, request.lengths

@@ -125,7 +125,6 @@ def test_the_cache_of_plans_is_bounded_by_their_lengths():
     assert plan(lengths[0]) is not long[0]
 
 
-
 @pytest.mark.parametrize("window", ["hann", ("kaiser", 8.0), 8.0])
 def test_a_window_by_name(rng, window):
     x = random(rng, (3, 50), np.complex64)

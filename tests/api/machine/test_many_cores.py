@@ -6,7 +6,7 @@ import pytest
 import sipblas
 from sipblas import complex32, fft, opm
 from sipblas._machine._threads import record_loops
-from tests.support import random
+from tests.support import random, run_python
 from tests.support.calls import NAMES, PROTEIN, in_double, result_bits, valid_calls, with_arrays
 from tests.support.machine import on_several_threads
 from tests.support.opm import random_weights
@@ -96,3 +96,23 @@ def test_threads_share_a_lone_line(rng, form):
     named = dict(zip(("x", "mask", "pair"), operands, strict=True))
     *_, (projecting, _), (attending, _) = cuts(block, **named, workers=None)
     assert min(projecting, attending) >= 16
+
+
+def test_pieces_that_are_sized_for_all_threads_do_not_run_side_by_side(rng):
+    a, b = (random(rng, (64, 400, n), np.complex64) for n in (200, 1))
+    loops = record_loops(lambda: sipblas.ridge_batched(a, b, reg=np.float32(1), workers=2), CORES)
+    assert loops
+    assert not any(is_dealt for _, is_dealt, _, _ in loops)
+
+
+def test_a_destructor_may_compute_at_exit():
+    code = """
+        import numpy as np, os, sipblas
+
+        class Late:
+            def __del__(self, mul=sipblas.mul, x=np.ones(10**6, complex), write=os.write):
+                write(1, b"%d" % mul(x, x, workers=2)[-1].real)
+
+        late = Late()
+    """
+    assert run_python(code).stdout == "1"
