@@ -2,12 +2,14 @@
 
 import ctypes
 import multiprocessing
+import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import layer
 from benchmarks.data import FLOAT32
@@ -26,14 +28,16 @@ def free_kept_pages() -> None:
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """It raises if the process is killed, as for lack of memory."""
+    """It has the usual allocator: one that keeps its pages would swell a model's own peak."""
     free_kept_pages()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    usual = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    spawn = multiprocessing.get_context("spawn")
+    with patch.dict(os.environ, usual, clear=True), ProcessPoolExecutor(1, spawn) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def peak_mib(call: Callable[[], object]) -> float:
-    # The allocator has been told to keep freed pages, which the call could use unseen.
+    # The call could use freed pages unseen.
     free_kept_pages()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_mib("VmRSS")
