@@ -303,8 +303,10 @@ cdef int run_tasks(Task task, const void *job, Size count, int workers, Size scr
     if count <= 0:
         return 0
     cdef Team team
-    team.task, team.job, team.threads = task, job, min(thread_count(workers, cycles), count)
-    if cycles < CYCLES_PER_THREAD // 4 or recorded is not None:
+    cdef bint is_brief = cycles < CYCLES_PER_THREAD // 4
+    team.task, team.job = task, job
+    team.threads = 1 if is_brief else min(thread_count(workers, cycles), count)
+    if is_brief or recorded is not None:
         return run_here(&team, count, scratch_bytes, uneven)
     if team.threads > 1:
         # OpenMP ends the threads that a smaller team leaves out, so small loops get them all too.
@@ -358,7 +360,8 @@ cdef int run_here(const Team *team, Size count, Size scratch_bytes, bint uneven)
         record.append((team.threads, uneven, np.diff(ends), now() - start))
     count_flags(take_flags())
     sipblas_team = outer
-    give_back(&scratch, 0)
+    if scratch_bytes:
+        give_back(&scratch, 0)
     return 0
 
 

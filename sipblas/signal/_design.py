@@ -10,6 +10,7 @@ from scipy.special import i0
 from sipblas._call._convert import converted
 from sipblas._call._dtypes import FLOAT64, Array, in_precision
 from sipblas._call._scipy_signal import named_window
+from sipblas.fft._cache import kept
 
 # Weights are blended between these, which leaves an error below that of the window.
 PHASES = 256
@@ -28,16 +29,26 @@ def with_gain(h: Array, up: int) -> Array:
 
 def low_pass(rate: int, window: Any) -> Array:
     """The filter of SciPy's resample_poly. The usual window spares the import of scipy.signal."""
+    match window:
+        case ("kaiser", float(beta) | int(beta)):
+            return _kaiser_low_pass(rate, beta)
+    with np.errstate(all="ignore"):
+        return _times_sinc(named_window(window, 20 * rate + 1, periodic=False), rate)
+
+
+@kept(lambda rate, _: 20 * rate)
+def _kaiser_low_pass(rate: int, beta: float) -> Array:
     half = 10 * rate
     with np.errstate(all="ignore"):
-        match window:
-            case ("kaiser", float(beta) | int(beta)):
-                taps = _even(half, lambda at: i0(beta * np.sqrt(1 - (at / half) ** 2)))
-            case _:
-                taps = named_window(window, 2 * half + 1, periodic=False)
-        taps *= _even(half, lambda at: np.sinc(at / rate))
-        taps /= taps.sum()
+        taps = _times_sinc(_even(half, lambda at: i0(beta * np.sqrt(1 - (at / half) ** 2))), rate)
+    taps.flags.writeable = False
     return taps
+
+
+def _times_sinc(window: Array, rate: int) -> Array:
+    window *= _even(len(window) // 2, lambda at: np.sinc(at / rate))
+    window /= window.sum()
+    return window
 
 
 def _even(half: int, function: Callable[[Array], Array]) -> Array:
