@@ -132,8 +132,8 @@ def extension(source: Path) -> Extension:
         language="c++",
         include_dirs=["sipblas", numpy.get_include()],
         define_macros=[
-            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
-            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+            ("NPY_NO_DEPRECATED_API", "NPY_1_25_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION"),  # It is that of NumPy 1.26 too.
         ],
         extra_compile_args=LOOP_FLAGS.split(),
         libraries=["dl"] if name == "sipblas.acl._binding" else [],

@@ -1,10 +1,11 @@
 """Fast half-precision complex arithmetic, batches of tiny matrices, and AlphaFold's trunk."""
 
-from ml_dtypes import bcomplex32, bfloat16, complex32
+from ml_dtypes import bfloat16
 from numpy import complex64
 
 from sipblas import acl, blas, fft, opm, trunk
 from sipblas import signal as signal
+from sipblas._call._dtypes import bcomplex32, complex32
 from sipblas._elementwise._arithmetic import abs2, add, angle, colwise_mul, mul
 from sipblas._elementwise._conversions import cast, from_iq, to_iq
 from sipblas._elementwise._reductions import mean, vector_norm

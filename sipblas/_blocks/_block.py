@@ -4,23 +4,34 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, Field, fields
 from functools import wraps
-from typing import Any, ClassVar, TypeVar, cast, get_args
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast, get_args
 
 import numpy as np
 
 from sipblas._blocks import _arrays
+from sipblas._blocks._folding import folded
 from sipblas._blocks._steps import Layer
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_flag, as_index, as_real_array
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array, DType
 from sipblas._call._signature import Call, Signature
-from sipblas._gemm._panels import Packed
 from sipblas._models import _checkpoints
 
 _PICKLE_FORMAT = 1
 _CHECKS: dict[type, Any] = {float: _arrays.not_negative, int: as_index, bool: as_flag}
 _Block = TypeVar("_Block", bound="Block")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class Run(NamedTuple):
+    """How a block fills its result."""
+
+    layers: Any
+    # What lies between its passes may be rounded to this.
+    storage: DType
+    workers: int
+    # The update is then added to what the result holds, which is contiguous and may be the input.
+    adds: bool = False
 
 
 def cached(method: _Method) -> _Method:
@@ -55,22 +66,50 @@ class Block:
     _axes: ClassVar[list[list[str]]]
     _channels: ClassVar[set[str]]
     _signature: ClassVar[Signature]
+    _NEEDS_ITS_ARRAYS: ClassVar[bool] = False
+    _title: ClassVar[str]
+    # A drop-in's blocks have other values.
+    _borrows = False
+    _packing_workers = 1
 
     def __init_subclass__(cls, name: str = "") -> None:
         """Messages about a call use `name`, or else that of the class."""
+        cls._title = name or cls.__name__
         if "_SHAPES" in vars(cls):
             cls._axes = [axes.split() for axes in cls._SHAPES.values()]
             cls._channels = {axis for axes in cls._axes for axis in axes if axis.startswith("c")}
             x, mask, *pair, out = (f"{key}({axes})" for key, axes in cls._SHAPES.items())
             inputs = ", real weak ".join([f"real {x}", f"optional {mask}", *pair])
-            cls._signature = Signature(name or cls.__name__, f"{inputs} -> stored {out}")
+            cls._signature = Signature(cls._title, f"{inputs} -> stored {out}")
 
     def __post_init__(self) -> None:
         sizes: dict[str, int] = {}
         # The matrices come first, so that a bias of the wrong length gets the blame.
         ordered = sorted(fields(self), key=lambda field: field.kw_only is True)
-        arguments = {each.name: _checked(each, getattr(self, each.name), sizes) for each in ordered}
+        arguments = {
+            each.name: _checked(each, getattr(self, each.name), sizes, self._borrows)
+            for each in ordered
+        }
         vars(self).update(arguments, _arguments=arguments, _sizes=sizes, _cache={})
+
+    @classmethod
+    def _packed_only(
+        cls: type[_Block], arguments: Mapping[str, Any], bfloat16: bool, workers: int
+    ) -> _Block:
+        """A block that packs the arrays where they lie, and keeps no other copy."""
+        block = object.__new__(cls)
+        block._borrows = not cls._NEEDS_ITS_ARRAYS
+        cls.__init__(block, **arguments)
+        block._keep_only_packed(bfloat16, workers)
+        return block
+
+    def _keep_only_packed(self, bfloat16: bool, workers: int) -> None:
+        """The block then serves for one kind of product, and for nothing else."""
+        vars(self)["_packing_workers"] = workers
+        self._layers(bfloat16)
+        for name, value in self._arguments.items():
+            if isinstance(value, np.ndarray) and not self._NEEDS_ITS_ARRAYS:
+                self._arguments[name] = vars(self)[name] = np.broadcast_to(np.nan, value.shape)
 
     @classmethod
     def from_torch(
@@ -156,8 +195,14 @@ class Block:
         [result], inputs = call.results, call.inputs
         if result.size:
             storage = storage_type(inputs[0].dtype, result.dtype, autocast)
-            self._fill([*inputs, result], self._layers(storage == BFLOAT16), storage, call.workers)
+            run = Run(self._layers(storage == BFLOAT16), storage, call.workers)
+            self._fill([*inputs, result], run)
         return call.finish()
+
+    def _add(self, operands: list[Any], target: Array, storage: DType, workers: int) -> None:
+        """Add the update to `target`. The caller has checked the shapes and types of them all."""
+        run = Run(self._layers(storage == BFLOAT16), storage, workers, True)
+        self._fill([*self._completed(*operands), target], run)
 
     def _bind(
         self, operands: tuple[Any, ...], like: Any, out: Any, dtype: Any, workers: int | None
@@ -184,23 +229,25 @@ class Block:
     def _layers(self, bfloat16: bool) -> Any:
         raise NotImplementedError
 
-    def _fill(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
-        """The result is the last array. What lies between passes may be rounded to `storage`."""
+    def _fill(self, arrays: list[Array], run: Run) -> None:
+        """The result is the last array."""
         for each in _arrays.each_in_batch(arrays, [len(axes) for axes in self._axes]):
-            self._fill_one(each, layers, storage, workers)
+            self._fill_one(each, run)
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         raise NotImplementedError
 
-    def _linear(self, name: str, norm: str | None) -> tuple[Array, Array]:
-        """`name`_w and `name`_b in double precision, with `norm`_scale and _offset folded in."""
-        matrix = self._arguments[f"{name}_w"].astype(float, order="C")
-        bias = _filled(len(matrix), self._arguments.get(f"{name}_b"), 0)
-        if norm is not None:
-            offsets = _filled(matrix.shape, self._arguments[f"{norm}_offset"], 0)
-            bias += (matrix * offsets).sum(axis=1)
-            matrix *= _filled(matrix.shape, self._arguments[f"{norm}_scale"], 1)
-        return matrix, bias
+    def _linear(self, name: str, norm: str | None, bfloat16: bool, factor: float = 1) -> Layer:
+        """The layer of `name`_w and `name`_b, whose outputs are multiplied by `factor`."""
+        matrix, bias = self._arguments[f"{name}_w"], self._arguments.get(f"{name}_b")
+        return self._packed(matrix, bias, norm, bfloat16, factor)
+
+    def _packed(
+        self, matrix: Array, bias: Array | None, norm: str | None, bfloat16: bool, factor: float = 1
+    ) -> Layer:
+        """Any `norm`_scale and `norm`_offset are folded in."""
+        scale, offset = (self._arguments.get(f"{norm}_{part}") for part in ("scale", "offset"))
+        return folded(matrix, bias, scale, offset, factor, bfloat16, self._packing_workers)
 
 
 class Update(Block):
@@ -238,17 +285,7 @@ def storage_type(source: DType, result: DType, autocast: bool = False) -> DType:
     return storage if autocast or storage == _dtypes.native(source) else FLOAT32
 
 
-def packed(matrix: Array, bias: Array, bfloat16: bool) -> Layer:
-    weights = Packed.of(np.ascontiguousarray(matrix, FLOAT32), right=True, bfloat16=bfloat16)
-    return Layer(weights, np.ascontiguousarray(bias, FLOAT32))
-
-
-def _filled(shape: int | tuple[int, ...], array: Array | None, default: int) -> Array:
-    """A ufunc that casts or broadcasts needs a buffer, and crashes if there is no room for one."""
-    return np.full(shape, default if array is None else array, float)
-
-
-def _checked(field: Field[Any], value: Any, sizes: dict[str, int]) -> Any:
+def _checked(field: Field[Any], value: Any, sizes: dict[str, int], borrows: bool) -> Any:
     kind, *notes = get_args(field.type) or [field.type]
     if kind in _CHECKS:
         return _CHECKS[kind](field.name, value)
@@ -260,6 +297,8 @@ def _checked(field: Field[Any], value: Any, sizes: dict[str, int]) -> Any:
         return None
     array = as_real_array(field.name, value)
     _checkpoints.require_shape(field.name, array.shape, notes[0].split(), sizes)
+    if borrows:
+        return _arrays.dense(array)
     # Over bytes, the array cannot be made writable again and drift from its packed forms.
     return np.frombuffer(array.astype(FLOAT32).tobytes(), FLOAT32).reshape(array.shape)
 

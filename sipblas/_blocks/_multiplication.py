@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
 from sipblas._blocks import _arrays, _triangles
-from sipblas._blocks._block import Update, cached, packed
-from sipblas._call._dtypes import FLOAT16, FLOAT32, Array, DType
+from sipblas._blocks._block import Run, Update, cached
+from sipblas._call._dtypes import FLOAT16, FLOAT32, Array
 
 
 @dataclass(eq=False, repr=False)
@@ -60,14 +60,16 @@ class TriangleMultiplication(Update):
     @cached
     def _layers(self, bfloat16: bool) -> Any:
         return [
-            packed(*self._linear(name, "center" if name == "out" else "norm"), bfloat16)
+            self._linear(name, "center" if name == "out" else "norm", bfloat16)
             for name in ("left", "left_gate", "right", "right_gate", "out", "out_gate")
         ]
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         (x, mask, update), outgoing = arrays, self.direction == "outgoing"
         x, mask = _arrays.readable(x), _arrays.dense(mask if outgoing else mask.T)
         # The factors may pass float16's range before the layer norm brings their sums back.
-        storage = FLOAT32 if storage == FLOAT16 else storage
+        storage = FLOAT32 if run.storage == FLOAT16 else run.storage
         with _arrays.writable(update) as out:
-            _triangles.multiply_pairs(x, mask, outgoing, layers, self.eps, storage, out, workers)
+            _triangles.multiply_pairs(
+                x, mask, outgoing, run.layers, self.eps, storage, out, run.adds, run.workers
+            )

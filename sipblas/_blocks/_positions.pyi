@@ -7,5 +7,11 @@ def layer_norm(
     x: Array, scale: Array, offset: Array, epsilon: float, out: Array, workers: int
 ) -> None: ...
 def transition(
-    x: Array, mask: Array | None, layers: _Layers, epsilon: float, out: Array, workers: int
+    x: Array,
+    mask: Array | None,
+    layers: _Layers,
+    epsilon: float,
+    out: Array,
+    adds: bool,
+    workers: int,
 ) -> None: ...

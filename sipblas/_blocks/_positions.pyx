@@ -64,17 +64,17 @@ cdef void transition_tile(const void *shared, Size index, char *scratch) noexcep
         pack_inner(&space, activate(&space, job.hidden, job.gate, kind, count, first), count, first)
         first += job.tiling.chunk
     write_output(&space, job.output, NULL, count, job.mask + start if job.mask else NULL,
-                 positions_of(&job.out, 0, start))
+                 &job.out, 0, start)
 
 
 def transition(cnp.ndarray x, cnp.ndarray mask, layers, float epsilon, cnp.ndarray out,
-               int workers):
+               bint adds, int workers):
     """`x` and `out` are one line. Without a gate the activation is ReLU, and with one SwiGLU."""
     cdef Layer hidden = layers[0], gate = layers[1], output = layers[2]
     cdef Tiling tiling = tiling_for(hidden, hidden.linear.weights.rows, epsilon)
     cdef TransitionJob job = TransitionJob(
-        tiling, grid_of(x), grid_of(out), <float *>(mask.data if mask is not None else NULL),
-        &hidden.linear, NULL, &output.linear,
+        tiling, grid_of(x), grid_of(out, adds),
+        <float *>(mask.data if mask is not None else NULL), &hidden.linear, NULL, &output.linear,
     )
     if gate is not None:
         job.gate = &gate.linear

@@ -23,6 +23,9 @@ cdef enum:
     BIAS_OUTPUTS = 64
     # Triangle multiplication packs at most so much of each factor of a channel at once.
     PACKED_BYTES = 6 << 20
+    # A pass over all positions takes at most so many in a task, and at least so many if it can.
+    MOST_ROWS = 256
+    LEAST_ROWS = 128
     # Lines are cut until each thread has so many tasks.
     SPANS_PER_THREAD = 6
 
@@ -31,6 +34,7 @@ cdef struct Grid:
     char *data
     Size lines, length, line_stride, stride
     int format
+    bint adds  # Results are added to what it holds.
 
 cdef struct Linear:
     Matrix weights
@@ -64,7 +68,7 @@ cdef class Layer:
     cdef tuple arrays
 
 
-cdef Grid grid_of(cnp.ndarray array) except *
+cdef Grid grid_of(cnp.ndarray array, bint adds=*) except *
 cdef Tiling tiling_for(Layer first, Size inner, float epsilon, Size multiple=*) except *
 cdef Spans spans_for(Size lines, Size length, Size multiple, int workers, double cycles) except *
 cdef Workspace workspace_of(const Tiling *tiling, char *scratch) noexcept nogil
@@ -74,9 +78,11 @@ cdef void pack_positions(const Workspace *space, const Matrix *to, Rows position
                          const Size *indices=*) noexcept nogil
 cdef Sums activate(const Workspace *space, const Linear *layer, const Linear *gate, int kind,
                    Size count, Size first) noexcept nogil
+cdef void pack_columns(const Matrix *to, Sums sums, Size top, Size count, Size first,
+                       Size width) noexcept nogil
 cdef void pack_inner(const Workspace *space, Sums sums, Size count, Size first) noexcept nogil
 cdef void write_output(const Workspace *space, const Linear *layer, const Linear *gate, Size count,
-                       const float *mask, Rows to) noexcept nogil
+                       const float *mask, const Grid *out, Size line, Size start) noexcept nogil
 
 
 cdef inline char *take(char **scratch, Size size) noexcept nogil:

@@ -10,7 +10,7 @@ from sipblas._machine._threads cimport thread_count
 from sipblas._machine._tiers cimport caches, family_table
 from sipblas.kernels.common.types cimport ceil_div
 from sipblas.kernels.gemm.table cimport Panels, block_bytes
-from sipblas.kernels.nn.table cimport IDENTITY, NO_NORM, ROWS_AT_ONCE, SIGMOID_GATE
+from sipblas.kernels.nn.table cimport ADDS, IDENTITY, NO_NORM, ROWS_AT_ONCE, SIGMOID_GATE
 
 cnp.import_array()
 
@@ -27,10 +27,19 @@ cdef class Layer:
     def __init__(self, Packed weights, cnp.ndarray bias):
         self.linear, self.arrays = Linear(weights.packed, <float *>bias.data), (weights, bias)
 
+    @property
+    def outputs(self):
+        return self.linear.weights.rows
 
-cdef Grid grid_of(cnp.ndarray array) except *:
+    @property
+    def exceeds_cache(self):
+        """Whether a thread would fetch the weights from afar for each tile of positions."""
+        return packed_bytes(&self.linear.weights) > block_bytes(caches)
+
+
+cdef Grid grid_of(cnp.ndarray array, bint adds=False) except *:
     return Grid(array.data, array.shape[0], array.shape[1], array.strides[0], array.strides[1],
-                format_of(array.descr))
+                format_of(array.descr), adds)
 
 
 cdef Tiling tiling_for(Layer first, Size inner, float epsilon, Size multiple=0) except *:
@@ -112,25 +121,31 @@ cdef Sums activate(const Workspace *space, const Linear *layer, const Linear *ga
     return values
 
 
+cdef void pack_columns(const Matrix *to, Sums sums, Size top, Size count, Size first,
+                       Size width) noexcept nogil:
+    """Make finished sums a part of a left matrix. It starts a panel, and a block of KR."""
+    cdef Panels panels = panels_at(to.panels, to.height, top, count)
+    panels.data += first // to.engine.kr * to.height * to.engine.kr_bytes
+    to.engine.pack_left(in_place(sums), count, width, panels)
+
+
 cdef void pack_inner(const Workspace *space, Sums sums, Size count, Size first) noexcept nogil:
     """Make finished sums a chunk of the inner tile."""
-    cdef const Engine *engine = space.tiling.engine
-    cdef Panels panels = panels_at(space.inner.panels, engine.mr, 0, count)
-    panels.data += first // engine.kr * engine.mr * engine.kr_bytes
-    engine.pack_left(in_place(sums), count, min(space.tiling.inner - first, space.tiling.chunk),
-                     panels)
+    pack_columns(&space.inner, sums, 0, count, first,
+                 min(space.tiling.inner - first, space.tiling.chunk))
 
 
 cdef void write_output(const Workspace *space, const Linear *layer, const Linear *gate, Size count,
-                       const float *mask, Rows to) noexcept nogil:
+                       const float *mask, const Grid *out, Size line, Size start) noexcept nogil:
     """Apply a last layer to the inner tile. Any gate is applied to the input."""
     cdef Sums values, gates
     cdef Size first = 0, width
+    cdef int kind = (SIGMOID_GATE if gate else IDENTITY) + ADDS * out.adds
     while first < layer.weights.rows:
         width = chunk_width(space.tiling, layer, first)
         values = multiply(&space.inner, 0, count, &layer.weights, first, width, space.values)
         values.bias = layer.bias + first
         gates = apply_layer(space, gate, count, first, space.gates) if gate else values
-        kernels.activate(SIGMOID_GATE if gate else IDENTITY, values, gates, count, width, mask,
-                         from_column(to, first))
+        kernels.activate(kind, values, gates, count, width, mask,
+                         from_column(positions_of(out, line, start), first))
         first += width

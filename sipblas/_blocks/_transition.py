@@ -5,9 +5,12 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from sipblas._blocks import _arrays, _positions
-from sipblas._blocks._block import Update, cached, packed
-from sipblas._call._dtypes import Array, DType
+from sipblas._blocks import _arrays, _passes, _positions
+from sipblas._blocks._block import Run, Update, cached
+from sipblas._call._dtypes import BFLOAT16, Array
+
+# In passes, the threads share all hidden activations. So many of them take 16 MiB.
+_MOST_SHARED = 1 << 22
 
 
 @dataclass(eq=False, repr=False)
@@ -62,13 +65,28 @@ class Transition(Update):
     @cached
     def _layers(self, bfloat16: bool) -> Any:
         return (
-            packed(*self._linear("hidden", "norm"), bfloat16),
-            None if self.gate_w is None else packed(*self._linear("gate", "norm"), bfloat16),
-            packed(*self._linear("out", None), bfloat16),
+            self._linear("hidden", "norm", bfloat16),
+            None if self.gate_w is None else self._linear("gate", "norm", bfloat16),
+            self._linear("out", None, bfloat16),
         )
 
-    def _fill(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill(self, arrays: list[Array], run: Run) -> None:
         (x, mask, result), batch = arrays, arrays[-1].shape[:-1]
         for index, line, out in _arrays.as_lines(np.broadcast_to(x, batch + x.shape[-1:]), result):
             factors = None if mask is None else _arrays.dense(np.broadcast_to(mask, batch)[index])
-            _positions.transition(line, factors, layers, self.eps, out, workers)
+            hidden = run.layers[0]
+            is_short = line.shape[1] * hidden.outputs <= _MOST_SHARED
+            if is_short and hidden.exceeds_cache:
+                self._in_passes(line, factors, out, run)
+            else:
+                _positions.transition(
+                    line, factors, run.layers, self.eps, out, run.adds, run.workers
+                )
+
+    def _in_passes(self, line: Array, mask: Array | None, out: Array, run: Run) -> None:
+        (hidden, gate, output), bfloat16 = run.layers, run.storage == BFLOAT16
+        left = _passes.pack("left", line, [(self.eps, None, None)], bfloat16, run.workers)
+        inner = _passes.left_matrix("inner", line.shape[1], hidden.outputs, bfloat16)
+        first = _passes.Product(left, hidden, inner, "swiglu" if gate else "relu", gate=gate)
+        _passes.run([first], run.workers)
+        _passes.run([_passes.Product(inner, output, out, mask=mask, adds=run.adds)], run.workers)

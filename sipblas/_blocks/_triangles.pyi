@@ -9,5 +9,6 @@ def multiply_pairs(
     epsilon: float,
     storage: DType,
     out: Array,
+    adds: bool,
     workers: int,
 ) -> None: ...

@@ -6,7 +6,7 @@ for each channel, and leaves the product in the left factor's place. The third r
 
 cimport numpy as cnp
 
-from sipblas._call._arrays cimport empty, format_of
+from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport (Matrix, lay_out, multiply, packed_bytes, panels_at,
                                     product_cycles, sums_bytes)
 from sipblas._machine._threads cimport carry_on, run_tasks
@@ -19,6 +19,8 @@ from sipblas._blocks._steps cimport (CACHE_LINE, LEAST_PANELS, MOST_LANES, PACKE
                                      from_column, grid_of, in_place, kernels, pack_positions,
                                      positions_of, span_at, spans_for, take, tiling_for,
                                      workspace_of, write_output)
+
+from sipblas._blocks._workspace import reused
 
 cnp.import_array()
 
@@ -106,12 +108,12 @@ cdef void finish_span(const void *shared, Size index, char *scratch) noexcept no
         pack_positions(&space, &space.inner, in_place(rows), count)
         pack_positions(&space, &space.input, positions_of(&job.x, line, start), count)
         write_output(&space, &job.layers[OUTPUT], &job.gates[OUTPUT], count, NULL,
-                     positions_of(&job.out, line, start))
+                     &job.out, line, start)
         start += count
 
 
 def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float epsilon,
-                   cnp.dtype storage, cnp.ndarray out, int workers):
+                   cnp.dtype storage, cnp.ndarray out, bint adds, int workers):
     """`mask` is contiguous float32, and has the summed residue last.
 
     `layers` are the left projection and its gate, the right ones, and the output and its gate.
@@ -121,7 +123,7 @@ def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float
     cdef int side
     cdef Size n = x.shape[0], inner = left.linear.weights.rows, item = storage.itemsize
     job.tiling, job.mask = tiling_for(left, inner, epsilon), <float *>mask.data
-    job.x, job.out = grid_of(x), grid_of(out)
+    job.x, job.out = grid_of(x), grid_of(out, adds)
     job.summed = grid_of(x if outgoing else x.swapaxes(0, 1))
     for side in range(3):
         job.layers[side] = (<Layer?>layers[2 * side]).linear
@@ -129,10 +131,10 @@ def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float
 
     # Lines a power of two apart would share the sets of the caches.
     cdef Size pitch = round_up(n * item, CACHE_LINE), line = inner * pitch | CACHE_LINE
-    cdef cnp.ndarray memory = empty((2, n, line // item), storage)
+    cdef cnp.ndarray memory = reused("factors", (2, n, line // item), storage)
     for side in range(2):
         job.factors[side] = Grid(memory.data + side * n * line, n, inner, line, pitch,
-                                 format_of(storage))
+                                 format_of(storage), False)
 
     # The first pass has four layers, and the last has two.
     cdef double cycles = 2 * product_cycles(<double>n * n * inner * job.tiling.channels)

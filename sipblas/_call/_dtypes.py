@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import ml_dtypes
 import numpy as np
@@ -17,12 +17,34 @@ class OnDevice:
     """An array whose memory the CPU cannot read."""
 
 
+class _Missing:
+    """This stands for a type that ml_dtypes has only since 0.7. NumPy's errors quote it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        # The tables of types need a key, which no caller's array has.
+        self.key: DType = np.dtype([(repr(self), "V4")])
+
+    def __repr__(self) -> str:
+        return f"{self._name}, which needs an upgrade: pip install 'numpy>=2' 'ml_dtypes>=0.7'"
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise TypeError(f"this installation lacks {self}")
+
+
+def _half_complex(name: str) -> tuple[Any, DType]:
+    scalar: Any = getattr(ml_dtypes, name, _Missing(name))
+    return scalar, scalar.key if isinstance(scalar, _Missing) else np.dtype(scalar)
+
+
+complex32, COMPLEX32 = _half_complex("complex32")
+bcomplex32, BCOMPLEX32 = _half_complex("bcomplex32")
+_MISSING = {t.key: t for t in (complex32, bcomplex32) if isinstance(t, _Missing)}
+
 FLOAT16: DType = np.dtype(np.float16)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
-COMPLEX32: DType = np.dtype(ml_dtypes.complex32)
-BCOMPLEX32: DType = np.dtype(ml_dtypes.bcomplex32)
 COMPLEX64: DType = np.dtype(np.complex64)
 COMPLEX128: DType = np.dtype(np.complex128)
 
@@ -30,6 +52,13 @@ REAL_TYPES = frozenset([BFLOAT16, FLOAT16, FLOAT32])
 COMPLEX_TYPES = frozenset([COMPLEX32, BCOMPLEX32, COMPLEX64, COMPLEX128])
 
 _PARTS = {COMPLEX32: FLOAT16, BCOMPLEX32: BFLOAT16, COMPLEX64: FLOAT32}
+
+
+def available(dtype: DType) -> DType:
+    """`dtype`, or a TypeError that says what to upgrade for it."""
+    if dtype in _MISSING:
+        _MISSING[dtype]()
+    return dtype
 
 
 def native(dtype: DType) -> DType:
@@ -103,17 +132,22 @@ def from_parts(part: DType) -> DType | None:
     """The complex type that has such parts, in their byte order."""
     wholes = {own: whole for whole, own in (_PARTS | {COMPLEX128: FLOAT64}).items()}
     whole = wholes.get(native(part))
-    return whole if whole is None or part.isnative else whole.newbyteorder()
+    if whole is None:
+        return None
+    return available(whole) if part.isnative else available(whole).newbyteorder()
 
 
 def names(dtypes: frozenset[DType]) -> str:
-    return ", ".join(sorted(map(str, dtypes)))
+    return ", ".join(sorted(map(str, dtypes.difference(_MISSING))))
 
 
 def checked(name: str, dtype: Any, allowed: frozenset[DType]) -> DType:
     """`dtype` in native byte order, or a TypeError if it is not among those allowed."""
+    if isinstance(dtype, str) and dtype in ("complex32", "bcomplex32"):
+        dtype = globals()[dtype]
     with suppress(TypeError):
         dtype = found = native(np.dtype(dtype))
-        if found in allowed:
+        if found in allowed and found not in _MISSING:
             return found
+    dtype = _MISSING.get(dtype, dtype) if isinstance(dtype, np.dtype) else dtype
     raise TypeError(f"{name} must be one of {names(allowed)}, got {dtype}")

@@ -7,7 +7,8 @@ set by steps that recover, so a call is reported only if its result shows the da
 import inspect
 import warnings
 from collections.abc import Iterator, Sequence
-from contextvars import Context
+from contextvars import Context, ContextVar, copy_context
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,16 @@ from sipblas._machine._threads import note_flags
 # These are the bits of 2**-14, the least float16 that has all its digits.
 _LEAST_NORMAL = 0x400
 
-# NumPy keeps its error state in a context variable, which is unset while the defaults hold. Reading
-# that is ten times as quick as numpy.geterr.
-_probe = Context()
-_probe.run(np.seterr, under="ignore")
-[ERROR_STATE] = _probe
+
+def _error_variables() -> list[ContextVar[Any]]:
+    with np.errstate(under="ignore"):
+        return list(copy_context())
+
+
+# NumPy 2 keeps its error state in a context variable, which is unset while the defaults hold.
+# Reading that is ten times as quick as numpy.geterr.
+_variables = Context().run(_error_variables)
+error_state = _variables[0].get if _variables else lambda unset: np.geterr()
 
 
 def noting_overflow() -> np.errstate:

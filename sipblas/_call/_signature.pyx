@@ -32,11 +32,11 @@ cnp.import_array()
 
 cdef frozenset COMPLEX_TYPES = _dtypes.COMPLEX_TYPES, STORED_TYPES = _dtypes.REAL_TYPES
 cdef frozenset REAL_RESULT_TYPES = frozenset([_dtypes.FLOAT32, _dtypes.FLOAT64])
-cdef object error_state = _overflow.ERROR_STATE.get
+cdef object error_state = _overflow.error_state
 # Each is listed under the two usual ways to ask for it.
 cdef dict known_types = {
     key: dtype for dtype in COMPLEX_TYPES | STORED_TYPES | REAL_RESULT_TYPES
-    for key in (dtype, dtype.type)
+    for key in (dtype, dtype.type) if dtype.names is None
 }
 
 # How the arrays of one call lie against the signature.
@@ -410,7 +410,9 @@ cdef int refuse_length(Signature s, const Operands *o, Array **arrays, int index
     for i in range(s.results, s.count):
         if arrays[i]:
             array = <object>arrays[i]
-            known[s.names[i]] = (array.mT if placement.transposed >> i & 1 else array).shape
+            known[s.names[i]] = (
+                array.swapaxes(-1, -2) if placement.transposed >> i & 1 else array
+            ).shape
     labels = [s.labels[p.axes[i]] for i in range(p.ndim)]
     _checks.refuse_length(s.names[index], labels, s.labels[axis], p.addend, s.mismatches, known)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call._dtypes import BCOMPLEX32, BFLOAT16, COMPLEX32, Array, DType
+from sipblas._call._dtypes import BCOMPLEX32, BFLOAT16, COMPLEX32, Array, DType, available
 
 # Types that Tensor.numpy() refuses travel as integers of the same size.
 _CARRIERS = {"complex32": (COMPLEX32, "int32"), "bfloat16": (BFLOAT16, "int16")}
@@ -34,7 +34,7 @@ def to_array(name: str, tensor: Any) -> Array:
         raise TypeError(
             f"{name} must be a dense tensor of a type that NumPy has: {error}"
         ) from None
-    return array.view(dtype) if dtype is not None else array
+    return array.view(available(dtype)) if dtype is not None else array
 
 
 def check_result_type(dtype: DType) -> None:

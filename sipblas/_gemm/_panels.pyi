@@ -1,6 +1,8 @@
+from collections.abc import Callable
+
 from typing_extensions import disjoint_base
 
-from sipblas._call._dtypes import Array
+from sipblas._call._dtypes import Array, DType, Shape
 
 @disjoint_base
 class Packed:
@@ -8,7 +10,15 @@ class Packed:
     def matrix(self) -> Array: ...
     @property
     def panel_rows(self) -> int: ...
-    def __init__(self, rows: int, k: int, *, right: bool, bfloat16: bool) -> None: ...
+    def __init__(
+        self,
+        rows: int,
+        k: int,
+        *,
+        right: bool,
+        bfloat16: bool,
+        allocate: Callable[[Shape, DType], Array] = ...,
+    ) -> None: ...
     @staticmethod
     def of(matrix: Array, *, right: bool, bfloat16: bool, workers: int = 1) -> Packed: ...
     def pack(self, workers: int, source: Array | None = None) -> None: ...

@@ -5,11 +5,13 @@ import numpy as np
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
-from sipblas._call._arrays cimport dtype_of, empty, format_of
+from sipblas._call._arrays cimport dtype_of, format_of
 from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas.kernels.common.types cimport BFLOAT16, FLOAT32, Rows, round_up
 from sipblas.kernels.gemm.table cimport Table
+
+from sipblas._call._arrays import empty
 
 cnp.import_array()
 
@@ -80,11 +82,12 @@ cdef class Packed:
     A panel takes the same bytes as its rows, so `matrix` can be filled and then packed in place.
     """
 
-    def __init__(self, Size rows, Size k, *, bint right, bint bfloat16):
+    def __init__(self, Size rows, Size k, *, bint right, bint bfloat16, allocate=empty):
         cdef const Engine *engine = engine_for(bfloat16)
         self.packed = lay_out(engine, rows, k, right)
         # Only an array of a page or more is always aligned.
-        memory = empty((max(packed_bytes(&self.packed), 4096),), np.dtype(np.uint8))
+        cdef cnp.ndarray memory = allocate((max(packed_bytes(&self.packed), 4096),),
+                                           np.dtype(np.uint8))
         self.packed.panels.data = memory.data
         dtype = dtype_of(BFLOAT16 if holds_bfloat16(engine) else FLOAT32)
         strides = self.packed.panels.stride // self.packed.height, dtype.itemsize

@@ -9,7 +9,8 @@ from sipblas._call._arguments import as_index
 # This block alone has a name that is not its class's, which is `sipblas.opm.Weights`.
 MEAN = "OuterProductMean"
 # These stems name layer norms, and the others linear layers.
-NORMS = ("norm", "center", "pair")
+NORMS = ("norm", "center", "pair", "first", "keys", "second")
+LAYER = "DiffusionLayer"
 
 
 class Rows(NamedTuple):
@@ -32,6 +33,8 @@ class Layout(NamedTuple):
     defaults: Mapping[str, Any] = {}
     # A model may leave out these keys, all together.
     optional: tuple[str, ...] = ()
+    # The module holds these parameters under a second name, which its code does not use.
+    aliases: tuple[str, ...] = ()
 
     def sources(self) -> dict[str, tuple[str, Rows]]:
         """The key of each of the constructor's arrays, and its rows there."""
@@ -54,7 +57,7 @@ class Layout(NamedTuple):
             for name, (key, rows) in self.sources().items()
             if values.get(key) is not None
         }
-        if self.block == "PairBiasAttention" and "bias_w" in named:
+        if self.block in ("PairBiasAttention", LAYER) and "bias_w" in named:
             named["heads"] = math.prod(named["bias_w"].shape[:1])
         return {**self.defaults, **named, **options}
 
@@ -87,6 +90,17 @@ def attention(start: str, **others: str) -> dict[str, str]:
     return {stem: start + letter for stem, letter in letters.items()} | others
 
 
+def adaptive_norm(stem: str, path: str, children: str) -> dict[str, str]:
+    """`children` names the norm of the condition, and the layers of the scale and of the shift."""
+    stems = stem, f"{stem}_times", f"{stem}_plus"
+    return {key: f"{path}.{child}" for key, child in zip(stems, children.split(), strict=True)}
+
+
+def diffusion_layer(children: Mapping[str, Any], *aliases: str, **defaults: Any) -> Layout:
+    biased = "q first_times keys_times second_times out_gate down_gate"
+    return Layout(LAYER, children, biased, defaults, aliases=aliases)
+
+
 def outer_product_mean(norm: str, left: str, right: str, outer: str, **defaults: str) -> Layout:
     """The arguments name its children. Some models have no biases in the projections."""
     children = dict(left=left, right=right, outer=outer, norm=norm)
@@ -98,7 +112,8 @@ class Call(NamedTuple):
 
     layout: str
     # These are its first arguments. "keys" is the input again, as the source of keys and values;
-    # "residual" is what the update is added to; and "nothing" is None.
+    # "residual" is what the update is added to; and "nothing" is None. A diffusion layer has a
+    # "condition", and may have a function to "gather" each window's keys.
     operands: str
     # This maps an option of the block to the attribute that holds it.
     numbers: Mapping[str, str] = {}
@@ -107,9 +122,18 @@ class Call(NamedTuple):
     # This tells the module from others with the same children.
     claims: Callable[[Any], bool] | None = None
     # Its flags may ask for these options of the block, besides the usual ones.
-    settings: tuple[Mapping[str, str], ...] = ({},)
+    settings: tuple[Mapping[str, Any], ...] = ({},)
     # These methods all take those operands.
     methods: tuple[str, ...] = ("forward",)
+
+
+class Stack(NamedTuple):
+    """A module that calls blocks. A trace of its code shows their order, and what lies between."""
+
+    # It has these descendants.
+    children: str
+    # These methods call a stack again and again, as a sampler does. They are not traced.
+    loops: tuple[str, ...] = ()
 
 
 # The usual `numbers` of an attention.

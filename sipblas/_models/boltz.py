@@ -3,10 +3,22 @@
 import inspect
 from typing import Any
 
-from sipblas._models._model import INF, Call, Layout, attention, halves, outer_product_mean
+from sipblas._models._model import (
+    INF,
+    Call,
+    Layout,
+    Rows,
+    Stack,
+    adaptive_norm,
+    attention,
+    diffusion_layer,
+    halves,
+    outer_product_mean,
+)
 
 _SINGLE = attention("proj_", bias="proj_z.1", pair="proj_z.0")
 _WITHOUT_NORM = {"inf": 1e6, "normalize": False}
+_ADAPTIVE = "s_norm s_scale s_bias"
 
 
 def _takes_keys(module: Any) -> bool:
@@ -37,6 +49,16 @@ LAYOUTS = {
     "boltz2.given_bias_attention": Layout(
         "PairBiasAttention", attention("proj_"), "q", _WITHOUT_NORM
     ),
+    "boltz2.diffusion_layer": diffusion_layer(
+        attention("pair_bias_attn.proj_", out_gate="output_projection.0")
+        | adaptive_norm("first", "adaln", _ADAPTIVE)
+        | adaptive_norm("second", "transition.adaln", _ADAPTIVE)
+        | dict(hidden=Rows("transition.swish_gate.0", 0, 2), factor="transition.a_to_b")
+        | dict(swish=Rows("transition.swish_gate.0", 1, 2), down="transition.b_to_a")
+        | dict(down_gate="transition.output_projection.0"),
+        "output_projection_linear.weight",
+        "output_projection_linear.bias",
+    ),
 }
 CALLS = {
     "boltz.opm": Call("boltz.opm", "x mask"),
@@ -52,4 +74,20 @@ CALLS = {
         {"inf": "inf", "heads": "num_heads"},
         claims=_takes_keys,
     ),
+    "boltz2.diffusion_layer": Call(
+        "boltz2.diffusion_layer",
+        "x condition pair mask gather",
+        {"inf": "pair_bias_attn.inf", "heads": "pair_bias_attn.num_heads"},
+        claims=lambda module: _takes_keys(module.pair_bias_attn),
+    ),
+}
+STACKS = {
+    "boltz.pairformer": Stack("layers.0.tri_mul_out.p_in"),
+    "boltz.pairformer_layer": Stack("tri_mul_out.p_in transition_z"),
+    "boltz.msa": Stack("layers.0.pair_weighted_averaging.proj_m"),
+    "boltz.msa_layer": Stack("pair_weighted_averaging.proj_m msa_transition"),
+    "boltz2.atoms": Stack("diffusion_transformer.layers.0.adaln"),
+    "boltz2.tokens": Stack("layers.0.adaln"),
+    "boltz2.step": Stack("single_conditioner token_transformer"),
+    "boltz2.sampler": Stack("score_model.token_transformer", ("sample",)),
 }

@@ -1,6 +1,6 @@
 """ESMFold. Its triangle blocks are OpenFold's."""
 
-from sipblas._models._model import Call, Layout, Rows
+from sipblas._models._model import Call, Layout, Rows, Stack
 
 _QKV = {stem: Rows("proj", part, 3, in_each_head=True) for part, stem in enumerate("qkv")}
 
@@ -17,3 +17,4 @@ LAYOUTS = {
     ),
 }
 CALLS = {"esmfold.transition": Call("esmfold.transition", "x", endings=("adds",))}
+STACKS = {"esmfold.block": Stack("seq_attention mlp_seq tri_mul_out")}

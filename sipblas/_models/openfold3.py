@@ -1,6 +1,17 @@
 """OpenFold3. Its triangle multiplication and outer product mean are OpenFold's."""
 
-from sipblas._models._model import INF, Call, Layout, attention
+from sipblas._models._model import (
+    INF,
+    Call,
+    Layout,
+    Stack,
+    adaptive_norm,
+    attention,
+    diffusion_layer,
+)
+
+_ADAPTIVE = "layer_norm_s linear_g linear_s"
+_FIRST, _SECOND = "attention_pair_bias", "conditioned_transition"
 
 NAME = "OpenFold3"
 LAYOUTS = {
@@ -22,6 +33,15 @@ LAYOUTS = {
         "q",
         optional=("layer_norm_z.bias",),
     ),
+    "openfold3.token_layer": diffusion_layer(
+        attention(f"{_FIRST}.mha.linear_", bias=f"{_FIRST}.linear_z")
+        | adaptive_norm("first", f"{_FIRST}.layer_norm_a", _ADAPTIVE)
+        | adaptive_norm("second", f"{_SECOND}.layer_norm", _ADAPTIVE)
+        | dict(swish=f"{_SECOND}.swiglu.linear_a", hidden=f"{_SECOND}.swiglu.linear_b")
+        | dict(out_gate=f"{_FIRST}.linear_ada_out", down_gate=f"{_SECOND}.linear_g")
+        | dict(down=f"{_SECOND}.linear_out"),
+        normalizes_pair=False,
+    ),
 }
 CALLS = {
     # The second variant is what `transpose_bias=True` computes.
@@ -37,4 +57,15 @@ CALLS = {
         INF,
         claims=lambda module: not module.layer_norm_a._modules,
     ),
+    "openfold3.token_layer": Call(
+        "openfold3.token_layer",
+        "x condition pair mask",
+        {"inf": f"{_FIRST}.inf"},
+        settings=({"masks_transition": True}, {}),
+    ),
+}
+STACKS = {
+    "openfold3.pairformer_block": Stack("pair_stack.pair_transition.swiglu single_transition"),
+    "openfold3.tokens": Stack(f"blocks.0.{_FIRST}.layer_norm_a blocks.0.{_SECOND}"),
+    "openfold3.sampler": Stack("diffusion_module.diffusion_transformer.layer_norm_z", ("forward",)),
 }

@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from sipblas._models._model import Call, Layout, attention
+from sipblas._models._model import Call, Layout, Stack, adaptive_norm, attention, diffusion_layer
+
+_ADAPTIVE = "layernorm_s linear_s linear_nobias_s"
+_FIRST, _SECOND = "attention_pair_bias", "conditioned_transition_block"
+_LAYER = (
+    attention(f"{_FIRST}.attention.linear_", out_gate=f"{_FIRST}.linear_a_last")
+    | dict(bias=f"{_FIRST}.linear_nobias_z", pair=f"{_FIRST}.layernorm_z")
+    | adaptive_norm("first", f"{_FIRST}.layernorm_a", _ADAPTIVE)
+    | adaptive_norm("second", f"{_SECOND}.adaln", _ADAPTIVE)
+    | dict(swish=f"{_SECOND}.linear_nobias_a1", hidden=f"{_SECOND}.linear_nobias_a2")
+    | dict(down=f"{_SECOND}.linear_nobias_b", down_gate=f"{_SECOND}.linear_s")
+)
+_LAYER_CALL = "x condition pair", {}, ("returns its operands too",)
 
 
 def _has_a_plain_norm(module: Any) -> bool:
@@ -30,6 +42,10 @@ LAYOUTS = {
         "q",
         optional=("layernorm_z.bias",),
     ),
+    "protenix.atom_layer": diffusion_layer(
+        _LAYER | adaptive_norm("keys", f"{_FIRST}.layernorm_kv", _ADAPTIVE), inf=1e10
+    ),
+    "protenix.token_layer": diffusion_layer(_LAYER),
 }
 CALLS = {
     "protenix.transition": Call("protenix.transition", "x"),
@@ -37,4 +53,17 @@ CALLS = {
     "protenix.single": Call(
         "protenix.single_attention", "x nothing pair", claims=_has_a_plain_norm
     ),
+    "protenix.atom_layer": Call("protenix.atom_layer", *_LAYER_CALL),
+    # With `enable_efficient_fusion`, the pair comes normalised, and with its channels first.
+    "protenix.token_layer": Call(
+        "protenix.token_layer", *_LAYER_CALL, settings=({}, {"normalizes_pair": False})
+    ),
+}
+STACKS = {
+    "protenix.pairformer": Stack("blocks.0.pair_transition.layernorm1"),
+    "protenix.pairformer_block": Stack("pair_transition.layernorm1 tri_mul_out"),
+    "protenix.msa_block": Stack("outer_product_mean_msa pair_stack"),
+    "protenix.transformer": Stack(f"blocks.0.{_SECOND}"),
+    "protenix.step": Stack(f"diffusion_conditioning diffusion_transformer.blocks.0.{_SECOND}"),
+    "protenix.sampler": Stack("diffusion_module pairformer_stack", ("sample_diffusion",)),
 }

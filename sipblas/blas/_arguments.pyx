@@ -75,7 +75,7 @@ cpdef elements(str name, cnp.ndarray array, Py_ssize_t n, offset, increment):
 def zeros(str name, n, offset, increment, like):
     """The shortest vector that holds those elements."""
     start, step = steps(name, offset, increment)
-    vector = np.zeros(span(n, start, step), _dtypes.COMPLEX32)
+    vector = np.zeros(span(n, start, step), _dtypes.available(_dtypes.COMPLEX32))
     return _tensors.from_array(vector) if _tensors.is_tensor(like) else vector
 
 

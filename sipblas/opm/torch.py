@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from sipblas._dropin.torch import _blank, swap_blocks  # noqa: F401 (pickles name `_blank` here)
+from sipblas._dropin.torch import _blank, swap_all  # noqa: F401 (pickles name `_blank` here)
 from sipblas._models._model import MEAN
 
 __all__ = ["accelerate"]
@@ -26,5 +26,5 @@ def accelerate(model: _Model) -> _Model:
     torch.nn.Module
         `model`.
     """
-    swap_blocks(model, only=MEAN)
+    swap_all(model, only=MEAN)
     return model

@@ -86,7 +86,7 @@ def _dot_products(x: Array, taps: Taps, out: Array, workers: int) -> None:
     windows = _kernels.frames(x, out.shape[-1], 1, taps.length)
     with noting_overflow():
         if x.dtype == h.dtype == taps.precision:
-            sums = np.vecdot(h, windows)
+            sums = (h.conj()[..., None, :] @ windows[..., None])[..., 0, 0]
         else:
             sums = vecdot(h, windows, dtype=promote(taps.precision), workers=workers or None)
         store(out, sums.real if is_real(out.dtype) else sums)

@@ -121,4 +121,4 @@ def _in_numpy(x: Array, positions: Array, table: Array, blends: bool, out: Array
         samples = np.take_along_axis(x[index[:-1]][..., None], picks.clip(0, x.shape[-1] - 1), -2)
         samples = converted(samples, in_precision(x.dtype, FLOAT64))
         with noting_overflow():
-            store(out[index], np.vecdot(weights, samples))
+            store(out[index], (weights[..., None, :] @ samples[..., None])[..., 0, 0])

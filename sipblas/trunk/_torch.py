@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from sipblas._dropin.torch import _blank, find_blocks, swap_blocks  # noqa: F401 (pickles name `_blank` here)
+from sipblas._dropin.torch import _blank, find, swap_all  # noqa: F401 (pickles name `_blank` here)
 
 _Model = TypeVar("_Model")
 
@@ -38,7 +38,7 @@ def accelerate(model: _Model) -> _Model:
     --------
     explain
     """
-    swap_blocks(model)
+    swap_all(model)
     return model
 
 
@@ -64,9 +64,9 @@ def explain(model: Any) -> dict[str, str]:
     UserWarning
         If the model has no block that sipblas knows.
     """
-    blocks = find_blocks(model)
+    found = find(model)
     from sipblas._dropin.torch._swap import obstacle, passed_over
 
-    found = {name: obstacle(*block) or "sipblas" for name, block in blocks.items()}
-    others = passed_over(model, [module for module, _ in blocks.values()])
-    return found | {name: f"sipblas has no block for {type(m).__name__}" for name, m in others}
+    reasons = {path: obstacle(*each) or "sipblas" for path, each in found.items()}
+    others = passed_over(model, dict(found.values()))
+    return reasons | {path: f"sipblas has no block for {type(m).__name__}" for path, m in others}

@@ -9,6 +9,7 @@ import torch
 
 from sipblas import trunk
 from sipblas._blocks._block import Block
+from sipblas._blocks._diffusion import DiffusionLayer
 from tests.support.opm import TOLERANCE
 
 # Batch, sequences, residues; channels of the MSA, pair and single; heads and their width.
@@ -55,13 +56,13 @@ def singles():
 @contextmanager
 def blocks_run():
     """Lists the block of each call that reaches the kernels."""
-    calls, evaluate = [], Block._evaluate
+    calls = []
 
-    def spy(block, *operands, **options):
-        calls.append(block)
-        return evaluate(block, *operands, **options)
+    def spy(cls, name):
+        method = getattr(cls, name)
+        return mock.patch.object(cls, name, lambda b, *a, **k: calls.append(b) or method(b, *a, **k))
 
-    with mock.patch.object(Block, "_evaluate", spy):
+    with spy(Block, "_evaluate"), spy(Block, "_add"), spy(DiffusionLayer, "apply"):
         yield calls
 
 

@@ -1,13 +1,15 @@
 """What the classes of gated attention share: their parameters, and how those are packed."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Block, cached, packed
+from sipblas._blocks._block import Block, Run, cached
 from sipblas._blocks._steps import WITHOUT_NORM
+from sipblas._blocks._workspace import reused
 from sipblas._blocks.attention._bias import pair_bias
 from sipblas._blocks.attention._heads import HEAD_MULTIPLE
 from sipblas._blocks.attention._lines import LineLoop, SelfAttention
@@ -46,29 +48,35 @@ class Attention(Block):
         width = self._sizes["inner"] // self._sizes["heads"]
         norm = "norm" if self._arguments.get("normalize", True) else None
 
-        def padded(rows: Array) -> Array:
-            by_head = rows.reshape(-1, width, *rows.shape[1:])
-            spare = [(0, 0), (0, -width % HEAD_MULTIPLE), (0, 0)][: by_head.ndim]
-            return np.pad(by_head, spare).reshape(-1, *rows.shape[1:])
+        def padded(array: Any, axis: int) -> Any:
+            if array is None or width % HEAD_MULTIPLE == 0:
+                return array
+            ends = np.arange(width, array.shape[axis] + 1, width)
+            return np.ascontiguousarray(
+                np.insert(array, ends.repeat(-width % HEAD_MULTIPLE), 0, axis)
+            )
 
         layers = {}
         for name in ("q", "k", "v", "gate", "out", "bias"):
-            if self._arguments.get(f"{name}_w") is None:
+            matrix, bias = self._arguments.get(f"{name}_w"), self._arguments.get(f"{name}_b")
+            if matrix is None:
                 continue
             if name == "bias":
-                matrix, bias = self._linear(name, "pair" if isinstance(self, WithPair) else norm)
+                own_norm = "pair" if isinstance(self, WithPair) else norm
+                layers[name] = self._packed(matrix, bias, own_norm, bfloat16)
             elif name == "out":
-                matrix, bias = self._linear(name, None)
-                matrix = padded(matrix.T).T
+                layers[name] = self._packed(padded(matrix, 1), bias, None, bfloat16)
             else:
                 scale = width**-0.5 if name == "q" else 1
-                matrix, bias = (padded(scale * each) for each in self._linear(name, norm))
-            layers[name] = packed(matrix, bias, bfloat16)
+                layers[name] = self._packed(
+                    padded(matrix, 0), padded(bias, 0), norm, bfloat16, scale
+                )
         eps, count_eps = self.eps if norm else WITHOUT_NORM, self._arguments.get("count_eps", 0)
         return self._LOOP(layers, self._sizes["heads"], eps, self.inf, count_eps)
 
-    def _bias(self, pair: Array, loop: LineLoop, workers: int) -> Array:
-        return pair_bias(pair, loop.layers["bias"], self.eps, workers)
+    def _bias(self, pair: Array, run: Run) -> Array:
+        layer = run.layers.layers["bias"]
+        return pair_bias(pair, layer, self.eps, run.workers, partial(reused, "bias"))
 
 
 @dataclass(eq=False, repr=False)

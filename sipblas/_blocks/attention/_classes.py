@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Update
+from sipblas._blocks._block import Run, Update
 from sipblas._blocks.attention._base import WithPair, WithQueries
 from sipblas._blocks.attention._bias import blocked_bias, to_weights
 from sipblas._blocks.attention._lines import Averaging, PooledAttention
-from sipblas._call._dtypes import Array, DType
+from sipblas._call._dtypes import Array
 
 
 @dataclass(eq=False, repr=False)
@@ -45,9 +45,9 @@ class ColumnAttention(WithQueries, Update):
 
     _SHAPES: ClassVar = {"x": "s n c", "mask": "s n", "out": "s n c_out"}
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, update = (array.swapaxes(0, 1) for array in arrays)
-        layers.run(x, mask, None, update, workers)
+        run.layers.run(x, mask, None, update, run.adds, run.workers)
 
 
 @dataclass(eq=False, repr=False)
@@ -105,9 +105,9 @@ class RowAttention(WithQueries, WithPair):
 
     _SHAPES: ClassVar = {"x": "s n c", "mask": "s n", "pair": "n n c_z", "out": "s n c_out"}
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, pair, update = arrays
-        layers.run(x, mask, self._bias(pair, layers, workers), update, workers)
+        run.layers.run(x, mask, self._bias(pair, run), update, run.adds, run.workers)
 
 
 @dataclass(eq=False, repr=False)
@@ -133,11 +133,11 @@ class PairWeightedAveraging(WithPair):
     _SHAPES: ClassVar = {"x": "s n c", "mask": "n n", "pair": "n n c_z", "out": "s n c_out"}
     _LOOP: ClassVar = Averaging
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, pair, update = arrays
-        weights, mask = self._bias(pair, layers, workers), _arrays.dense(mask)
-        to_weights(weights, mask, self.inf, workers)
-        layers.run(x, (mask != 0).any(axis=0), weights, update, workers)
+        weights, mask = self._bias(pair, run), _arrays.dense(mask)
+        to_weights(weights, mask, self.inf, run.workers)
+        run.layers.run(x, (mask != 0).any(axis=0), weights, update, run.adds, run.workers)
 
 
 @dataclass(eq=False, repr=False)
@@ -167,15 +167,15 @@ class TriangleAttention(WithQueries, Update):
 
     _SHAPES: ClassVar = {"x": "n n c", "mask": "n n", "out": "n n c_out"}
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         pair, mask, update = arrays
         x = pair = _arrays.readable(pair)
         ends, third = self.node == "ending", self.variant == "alphafold3"
         if ends:
             x, update = x.swapaxes(0, 1), update.swapaxes(0, 1)
         biasing = {"alphafold2": x, "alphafold3": pair, "openfold3": x.swapaxes(0, 1)}
-        bias = self._bias(biasing[self.variant], layers, workers)
-        layers.run(x, mask.T if ends or third else mask, bias, update, workers)
+        bias = self._bias(biasing[self.variant], run)
+        run.layers.run(x, mask.T if ends or third else mask, bias, update, run.adds, run.workers)
 
 
 @dataclass(eq=False, repr=False)
@@ -211,10 +211,10 @@ class PairBiasAttention(WithQueries, WithPair):
             raise TypeError("bias_w must be given with pair_scale or pair_offset, got None")
         self._sizes.setdefault("c_z", self.heads)
 
-    def _fill_one(self, arrays: list[Array], layers: Any, storage: DType, workers: int) -> None:
+    def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, pair, update = arrays
         if self.bias_w is None:
             bias = blocked_bias(pair.transpose(2, 0, 1))
         else:
-            bias = self._bias(pair, layers, workers)
-        layers.run(x[None], mask[None], bias, update[None], workers)
+            bias = self._bias(pair, run)
+        run.layers.run(x[None], mask[None], bias, update[None], run.adds, run.workers)

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.string cimport memset
 
-from sipblas._call._arrays cimport dtype_of, empty
+from sipblas._call._arrays cimport dtype_of
 from sipblas._gemm._panels cimport engine_for, product_cycles
 from sipblas._machine._threads cimport carry_on, run_tasks, thread_count
 from sipblas._machine._tiers cimport common
@@ -20,6 +20,7 @@ from sipblas._blocks.attention._heads cimport (Keys, bias_at, choose_keys, head_
                                                take_keys)
 
 from sipblas._blocks._arrays import dense, readable, writable
+from sipblas._blocks._workspace import reused
 
 cnp.import_array()
 
@@ -69,7 +70,7 @@ cdef class LineLoop:
         self.width = self.tiling.inner // heads
         self.key_heads = self.value.weights.rows // self.width
 
-    def run(self, x, mask, cnp.ndarray bias, update, int workers):
+    def run(self, x, mask, cnp.ndarray bias, update, bint adds, int workers):
         """Attend along the second axis of `x` and `update`, and the last of `mask`."""
         cdef cnp.ndarray source = readable(x), kept = dense(mask)
         cdef Job job
@@ -86,7 +87,7 @@ cdef class LineLoop:
         job.shared = NULL
         job.projects = job.attends = True
         with writable(update) as out:
-            job.out = grid_of(out)
+            job.out = grid_of(out, adds)
             self.run_loop(&job, whole, workers, cycles * whole / lines)
             if whole < lines:
                 job.first = whole
@@ -100,7 +101,7 @@ cdef class LineLoop:
         """The threads project all the keys, and only then attend to them."""
         cdef Size length = job.x.length
         job.shared_floats = round_up(length * self.key_heads * self.width, MOST_LANES) + MOST_LANES
-        cdef cnp.ndarray shared = empty((lines, 2, job.shared_floats), dtype_of(FLOAT32))
+        cdef cnp.ndarray shared = reused("keys", (lines, 2, job.shared_floats), dtype_of(FLOAT32))
         job.shared, job.projects, job.attends = <float *>shared.data, True, False
         job.spans = spans_for(lines, length, self.tiling.engine.mr, workers, cycles)
         self.run_loop(job, lines, workers, cycles)
@@ -183,8 +184,7 @@ cdef class LineLoop:
             pack_positions(space, &space.input, positions_of(&line.job.x, line.index, start), count)
             self.attend_tile(line, start, count)
             gate_tile(space, &self.gate, line.attended, count)
-            write_output(space, &self.output, NULL, count, NULL,
-                         positions_of(&line.job.out, line.index, start))
+            write_output(space, &self.output, NULL, count, NULL, &line.job.out, line.index, start)
             start += count
 
     cdef void run_task(self, const Job *job, Size task, char *scratch) noexcept nogil:

@@ -6,7 +6,14 @@ from sipblas._gemm._panels import Packed
 @disjoint_base
 class Pairs:
     def __init__(
-        self, out: Array, rows: Array, cols: Array, norm: Array, bias: Array, boltz: bool
+        self,
+        out: Array,
+        rows: Array,
+        cols: Array,
+        norm: Array,
+        bias: Array,
+        boltz: bool,
+        adds: bool,
     ) -> None: ...
 
 def scales(norm: float, boltz: bool) -> tuple[float, float]: ...

@@ -28,7 +28,7 @@ cdef struct Output:
     Size stride[3]
     int format
     Size itemsize, c_z, n_left, n_right
-    bint swapped, boltz
+    bint swapped, boltz, adds
     const Size *rows
     const Size *cols
     const float *norm
@@ -60,14 +60,14 @@ cdef struct Tile:
 cdef class Pairs:
     """Where finished pairs go: pair (i, j) has norm[i, j], and is stored at out[rows[i], cols[j]].
 
-    The arrays other than `out` are contiguous.
+    The arrays other than `out` are contiguous, and so is that if the pairs are added to it.
     """
 
     cdef Output output
     cdef tuple arrays
 
     def __init__(self, cnp.ndarray out, cnp.ndarray rows, cnp.ndarray cols, cnp.ndarray norm,
-                 cnp.ndarray bias, bint boltz):
+                 cnp.ndarray bias, bint boltz, bint adds):
         cdef Output *o = &self.output
         self.arrays = out, rows, cols, norm, bias
         o.data, o.format = out.data, format_of(native(out.descr))
@@ -76,7 +76,7 @@ cdef class Pairs:
         o.rows, o.n_left = <Size *>rows.data, rows.shape[0]
         o.cols, o.n_right = <Size *>cols.data, cols.shape[0]
         o.norm, o.bias = <float *>norm.data, <float *>bias.data
-        o.c_z, o.boltz = out.shape[2], boltz
+        o.c_z, o.boltz, o.adds = out.shape[2], boltz, adds
 
 
 cpdef (float, float) scales(float norm, bint boltz) noexcept nogil:
@@ -92,7 +92,7 @@ cdef void store_pair(const Output *o, Size i, Size j, float *sums) noexcept nogi
     cdef char *finished = to if o.stride[2] == o.itemsize and not o.swapped else <char *>sums
     cdef (float, float) scale = scales(o.norm[i * o.n_right + j], o.boltz)
     cdef Size z, byte, mirror = o.itemsize - 1 if o.swapped else 0
-    kernels.write_pair(sums, scale[0], o.bias, scale[1], o.c_z, finished, o.format)
+    kernels.write_pair(sums, scale[0], o.bias, scale[1], o.c_z, finished, o.format, o.adds)
     if finished != to:
         for z in range(o.c_z):
             for byte in range(o.itemsize):

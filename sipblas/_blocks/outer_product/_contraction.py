@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sipblas._blocks._workspace import reused
 from sipblas._blocks.outer_product import _contract, _tuning
 from sipblas._call._dtypes import FLOAT32, Array
 from sipblas._call._overflow import noting_overflow
@@ -30,15 +32,27 @@ class Contraction:
         self._weights, self._rows, self._cols = weights, rows, cols
         self._bfloat16, self._workers = bfloat16, workers
         c_i = weights.c_i
-        self._left = Packed(len(rows) * c_i, n_seq, right=False, bfloat16=bfloat16)
-        self._right = Packed(len(cols) * c_i, n_seq, right=True, bfloat16=bfloat16)
+        self._left = Packed(
+            len(rows) * c_i, n_seq, right=False, bfloat16=bfloat16, allocate=partial(reused, "left")
+        )
+        self._right = Packed(
+            len(cols) * c_i,
+            n_seq,
+            right=True,
+            bfloat16=bfloat16,
+            allocate=partial(reused, "factors"),
+        )
         self.left = self._left.matrix.reshape(len(rows), c_i, n_seq)
         self.right = self._right.matrix.reshape(len(cols), c_i, n_seq)
         self._bias = np.zeros(weights.c_z, FLOAT32) if weights.outer_b is None else weights.outer_b
         self._boltz = weights.variant == "boltz"
 
     def run(
-        self, out: Array, norm_of: Callable[[slice], Array], report: Callable[[int], None]
+        self,
+        out: Array,
+        norm_of: Callable[[slice], Array],
+        report: Callable[[int], None],
+        adds: bool = False,
     ) -> None:
         """norm_of(band) gives the normalisers of rows[band]; report(n) follows n more rows."""
         hidden_cols = np.delete(np.arange(out.shape[1]), self._cols)
@@ -47,16 +61,14 @@ class Contraction:
             lone_bias = lone_bias.astype(out.dtype)
         computed = set(self._rows.tolist()) if self.right.size else set()
         done, hides = 0, hidden_cols.size or len(computed) < len(out)
-        for stop in self._compute(out, norm_of) if computed else [len(out)]:
+        for stop in self._compute(out, norm_of, adds) if computed else [len(out)]:
             for row in range(done, stop) if hides else ():
-                if row not in computed:
-                    out[row] = lone_bias
-                elif hidden_cols.size:
-                    out[row, hidden_cols] = lone_bias
+                lone = row, hidden_cols if row in computed else slice(None)
+                out[lone] = out[lone] + lone_bias if adds else lone_bias
             report(stop - done)
             done = stop
 
-    def _compute(self, out: Array, norm_of: Callable[[slice], Array]) -> Iterator[int]:
+    def _compute(self, out: Array, norm_of: Callable[[slice], Array], adds: bool) -> Iterator[int]:
         """After each slab, yield how many rows of `out` lie before the next."""
         slab_rows, compute = self._folded() if self._folding_is_cheaper() else self._direct()
         band_rows = max(_tuning.BAND_PAIRS // len(self._cols) // slab_rows, 1) * slab_rows
@@ -67,7 +79,9 @@ class Contraction:
             slab = slice(first, first + slab_rows)
             norm = band[first % band_rows :][:slab_rows]
             rows = self._rows[slab]
-            compute(slab, _contract.Pairs(out, rows, self._cols, norm, self._bias, self._boltz))
+            compute(
+                slab, _contract.Pairs(out, rows, self._cols, norm, self._bias, self._boltz, adds)
+            )
             yield end
 
     def _folding_is_cheaper(self) -> bool:
@@ -97,11 +111,11 @@ class Contraction:
         (n_right, c_i, n_seq), bfloat16, workers = self.right.shape, self._bfloat16, self._workers
         layer = self._weights._output(True, bfloat16)
         right = Packed(n_right * n_seq, c_i, right=False, bfloat16=bfloat16)
-        right.matrix.reshape(n_right, n_seq, c_i)[...] = self.right.mT
+        right.matrix.reshape(n_right, n_seq, c_i)[...] = self.right.swapaxes(1, 2)
         right.pack(workers)
 
         def compute(slab: slice, pairs: _contract.Pairs) -> None:
-            source, depth = self.left[slab].mT, padded(c_i, bfloat16)
+            source, depth = self.left[slab].swapaxes(1, 2), padded(c_i, bfloat16)
             left = Packed(len(source), n_seq * depth, right=False, bfloat16=bfloat16)
             channels = left.matrix.reshape(len(source), n_seq, depth)
             channels[..., :c_i], channels[..., c_i:] = source, 0

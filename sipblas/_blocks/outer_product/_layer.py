@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import storage_type
+from sipblas._blocks._block import Run, storage_type
 from sipblas._blocks._ranks import Ranks
 from sipblas._blocks.outer_product import _masks
 from sipblas._blocks.outer_product._contraction import Contraction, copy_projection
@@ -99,7 +99,7 @@ def outer_product_mean(
             progress(done, math.prod(result.shape[:-2]))
 
     storage = BFLOAT16 if rounds else FLOAT32
-    weights._fill([*inputs, result], layers, storage, call.workers, ranks, report)
+    weights._fill([*inputs, result], Run(layers, storage, call.workers), ranks, report)
     return call.finish()
 
 

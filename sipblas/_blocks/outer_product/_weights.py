@@ -8,14 +8,14 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Block, cached, packed
+from sipblas._blocks._block import Block, Run, cached
 from sipblas._blocks._ranks import ALONE, Ranks
 from sipblas._blocks._steps import Layer
 from sipblas._blocks.outer_product import _masks, _tuning
 from sipblas._blocks.outer_product._contraction import Contraction
 from sipblas._blocks.outer_product._project import project
 from sipblas._call._arguments import as_real_array
-from sipblas._call._dtypes import BFLOAT16, Array, DType
+from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array
 from sipblas._call._slices import blocks
 from sipblas._gemm._panels import Packed, padded
 from sipblas._models import _checkpoints
@@ -64,6 +64,8 @@ class Weights(Block, name="outer_product_mean"):
 
     # s counts the sequences, r the residues of this rank, and g those of all ranks.
     _SHAPES: ClassVar = {"act": "s r c_m", "mask": "s g", "out": "r g c_z"}
+    # The lengths of a call decide how the output layer is packed.
+    _NEEDS_ITS_ARRAYS: ClassVar = True
 
     def __post_init__(self) -> None:
         left_w = self.left_w = as_real_array("left_w", self.left_w)
@@ -146,9 +148,10 @@ class Weights(Block, name="outer_product_mean"):
     @cached
     def _projection(self, normalize: bool, bfloat16: bool) -> Layer:
         """Both projections are one layer."""
-        sides = (self._linear(side, "norm" if normalize else None) for side in ("left", "right"))
-        matrix, bias = map(np.concatenate, zip(*sides, strict=True))
-        return packed(matrix, bias, bfloat16)
+        zeros = np.zeros(self.c_i, FLOAT32)
+        bias = np.concatenate([zeros if b is None else b for b in (self.left_b, self.right_b)])
+        matrix = np.concatenate([self.left_w, self.right_w])
+        return self._packed(matrix, bias, "norm" if normalize else None, bfloat16)
 
     @cached
     def _output(self, folded: bool, bfloat16: bool) -> Packed:
@@ -161,13 +164,12 @@ class Weights(Block, name="outer_product_mean"):
     def _fill(
         self,
         arrays: list[Array],
-        layers: Layer,
-        storage: DType,
-        workers: int,
+        run: Run,
         ranks: Ranks = ALONE,
         report: Callable[[int], None] = lambda rows: None,
     ) -> None:
         """Each rank has its own residues of the input, the whole mask, and its own rows."""
+        layers, storage, workers, adds = run
         bounds = np.cumsum([0, *ranks.exchange(arrays[-1].shape[-3])])
         for act, mask, out in _arrays.each_in_batch(arrays, [3, 2, 3]):
             with ranks.together():
@@ -184,7 +186,7 @@ class Weights(Block, name="outer_product_mean"):
             ranks.gather(contraction.right, starts)
             norm_of = partial(_masks.band_normaliser, mask, sequences, cols[own], cols, workers)
             with ranks.together():
-                contraction.run(out, norm_of, report)
+                contraction.run(out, norm_of, report, adds)
 
 
 def require_weights(weights: object, needs_output: bool = False) -> None:

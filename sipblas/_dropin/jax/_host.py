@@ -1,14 +1,17 @@
-"""The host's side of a call from JAX: arrays in, and a block whose weights are packed once."""
+"""The host's side of a call from JAX: arrays in, and blocks whose weights are packed once."""
 
-import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sipblas._call._dtypes import Array
+from sipblas._blocks._block import storage_type
+from sipblas._blocks._checksums import checksums
+from sipblas._blocks._workspace import shared_workspace
+from sipblas._call._dtypes import BFLOAT16, Array, DType
+from sipblas._dropin import _events
 from sipblas._dropin.jax._kinds import Kind
 
 # AlphaFold 2's trunk has about 90 million. It visits its blocks in a cycle, so a cache that is
@@ -16,25 +19,44 @@ from sipblas._dropin.jax._kinds import Kind
 MOST_PARAMETERS = 2**27
 # A tiny block is mostly overhead, so it counts as this many parameters.
 _LEAST_CHARGE = 2**14
+_ALL_THREADS = 0
+
+
+class Step(NamedTuple):
+    """One block of a stack. The numbers are those of the stack's arrays."""
+
+    kind: Kind
+    options: Mapping[str, str]
+    parameters: Mapping[str, int]
+    operands: Sequence[int]
+    target: int
 
 
 def loaded(kind: Kind, options: Mapping[str, str], params: Mapping[str, Array]) -> Any:
     return kind.load({"block": params}, "block", **options)
 
 
-def check_mask(warn: Callable[[], None], _context: Any, out: Any, mask: Any) -> None:
-    """Write to `out` whether the mask is all 0 and 1."""
-    mask = np.asarray(mask)
-    np.asarray(out)[...] = is_binary = ((mask == 0) | (mask == 1)).all()
-    if not is_binary:
+def completed(operands: Sequence[Any]) -> list[Any]:
+    """A block that ignores its mask is given none."""
+    return [*operands, None][: max(len(operands), 2)]
+
+
+def check_masks(warn: Callable[[], None], _context: Any, out: Any, masks: list[Any]) -> None:
+    """Write to `out` whether they are all 0 and 1."""
+    are_binary = all(((mask == 0) | (mask == 1)).all() for mask in map(np.asarray, masks))
+    np.asarray(out[0])[...] = are_binary
+    if not are_binary:
         warn()
 
 
 class Host:
-    """Keeps the blocks that were used last. XLA reuses memory, so they are known by content."""
+    """Keeps the blocks that were used last. XLA reuses memory, so they are known by content.
+
+    The arrays of a call are XLA's own buffers, which are valid only until it returns.
+    """
 
     def __init__(self) -> None:
-        self._blocks: OrderedDict[Any, tuple[Callable[..., Array], int]] = OrderedDict()
+        self._blocks: OrderedDict[Any, tuple[Any, int]] = OrderedDict()
         self._parameters = 0
         self._lock = threading.Lock()
 
@@ -43,29 +65,50 @@ class Host:
         kind: Kind,
         options: Mapping[str, str],
         _context: Any,
-        out: Any,
+        out: list[Any],
         params: Mapping[str, Any],
         operands: list[Any],
     ) -> None:
-        """The arrays are XLA's own buffers, which are valid only until this returns."""
-        params = {name: np.asarray(each) for name, each in params.items()}
-        key = kind.load, *options.items(), fingerprint(params)
+        result, arrays = np.asarray(out[0]), list(map(np.asarray, operands))
+        block = self.block(kind, options, params, storage_type(arrays[0].dtype, result.dtype))
+        with _events.running(block._title):
+            block._evaluate(*completed(arrays), out=result, dtype=result.dtype)
+
+    def run_stack(
+        self, name: str, steps: list[Step], updated: list[int], _context: Any, out: Any, given: Any
+    ) -> None:
+        """`out` gets the last values of the arrays with the numbers in `updated`."""
+        with shared_workspace(), _events.running(name):
+            arrays = list(map(np.asarray, given))
+            for number, result in zip(updated, map(np.asarray, out), strict=True):
+                result[...], arrays[number] = arrays[number], result
+            for done, (kind, options, parameters, numbers, target) in enumerate(steps, 1):
+                operands = [arrays[number] for number in numbers]
+                storage = storage_type(operands[0].dtype, arrays[target].dtype)
+                params = {key: arrays[number] for key, number in parameters.items()}
+                block = self.block(kind, options, params, storage)
+                block._add(completed(operands), arrays[target], storage, _ALL_THREADS)
+                _events.listener.advanced(name, done, len(steps))
+
+    def block(
+        self, kind: Kind, options: Mapping[str, str], given: Mapping[str, Any], storage: DType
+    ) -> Any:
+        params = {name: np.ascontiguousarray(each) for name, each in given.items()}
+        key = kind.load, *options.items(), storage, fingerprint(params)
         with self._lock:
             if key not in self._blocks:
                 size = max(sum(array.size for array in params.values()), _LEAST_CHARGE)
-                self._blocks[key] = loaded(kind, options, params), size
+                block = loaded(kind, options, params)
+                block._keep_only_packed(storage == BFLOAT16, _ALL_THREADS)
+                self._blocks[key] = block, size
                 self._parameters += size
             self._blocks.move_to_end(key)
             block, _ = self._blocks[key]
             while self._parameters > MOST_PARAMETERS:
                 self._parameters -= self._blocks.popitem(last=False)[1][1]
-        result = np.asarray(out)
-        block(*map(np.asarray, operands), out=result, dtype=result.dtype)
+        return block
 
 
-def fingerprint(arrays: Mapping[str, Array]) -> bytes:
-    digest = hashlib.sha256()
-    for name, array in arrays.items():
-        digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(array.ravel().view(np.uint8).data)
-    return digest.digest()
+def fingerprint(arrays: Mapping[str, Array]) -> Hashable:
+    sums = checksums([(each.ctypes.data, each.nbytes) for each in arrays.values()], _ALL_THREADS)
+    return *sums, *((name, array.dtype, array.shape) for name, array in arrays.items())

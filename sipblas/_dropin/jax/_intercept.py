@@ -3,10 +3,10 @@
 # `import sipblas` loads this file, so what needs JAX is imported only once the caller has it.
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
+from sipblas._dropin import _events
 from sipblas._dropin.jax._kinds import KINDS
 
 
@@ -37,17 +37,22 @@ def accelerate_haiku(apply: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(apply):
         raise TypeError(f"apply must be callable, got {type(apply).__name__}")
-    import haiku
     import jax
-
-    from sipblas._dropin.jax._private import MISSING
 
     # A jitted function would reuse its earlier trace, or keep ours for its other callers.
     while type(apply) is type(jax.jit(lambda: None)):
         apply = apply.__wrapped__  # type: ignore[attr-defined]
+    return intercepted(apply, expects_a_block=True)
+
+
+def intercepted(apply: Callable[..., Any], expects_a_block: bool) -> Callable[..., Any]:
+    import haiku
+
+    from sipblas._dropin.jax._private import MISSING
+
     if MISSING:
         reason = f"this version of JAX has no {MISSING[0]}"
-        warnings.warn(f"the blocks run their own code, as {reason}", stacklevel=2)
+        _events.listener.declined(f"the blocks run their own code, as {reason}")
         return apply
     from sipblas._dropin.jax._swap import Interceptor
 
@@ -57,7 +62,7 @@ def accelerate_haiku(apply: Callable[..., Any]) -> Callable[..., Any]:
     def accelerated(*args: Any, **kwargs: Any) -> Any:
         with haiku.intercept_methods(interceptor):
             result = apply(*args, **kwargs)
-        if not interceptor.met_a_block:
+        if expects_a_block and not interceptor.met_a_block:
             interceptor.warn(
                 "the model ran no block that sipblas knows, or only under an inner jax.jit; it "
                 f"knows these of AlphaFold 2's alphafold.model.modules: {', '.join(KINDS)}"

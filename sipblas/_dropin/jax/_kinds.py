@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 from sipblas._blocks._multiplication import TriangleMultiplication
 from sipblas._blocks._transition import Transition
 from sipblas._blocks.attention import _classes
-from sipblas._blocks.outer_product._layer import outer_product_mean
 from sipblas._blocks.outer_product._weights import Weights
-from sipblas._call._dtypes import Array
 
 _MODULES = ".alphafold.model.modules"
 _HOMES = (_MODULES, ".alphafold.model.common_modules")
@@ -21,8 +19,8 @@ class UnsupportedError(Exception):
 
 
 class Kind(NamedTuple):
-    # It takes the arguments of `from_alphafold`, and gives what is called on the operands.
-    load: Callable[..., Callable[..., Array]]
+    # It takes the arguments of `from_alphafold`, and gives the block.
+    load: Callable[..., Any]
     # The module's arguments have these axes: sequences, residues, and two kinds of channels.
     axes: tuple[str, ...]
     # An option of the block, the entry of the config that decides it, and what its values mean.
@@ -44,10 +42,6 @@ class Kind(NamedTuple):
 
     def used(self, operands: list[Any]) -> list[Any]:
         return operands[:1] if self.ignores_mask else operands
-
-
-def _outer_product_mean(params: Mapping[str, Any], prefix: str) -> Callable[..., Array]:
-    return partial(outer_product_mean, weights=Weights.from_alphafold(params, prefix))
 
 
 # A softmax subtracts a maximum. ColabFold's also clips the logits, and selects them by the mask.
@@ -73,7 +67,7 @@ KINDS = {
     "Transition": Kind(
         Transition.from_alphafold, ("snc", "sn"), ignores_mask=True, steps=frozenset(["max(0)"])
     ),
-    "OuterProductMean": Kind(_outer_product_mean, ("snc", "sn")),
+    "OuterProductMean": Kind(Weights.from_alphafold, ("snc", "sn")),
 }
 
 
@@ -83,6 +77,11 @@ def kind_of(module: Any) -> Kind | None:
         if cls.__name__ in KINDS and f".{cls.__module__}".endswith(_MODULES):
             return KINDS[cls.__name__]
     return None
+
+
+def is_stack(module: Any) -> bool:
+    cls = type(module)
+    return cls.__name__ == "EvoformerIteration" and f".{cls.__module__}".endswith(_MODULES)
 
 
 def check_untouched(module: Any) -> None:

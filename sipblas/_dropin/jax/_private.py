@@ -1,7 +1,4 @@
-"""Every name of JAX's that the drop-in needs and that may go in a later version.
-
-All that it needs of Haiku is public.
-"""
+"""Every name of JAX's and Haiku's that the drop-in needs and that may go in a later version."""
 
 import pkgutil
 from contextlib import suppress
@@ -36,6 +33,8 @@ IDLE_EFFECT = _found("jax._src.lax.lax:no_dce_effect", "jax._src.debugging:debug
 EFFECT_LISTS = [
     _found(f"jax._src.effects:{name}_allowed_effects") for name in ("remat", "custom_derivatives")
 ]
+# It lets a transformation of JAX's work within a model, as with `haiku.remat`.
+with_haiku_state = _found("haiku._src.stateful:thread_hk_state_in_kwargs")
 _found("jax.interpreters.mlir:LoweringParameters.for_export")
 
 

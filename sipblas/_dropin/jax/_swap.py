@@ -4,8 +4,6 @@
 # result's type, and is there for a gradient.
 
 import inspect
-import warnings
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -14,11 +12,13 @@ import haiku
 import jax
 
 from sipblas._call._dtypes import BFLOAT16, FLOAT32
+from sipblas._dropin import _events
 from sipblas._dropin.jax import _trial
-from sipblas._dropin.jax._host import Host, check_mask
-from sipblas._dropin.jax._kinds import Kind, UnsupportedError, check_untouched, kind_of
+from sipblas._dropin.jax._callbacks import by_masks, call_back
+from sipblas._dropin.jax._host import Host
+from sipblas._dropin.jax._kinds import Kind, UnsupportedError, check_untouched, is_stack, kind_of
 from sipblas._dropin.jax._primitive import either
-from sipblas._dropin.jax._private import buffer_callback
+from sipblas._dropin.jax._stack import Replaced, stacked
 
 # Within a block, this lists the modules that have run there.
 _PARTS: ContextVar[list[Any] | None] = ContextVar("parts", default=None)
@@ -34,7 +34,7 @@ class Interceptor:
 
     def warn(self, message: str) -> None:
         if message not in self._said:
-            warnings.warn(message, stacklevel=2)
+            _events.listener.declined(message)
             self._said.add(message)
 
     def _warn_of_all(self, reason: str) -> None:
@@ -46,6 +46,9 @@ class Interceptor:
         if (parts := _PARTS.get()) is not None:
             parts.append(module)
             return method(*args, **kwargs)
+        if is_stack(module) and context.method_name == "__call__" and not haiku.running_init():
+            call, split = partial(method, *args, **kwargs), _events.listener.split
+            return stacked(type(module).__name__, call, self._host, self._warn_of_all, split)
         if kind is None or haiku.running_init():
             return method(*args, **kwargs)
 
@@ -87,24 +90,18 @@ class Interceptor:
         params = _trial.parameters(module, kind, operands)
         _trial.check_agreement(module, kind, options, params, operands, flags)
 
-        run = partial(_call_back, partial(self._host.run, kind, options), own.shape, own.dtype)
+        spec = jax.ShapeDtypeStruct(own.shape, own.dtype)
+        run = partial(call_back, partial(self._host.run, kind, options), [spec])
         if kind.needs_binary_mask:
             own_code = _trial.function_of(_trial.traced_call(module, flags, params, operands))
             message = f"{type(module).__name__} runs its own code, as its mask is not all 0 and 1"
             run = partial(_by_mask, run, own_code, partial(self.warn, message))
-        return either(own, run, (params, kind.used(operands)), self._warn_of_all)
+        block = Replaced(kind, options, tuple(sorted(params)), run)
+        return either([own], run, (params, kind.used(operands)), self._warn_of_all, block)[0]
 
 
 def _by_mask(ours: Any, own_code: Any, warn: Any, params: Any, operands: list[Any]) -> Any:
-    is_binary = _call_back(partial(check_mask, warn), (), bool, operands[1])
-    return jax.lax.cond(is_binary, ours, own_code, params, operands)
-
-
-def _call_back(function: Callable[..., None], shape: Any, dtype: Any, *inputs: Any) -> Any:
-    result = buffer_callback(function, jax.ShapeDtypeStruct(shape, dtype))(*inputs)
-    # Under shard_map, a type also says along which axes of the mesh the values differ.
-    # These empty sums give the result the axes of the inputs, and XLA drops them.
-    return sum((each.ravel()[:0].sum().astype(dtype) for each in jax.tree.leaves(inputs)), result)
+    return by_masks([operands[1]], warn, ours, lambda *given: [own_code(*given)], params, operands)
 
 
 def _check_call(kind: Kind, own: Any, operands: list[Any], flags: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array
 from sipblas._dropin._lengths import Lengths, for_trial
 from sipblas._dropin.jax import _graph
-from sipblas._dropin.jax._host import loaded
+from sipblas._dropin.jax._host import completed, loaded
 from sipblas._dropin.jax._kinds import Kind, UnsupportedError
 from sipblas._dropin.jax._private import Tracer, eval_jaxpr
 
@@ -123,7 +123,7 @@ def _compare(kind: Kind, options: Mapping[str, str], traced: Any, names: list[st
     mask = small[1] = np.ones(specs[1].shape, FLOAT32)
     mask[1:2] = mask[:, 2:3] = mask[0, 3:4] = 0
     try:
-        ours = loaded(kind, options, weights)(*kind.used(small))
+        ours = loaded(kind, options, weights)._evaluate(*completed(kind.used(small)))
     except ValueError as error:
         return f"its parameters are not the stock ones ({str(error).partition('; ')[0]})"
 

@@ -5,6 +5,7 @@ read here changes. That limits the code to simple Python, with tuples for record
 """
 
 import itertools
+from collections.abc import Collection
 from types import FunctionType
 from typing import Any
 
@@ -21,7 +22,7 @@ FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 # Models ask about autocast on a GPU even when they run on the CPU.
 DEVICES = ("cpu", "cuda")
 PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device)
-_BOOKKEEPING = frozenset(vars(nn.Module())) - {"training"} | {"_compiled_call_impl"}
+BOOKKEEPING = frozenset(vars(nn.Module())) - {"training"} | {"_compiled_call_impl"}
 _revisions: dict[tuple[Any, ...], int] = {}
 _numbers = itertools.count()
 
@@ -51,8 +52,10 @@ def modes() -> tuple[Any, ...]:
     return tuple(autocast), torch.is_grad_enabled(), torch.get_default_dtype()
 
 
-def parts(module: Any, cls: Any, weights: tuple[str, ...], path: str = "") -> tuple[Part, ...]:
-    """The module, taken to be a `cls`, and then its descendants."""
+def parts(
+    module: Any, cls: Any, weights: Collection[str], revise: Any, path: str = ""
+) -> tuple[Part, ...]:
+    """The module, taken to be a `cls`, and then its descendants. `revise` is `revision`."""
     name, prefix = (path, path + ".") if path else ("it", "")
     # The block's own hooks run around its forward, whoever computes that.
     if path and (module._forward_hooks or module._forward_pre_hooks):
@@ -70,16 +73,16 @@ def parts(module: Any, cls: Any, weights: tuple[str, ...], path: str = "") -> tu
         [
             (key, plain(prefix + key, value))
             for key, value in module.__dict__.items()
-            if key not in _BOOKKEEPING and key not in derived
+            if key not in BOOKKEEPING and key not in derived
         ]
     )
     children = [(key, child) for key, child in module._modules.items() if child is not None]
     names = tuple([key for key, _ in children])
     found: tuple[Part, ...] = (
-        (path, cls, cls.forward, _revision(cls), attributes, tuple(parameters), names),
+        (path, cls, cls.forward, revise(cls), attributes, tuple(parameters), names),
     )
     for key, child in children:
-        found += parts(child, type(child), weights, prefix + key)
+        found += parts(child, type(child), weights, revise, prefix + key)
     return found
 
 
@@ -97,13 +100,22 @@ def number(described: tuple[Part, ...], name: str) -> Any:
     raise Departure(f"{name} is not a number, as it is in the stock module")
 
 
-def operand(name: str, value: Any) -> Any:
-    """None, (rank, dtype) for a tensor, or a 1-tuple of that for a list of one."""
+def own_class(cls: type) -> type:
+    """The class that an accelerated module had."""
+    own: type = vars(cls).get("_sipblas", [cls])[0]
+    return own
+
+
+def operand(name: str, value: Any, in_stack: bool) -> Any:
+    """None, `callable`, (rank, dtype) for a tensor, or a 1-tuple of that for a list of one."""
     if value is None:
         return None
     if type(value) is list and len(value) == 1:
-        return (operand(name, value[0]),)
-    _check_tensor(name, value)
+        return (operand(name, value[0], in_stack),)
+    if isinstance(value, FunctionType):
+        return callable
+    if not (in_stack and type(value) is _private.FakeTensor):
+        check_tensor(name, value)
     return value.dim(), value.dtype
 
 
@@ -126,13 +138,13 @@ def plain(name: str, value: Any) -> Any:
 
 
 def _weight(name: str, tensor: Any) -> tuple[Any, torch.dtype, bool]:
-    _check_tensor(name, tensor)
+    check_tensor(name, tensor)
     if tensor.dtype not in FLOATS:
         raise Departure(f"{name} is {tensor.dtype}")
     return tuple(tensor.shape), tensor.dtype, tensor.requires_grad
 
 
-def _check_tensor(name: str, value: Any) -> None:
+def check_tensor(name: str, value: Any) -> None:
     cls = type(value)
     stand_in = torch.compiler.is_compiling() and cls in (
         _private.FakeTensor,
@@ -149,7 +161,7 @@ def _check_tensor(name: str, value: Any) -> None:
 
 
 @constant
-def _revision(cls: type) -> int:
+def revision(cls: type) -> int:
     """A number that changes when a method or class attribute is patched."""
     members = tuple(
         value if isinstance(value, (*PLAIN, FunctionType)) else id(value)

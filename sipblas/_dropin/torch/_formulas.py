@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from sipblas._dropin.torch._tuning import FORMULA_LINES
-from sipblas._models._model import MEAN
+from sipblas._models._model import LAYER, MEAN
 
 NORM_EPS, COUNT_EPS = 1e-5, 1e-3
 Arguments = Mapping[str, Any]
@@ -132,8 +132,58 @@ def _averaging(given: Arguments, x: Any, mask: Any, pair: Any) -> Any:
     return _attend(given, _norm(given, "norm", x), None, bias.unsqueeze(-4))
 
 
-FORMULAS: Mapping[str, Callable[[Arguments, Any, Any, Any], Any]] = {
+def in_windows(x: Any, queries: int, keys: int) -> Any:
+    """Make (lines, n, c) into (lines, windows, keys, c), centred on runs of so many queries."""
+    margin = (keys - queries) // 2
+    padded = functional.pad(x, (0, 0, margin, margin + -x.shape[1] % queries))
+    return padded.unfold(1, keys, queries).transpose(-1, -2)
+
+
+def _adaptive(given: Arguments, name: str, x: Any, s: Any) -> Any:
+    s, x = _norm(given, name, s), _norm({}, name, x)
+    return _linear(given, f"{name}_times", s).sigmoid() * x + _linear(given, f"{name}_plus", s)
+
+
+def _diffusion_layer(given: Arguments, x: Any, mask: Any, pair: Any, s: Any) -> Any:
+    """The operands have the shapes that `DiffusionLayer` takes."""
+    (queries, keys), (lines, n, _) = pair.shape[2:4], x.shape
+    mask = torch.ones_like(x[..., 0]) if mask is None else mask
+
+    def by_head(name: str, source: Any, length: int) -> Any:
+        windows = in_windows(_linear(given, name, source), queries, length)
+        return windows.unflatten(-1, (given["heads"], -1)).transpose(-2, -3)
+
+    b = _adaptive(given, "first", x, s)
+    source = _adaptive(given, "keys", b, s) if "keys_times_w" in given else b
+    q, k, v = by_head("q", b, queries), by_head("k", source, keys), by_head("v", source, keys)
+    if "bias_w" in given:
+        is_normed = given.get("normalizes_pair", True)
+        pair = _linear(
+            given,
+            "bias",
+            _norm(given, "pair", pair) if is_normed else pair * given.get("pair_scale", 1),
+        )
+    logits = q @ k.mT / q.shape[-1] ** 0.5 + pair.repeat_interleave(lines // len(pair), 0).movedim(
+        -1, 2
+    )
+    logits = (
+        logits
+        + given.get("inf", 1e9) * (in_windows(mask[..., None], queries, keys).mT - 1)[:, :, None]
+    )
+    attended = (logits.softmax(-1) @ v).transpose(-2, -3).flatten(-2).flatten(1, 2)[:, :n]
+    update = _linear(given, "out", _linear(given, "gate", b).sigmoid() * attended)
+    x = x + _linear(given, "out_gate", s).sigmoid() * update
+
+    b = _adaptive(given, "second", x, s)
+    hidden = functional.silu(_linear(given, "swish", b)) * _linear(given, "hidden", b)
+    hidden = hidden * _linear(given, "factor", b) if "factor_w" in given else hidden
+    update = _linear(given, "down_gate", s).sigmoid() * _linear(given, "down", hidden)
+    return x + (update * mask[..., None] if given.get("masks_transition") else update)
+
+
+FORMULAS: Mapping[str, Callable[..., Any]] = {
     MEAN: _mean,
+    LAYER: _diffusion_layer,
     "Transition": _transition,
     "TriangleMultiplication": _multiplication,
     "TriangleAttention": _triangle,

@@ -8,14 +8,15 @@ import torch
 from sipblas._dropin.torch import _operator
 from sipblas._dropin.torch._describe import FLOATS, Departure
 from sipblas._dropin.torch._formulas import ATTENDING, COUNT_EPS, NORM_EPS
-from sipblas._dropin.torch._tuning import LEAST_INF, MOST_INF, MOST_WEIGHTS
+from sipblas._dropin.torch._tuning import LEAST_INF, MOST_INF
 from sipblas._models import CALLS, LAYOUTS
-from sipblas._models._model import MEAN, NORMS, Layout
+from sipblas._models._model import LAYER, MEAN, NORMS, Layout
 
 # These are the last axes of the positions of each block's input, mask and pair or residual.
 # s counts sequences, and n residues.
 _AXES = {
     MEAN: ("sn", "sn", "nn"),
+    LAYER: ("n", "n", "nn"),
     "Transition": ("n", "n", ""),
     "TriangleMultiplication": ("nn", "nn", ""),
     "TriangleAttention": ("nn", "nn", ""),
@@ -24,11 +25,6 @@ _AXES = {
     "GlobalAttention": ("sn", "sn", ""),
     "PairBiasAttention": ("n", "n", "nn"),
     "PairWeightedAveraging": ("sn", "nn", "nn"),
-}
-# Only the trial can tell these apart: in Boltz not even an attribute does.
-_SETTINGS = {
-    "TriangleMultiplication": [{"direction": "outgoing"}, {"direction": "incoming"}],
-    "TriangleAttention": [{"node": "starting"}, {"node": "ending"}],
 }
 # At the models' values `inf` rounds the logits away and `count_eps` is rounded away itself, so
 # a trial with them would not show how the code uses them.
@@ -51,6 +47,7 @@ def _with_residual(compute: Callable[..., Any], x: Any, mask: Any, residual: Any
 # Each does what a model's method does around the arithmetic, as ending(compute, *operands).
 _ENDINGS: Mapping[str, Any] = {
     "returns": lambda compute, *operands: compute(*operands),
+    "returns its operands too": lambda compute, x, *rest: (compute(x, *rest), *rest),
     "adds": lambda compute, x: compute(x).add_(x),
     "adds in place": lambda compute, x, mask: x.add_(compute(x, mask)),
     "writes in place": lambda compute, x, mask: x.copy_(compute(x, mask)),
@@ -66,10 +63,11 @@ class Kind:
     for any left out. "Lengths" are those of the input's batch axes, sequences and residues.
     """
 
-    def __init__(self, name: str, ending: str, setting: Mapping[str, str]) -> None:
+    def __init__(self, name: str, ending: str, setting: Mapping[str, Any]) -> None:
         self.name, self.call = name, CALLS[name]
         layout = LAYOUTS[self.call.layout]
         self.block, self.keys, self.steps = layout.block, layout.parameters(), _steps(layout)
+        self.known = self.keys + layout.aliases
         self.ending, self.roles = _ENDINGS[ending], tuple(self.call.operands.split())
         # The operator has the values of these attributes built in.
         self.constants = {f"{v}.eps": NORM_EPS for k, v in layout.children.items() if k in NORMS}
@@ -91,21 +89,38 @@ class Kind:
         """The arithmetic in sipblas."""
         return _operator.operator(*self._described(weights), dtype, *self._ordered(operands))
 
-    def check(self, weights: Sequence[Any], operands: Sequence[Any]) -> None:
-        """Raise Departure unless the operator takes them."""
+    def record(self, tape: Any, weights: Sequence[Any], dtype: torch.dtype, *operands: Any) -> Any:
+        """The same, as steps of a stack."""
+        x, mask, pair = self._ordered(operands)
+        if self.block in ATTENDING and mask is not None:
+            tape.guard(require_binary, mask)
+        shape = _operator.result_shape(*self._described(weights), x)
+        return tape.update(*self._described(weights), x, mask, pair, shape, dtype)
+
+    def shaped(self, shaping: Any) -> "Kind":
+        """The kind for calls of which `check` returned that."""
+        return self
+
+    def check(self, weights: Sequence[Any], operands: Sequence[Any], in_stack: bool) -> Any:
+        """Raise Departure unless the operator takes them. Return what a trial must copy of their
+        shapes, besides their ranks."""
         for name, value in self._options(weights):
             if name == "inf" and not LEAST_INF <= value < MOST_INF:
                 raise Departure(f"its inf is {value}, and sipblas takes 1e4 to 3e38")
         named = dict(zip(self.roles, operands, strict=False))
-        if len(operands) != len(self.roles) or not self._fits(weights, named):
+        shaping = len(operands) == len(self.roles) and self._shaping(weights, named, in_stack)
+        if not shaping:
             raise Departure("sipblas does not take these shapes or types")
         if "keys" in named and named["keys"] is not named["x"]:
             raise Departure("its keys come from another tensor than its queries")
         # With other values, the rounding of the model's own code decides which keys count. A
         # compiler has no values, so in its graph the operator looks at them.
-        has_values = not torch.compiler.is_compiling()
-        if has_values and self.block in ATTENDING and not _operator.is_binary(named.get("mask")):
-            raise Departure("its mask holds other values than 0 and 1")
+        if self.block in ATTENDING and not (in_stack or torch.compiler.is_compiling()):
+            require_binary(named.get("mask"))
+        return shaping
+
+    def lengths(self, x: Any) -> Any:
+        return x.shape[: len(self.short(x.dim()))]
 
     def short(self, rank: int) -> tuple[int, ...]:
         """The lengths of a usual trial, for an input of that rank. No two neighbours are equal."""
@@ -117,12 +132,12 @@ class Kind:
     ) -> tuple[Any, ...]:
         """Operands that exercise the whole formula. Without a generator they have no values."""
         shapes = self._shapes(weights, lengths)
-        made = {role: torch.empty(shape) for role, shape in shapes.items()}
+        made: dict[str, Any] = {role: torch.empty(shape) for role, shape in shapes.items()}
         if generator is not None:
             for tensor in made.values():
                 tensor.normal_(generator=generator)
             # A layer norm's epsilon shows only where the variance is as small.
-            made["x"] *= torch.logspace(0, -3, lengths[-1])[:, None]
+            made["x"] *= torch.logspace(0, -3, shapes["x"][-2])[:, None]
             # These soft values become zeros and ones in a mask of integers.
             mask = made["mask"].uniform_(0.9, 1.8, generator=generator)
             mask *= torch.rand(mask.shape, generator=generator) < 0.8
@@ -134,26 +149,25 @@ class Kind:
         made.update(keys=made["x"], residual=made["pair"])
         return tuple(made.get(role) for role in self.roles)
 
-    def is_too_wide(self, module: Any) -> bool:
-        can_be = self.block in ("Transition", "PairBiasAttention")
-        return can_be and sum(each.numel() for each in module.parameters()) > MOST_WEIGHTS
-
-    def _fits(self, weights: Sequence[Any], named: Mapping[str, Any]) -> bool:
+    def _shaping(self, weights: Sequence[Any], named: Mapping[str, Any], in_stack: bool) -> Any:
         """Models broadcast in different ways, so a mask and a pair must have their full shapes."""
-        matrices = [weights[index] for index in self._matrices.values()]
-        if any([each is None or each.dim() != 2 for each in matrices]):
-            return False
         x, mask = named["x"], named.get("mask")
-        if not _is_floats(x) or x.dim() <= len(self._axes[0]) or x.numel() == 0:
+        if not self._takes(weights, x):
             return False
-        shapes = self._shapes(weights, x.shape[: len(self.short(x.dim()))])
+        shapes = self._shapes(weights, self.lengths(x))
         if x.shape != shapes["x"] or named.get("nothing") is not None:
             return False
         is_mask = isinstance(mask, torch.Tensor) and mask.shape == shapes["mask"]
         pairs = [named[role] for role in ("pair", "residual") if role in named]
         pairs = [each[0] if type(each) is list and self.block == MEAN else each for each in pairs]
-        are_pairs = all([_is_floats(each) and each.shape == shapes["pair"] for each in pairs])
-        return (mask is None or (is_mask and not mask.is_complex())) and are_pairs
+        are_pairs = all([is_floats(each) and each.shape == shapes["pair"] for each in pairs])
+        return bool((mask is None or (is_mask and not mask.is_complex())) and are_pairs)
+
+    def _takes(self, weights: Sequence[Any], x: Any) -> bool:
+        matrices = [weights[index] for index in self._matrices.values()]
+        if any([each is None or each.dim() != 2 for each in matrices]):
+            return False
+        return is_floats(x) and x.dim() > len(self._axes[0]) and x.numel() > 0
 
     def _shapes(self, weights: Sequence[Any], lengths: Sequence[int]) -> dict[str, tuple[int, ...]]:
         c_z = dict(self._options(weights)).get("heads", 1)
@@ -179,7 +193,12 @@ class Kind:
         return description, [tensor for _, tensor in held]
 
 
-def _is_floats(value: Any) -> bool:
+def require_binary(mask: Any) -> None:
+    if not _operator.is_binary(mask):
+        raise Departure("its mask holds other values than 0 and 1")
+
+
+def is_floats(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype in FLOATS
 
 
@@ -191,15 +210,3 @@ def _steps(layout: Layout) -> frozenset[str]:
         has_relu = layout.block == "Transition" and "gate" not in layout.children
         own = _GATES_AND_SOFTMAX + " relu" * has_relu
     return frozenset([f"native_layer_norm({NORM_EPS:g})", *own.split()])
-
-
-# The kinds of one call differ only in their endings and settings, and are tried in turn.
-KINDS = {
-    name: [
-        Kind(name, ending, usual | dict(own))
-        for ending in call.endings
-        for own in call.settings
-        for usual in _SETTINGS.get(LAYOUTS[call.layout].block, [{}])
-    ]
-    for name, call in CALLS.items()
-}

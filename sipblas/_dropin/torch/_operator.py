@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from sipblas._blocks import _multiplication, _transition
+from sipblas._blocks import _diffusion, _linear, _multiplication, _transition
 from sipblas._blocks.attention import _classes
 from sipblas._blocks.outer_product._weights import Weights
-from sipblas._dropin.torch._follow import follow
+from sipblas._call._tensors import mark_written, numpy_dtype, to_array
+from sipblas._dropin import _events
+from sipblas._dropin.torch._follow import Wanted, follow
 from sipblas._dropin.torch._formulas import ATTENDING, FORMULAS
-from sipblas._dropin.torch._private import constant
+from sipblas._dropin.torch._private import constant, is_recorded
 from sipblas._models import LAYOUTS
 from sipblas._models._model import MEAN
 
-_CLASSES = vars(_classes) | vars(_multiplication) | vars(_transition) | {MEAN: Weights}
+_HOMES = _classes, _diffusion, _linear, _multiplication, _transition
+_CLASSES = {MEAN: Weights} | {k: v for home in _HOMES for k, v in vars(home).items()}
 
 # Saved graphs hold this name and schema. An argument can be added only last, with a default.
 # `block` is a description in JSON: a layout's name, each weight's key, and the block's options.
@@ -40,16 +43,16 @@ def operator(
 ) -> Any:
     """The block in sipblas. Only a graph needs the registered operator, which checks the mask."""
     autocast = torch.is_autocast_enabled("cpu")
-    if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):  # type: ignore[attr-defined, no-untyped-call]
+    if not is_recorded():
         return _compute(x, mask, pair, weights, description, dtype, autocast)
     # With no type written into it, a trace follows the type of later inputs.
     named = None if dtype == x.dtype else dtype
     return torch.ops.sipblas.trunk_block(x, mask, pair, weights, description, named, autocast)
 
 
-def formula(description: str, weights: Sequence[Any], x: Any, mask: Any, pair: Any) -> Any:
+def formula(description: str, weights: Sequence[Any], *operands: Any) -> Any:
     """The block in plain PyTorch, on tensors of one type."""
-    return FORMULAS[_class_name(description)](_arguments(description, weights), x, mask, pair)
+    return FORMULAS[_class_name(description)](_arguments(description, weights), *operands)
 
 
 def is_binary(mask: torch.Tensor | None) -> bool:
@@ -66,20 +69,48 @@ def _arguments(description: str, weights: Sequence[Any]) -> dict[str, Any]:
     return LAYOUTS[name].arranged(dict(zip(keys, weights, strict=True)), options)
 
 
-def _built(weights: Sequence[Any], description: str) -> Any:
-    arguments = _arguments(description, [each.detach() for each in weights])
-    if _class_name(description) == MEAN:
+def _built(wanted: Wanted) -> Any:
+    arguments = _arguments(wanted.description, [each.detach() for each in wanted.weights])
+    if (name := _class_name(wanted.description)) == MEAN:
         # `Weights` has a layer norm only if it is given a scale or an offset.
         arguments.setdefault("norm_scale", np.ones(arguments["left_w"].shape[-1]))
-    return _CLASSES[_class_name(description)](**arguments)
+    return _CLASSES[name]._packed_only(arguments, wanted.bfloat16, torch.get_num_threads())
+
+
+def packed(blocks: Sequence[Wanted]) -> list[Any]:
+    return follow(_built, blocks)
+
+
+def rounding(x: torch.dtype, result: torch.dtype | None, autocast: bool) -> torch.dtype:
+    """The type to which a block may round, as in `storage_type`."""
+    return (result or x) if autocast or result in (None, x) else torch.float32
+
+
+def update(block: Any, x: Any, mask: Any, pair: Any, dtype: Any, autocast: bool) -> Any:
+    operands = (x, mask) if pair is None else (x, mask, pair)
+    workers = torch.get_num_threads()
+    return block._evaluate(*operands, dtype=dtype, workers=workers, autocast=autocast)
+
+
+def add_update(
+    target: Any, block: Any, x: Any, mask: Any, pair: Any, dtype: Any, autocast: bool
+) -> None:
+    """Add to a contiguous tensor what `update` would give."""
+    given = (x, mask) if pair is None else (x, mask, pair)
+    operands = [None if each is None else to_array("x", each) for each in given]
+    storage = np.dtype(numpy_dtype(rounding(x.dtype, dtype, autocast)))
+    block._add(operands, array := to_array("x", target), storage, torch.get_num_threads())
+    mark_written(target, array)
+
+
+def copied(tensor: Any, dtype: torch.dtype) -> Any:
+    return torch.empty(tensor.shape, dtype=dtype, device="cpu").copy_(tensor)
 
 
 def _compute(x: Any, mask: Any, pair: Any, weights: list[Any], description: str, *rest: Any) -> Any:
-    (dtype, autocast), operands = rest, (x, mask) if pair is None else (x, mask, pair)
-    with torch.no_grad():
-        return follow(_built, weights, description)._evaluate(
-            *operands, dtype=dtype, workers=torch.get_num_threads(), autocast=autocast
-        )
+    wanted = Wanted(description, weights, rounding(x.dtype, *rest) == torch.bfloat16)
+    with torch.no_grad(), _events.running(_class_name(description)):
+        return update(*packed([wanted]), x, mask, pair, *rest)
 
 
 def _run(x: Any, mask: Any, pair: Any, weights: list[Any], description: str, *rest: Any) -> Any:
@@ -92,13 +123,16 @@ def _run(x: Any, mask: Any, pair: Any, weights: list[Any], description: str, *re
     return update.to(rest[0] or x.dtype).contiguous()
 
 
+def result_shape(description: str, weights: Sequence[Any], x: Any) -> tuple[int, ...]:
+    name, keys, _ = json.loads(description)
+    is_mean = LAYOUTS[name].block == MEAN
+    key, _ = LAYOUTS[name].sources()["outer_w" if is_mean else "out_w"]
+    positions = (*x.shape[:-3], x.shape[-2], x.shape[-2]) if is_mean else x.shape[:-1]
+    return (*positions, weights[keys.index(key)].shape[0])
+
+
 def _empty(x: Any, mask: Any, pair: Any, weights: list[Any], description: str, *rest: Any) -> Any:
-    arguments = _arguments(description, weights)
-    if _class_name(description) == MEAN:
-        shape = (*x.shape[:-3], x.shape[-2], x.shape[-2], arguments["outer_w"].shape[0])
-    else:
-        shape = (*x.shape[:-1], arguments["out_w"].shape[0])
-    return x.new_empty(shape, dtype=rest[0])
+    return x.new_empty(result_shape(description, weights, x), dtype=rest[0])
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:

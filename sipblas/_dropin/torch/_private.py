@@ -38,6 +38,7 @@ for _name in (
     "torch.nn.modules.module:_global_forward_hooks",
     "torch.nn.modules.module:_global_forward_pre_hooks",
     "torch:_C._are_functorch_transforms_active",
+    "torch:Tensor._version",
     "torch:_C._len_torch_dispatch_stack",
     "torch.autograd.forward_ad:_current_level",
     "torch.overrides:_get_current_function_mode_stack",
@@ -61,6 +62,25 @@ def has_modes() -> bool:
     if any(type(mode) is not DeviceContext for mode in modes):
         return True
     return torch._C._len_torch_dispatch_stack() > 0
+
+
+def is_recorded() -> bool:
+    """Whether a compiler or the tracer makes a graph of this call."""
+    return torch.compiler.is_compiling() or bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
+def version(tensor: torch.Tensor) -> object:
+    """It changes with each write that PyTorch makes. One that has no counter never equals."""
+    return object() if tensor.is_inference() else tensor._version
+
+
+def written(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that an ATen operation writes to."""
+    return [
+        args[index] if index < len(args) else kwargs.get(each.name)
+        for index, each in enumerate(func._schema.arguments)
+        if each.alias_info is not None and each.alias_info.is_write
+    ]
 
 
 def constant(function: _Function) -> _Function:

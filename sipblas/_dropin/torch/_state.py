@@ -6,14 +6,16 @@ Code that reads anything else, such as a file or a thread's mode, is refused.
 """
 
 import gc
+import inspect
 import itertools
 import os
 import re
 import sys
 import threading
 import traceback
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -21,7 +23,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from sipblas._dropin.torch._describe import PLAIN, Departure
+from sipblas._dropin.torch._describe import PLAIN, Departure, is_rearrange
 
 _LIBRARIES = frozenset(["torch", "einops", "sipblas", *sys.stdlib_module_names])
 _ABSENT, _LENGTH = object(), "length of a container"
@@ -160,6 +162,41 @@ def package(owner: type | Mapping[str, Any]) -> str:
     """The top-level package of a class, or of the module with these globals."""
     name = owner.__module__ if isinstance(owner, type) else owner.get("__name__")
     return str(name).partition(".")[0]
+
+
+def named(name: str) -> State:
+    return _states[name]
+
+
+def check_authors(method: str, classes: Sequence[tuple[str, type]]) -> None:
+    """Code that was added from outside the model may do things that no result shows.
+
+    `classes` has the path and the class of a module, and then those of its descendants.
+    """
+    first = [cls for cls in classes[0][1].__mro__[:-1] if method in vars(cls)]
+    home = package([cls for cls in first if cls is not torch.nn.Module][-1])
+    for cls, path in {cls: path for path, cls in reversed(classes)}.items():
+        # `sipblas run` wraps the `__call__` of all modules.
+        authors = (home, "torch", "sipblas", *["einops"] * is_rearrange(cls))
+        bases = [base for base in cls.__mro__ if package(base) == home]
+        names = {name for base in bases for name in vars(base) if name[:2] != "__"}
+        for name in sorted(names | {"forward", "__call__"}):
+            member = getattr(cls, name)
+            # functools.wraps copies a function's __module__, but not its globals.
+            if inspect.isfunction(member) and package(member.__globals__) not in authors:
+                author = member.__globals__.get("__name__")
+                raise Departure(f"{path or cls.__name__}.{name} is replaced by {author}")
+
+
+@contextmanager
+def unwatched(watcher: Any = None) -> Iterator[Callable[[], Any]]:
+    """Watching slows every call, and sipblas's own need none. What this yields watches again."""
+    before = sys.getprofile()
+    sys.setprofile(watcher)
+    try:
+        yield partial(unwatched, before)
+    finally:
+        sys.setprofile(before)
 
 
 def _is_importing(frame: FrameType) -> bool:

@@ -17,13 +17,14 @@ import torch
 from sipblas._dropin.torch._describe import Departure
 from sipblas._dropin.torch._private import TorchDispatchMode, tree_leaves, tree_map_only
 
-_ARITHMETIC = "add sub rsub mul div neg reciprocal sum mean mm bmm addmm baddbmm"
+_ARITHMETIC = "add sub rsub mul div neg reciprocal sum mean mm bmm addmm baddbmm convolution"
 _MOVES = (
     "alias cat clone copy _to_copy detach expand permute repeat select slice split "
-    "split_with_sizes squeeze stack t transpose unbind unsqueeze view _unsafe_view"
+    "split_with_sizes squeeze stack t transpose unbind unsqueeze view _unsafe_view "
+    "constant_pad_nd fill unfold"
 )
 _NEW = "empty empty_like new_empty new_ones new_zeros ones ones_like zeros zeros_like lift_fresh"
-_RATIONAL = frozenset(f"{_ARITHMETIC} {_MOVES} {_NEW}".split())
+RATIONAL = frozenset(f"{_ARITHMETIC} {_MOVES} {_NEW}".split())
 
 
 class Steps(TorchDispatchMode):  # type: ignore[misc]
@@ -59,7 +60,7 @@ class Steps(TorchDispatchMode):  # type: ignore[misc]
         name, kwargs = func.overloadpacket.__name__.removesuffix("_"), kwargs or {}
         numbers = ", ".join(f"{value:g}" for value in args if isinstance(value, (int, float)))
         step = f"{name}({numbers})" if numbers else name
-        if name not in _RATIONAL and self._allowed.isdisjoint([name, step]):
+        if name not in RATIONAL and self._allowed.isdisjoint([name, step]):
             raise Departure(f"its code computes {step}, which the stock module does not")
         shadows = tree_map_only((torch.Tensor, torch.dtype), self.shadow, (args, kwargs))
         result = func(*args, **kwargs)

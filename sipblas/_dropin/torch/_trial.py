@@ -4,11 +4,7 @@ The trial is made on a twin, built from the description alone and given random w
 often start at zero, which would hide any difference. `_lengths` has the rule for its lengths.
 """
 
-import inspect
 import math
-import os
-import threading
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -17,27 +13,26 @@ import torch
 from torch import nn
 
 from sipblas._dropin._lengths import Lengths, for_trial
-from sipblas._dropin.torch._describe import DEVICES, FLOATS, Departure, Part, is_rearrange, number
+from sipblas._dropin.torch._apart import apart, or_reason
+from sipblas._dropin.torch._describe import FLOATS, Departure, Part, is_rearrange, number, own_class
 from sipblas._dropin.torch._graph import Graph
-from sipblas._dropin.torch._kind import IN_TRIALS, KINDS, Kind
+from sipblas._dropin.torch._kind import IN_TRIALS, Kind
+from sipblas._dropin.torch._kinds import KINDS
 from sipblas._dropin.torch._private import constant, symbolic, tree_leaves, tree_map_only
-from sipblas._dropin.torch._state import State, package
+from sipblas._dropin.torch._state import State, check_authors
 from sipblas._dropin.torch._steps import Steps
 from sipblas._dropin.torch._tuning import HALF_TOLERANCE, KEPT_CASES, MOST_QUESTIONS, TOLERANCE
 
 DEPENDS_ON_LENGTHS = "its code depends on the lengths"
 DIFFERS = "its code gives other results than the stock module's"
 
-# PyTorch keeps a few process-wide flags about dispatch modes, which two trials would confuse.
-_lock = threading.Lock()
-os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
-
 # None stands for a length that a compiler keeps open.
 _OpenLengths = tuple[int | None, ...]
 
 
 class _Case(NamedTuple):
-    kind: tuple[str, int]
+    # These are its name, its place among its alternatives, and what its `check` returned.
+    kind: tuple[str, int, Any]
     method: str
     parts: tuple[Part, ...]
     operands: tuple[tuple[str, Any], ...]
@@ -57,11 +52,7 @@ def verdict(lengths: _OpenLengths, *case: Any) -> tuple[torch.dtype | str, str]:
         held[:] = [_Judge(_Case(*case))]
     judge = held[0]
     if not judge.state.refusal and lengths not in judge.verdicts:
-        # A new thread is free of the caller's tracer and compiler modes.
-        thread = threading.Thread(target=judge.decide, args=[lengths])
-        with _lock:
-            thread.start()
-            thread.join()
+        judge.verdicts[lengths] = apart(partial(judge.decide, lengths), *case[5:7])
     return judge.state.refusal or judge.verdicts[lengths], judge.state.name
 
 
@@ -74,29 +65,25 @@ class _Judge:
     """What is known of one case, for as long as the state that its code reads stays the same."""
 
     def __init__(self, case: _Case) -> None:
+        # The children of a diffusion layer may be blocks themselves.
+        case = case._replace(parts=tuple((p[0], own_class(p[1]), *p[2:]) for p in case.parts))
         self.state = State({base for part in case.parts for base in part[1].__mro__})
         self.verdicts: dict[_OpenLengths, torch.dtype | str] = {}
-        self._case, self._kind = case, KINDS[case.kind[0]][case.kind[1]]
+        self._case, self._kind = case, KINDS[case.kind[0]][case.kind[1]].shaped(case.kind[2])
         self._short = self._kind.short(case.operands[0][1][0])
         self._graph = cache(partial(_graph, self._kind, case))
-        self._trial = cache(partial(_or_reason, _try, self._kind, case))
+        self._trial = cache(partial(or_reason, _try, self._kind, case))
 
-    def decide(self, lengths: _OpenLengths) -> None:
-        """This sets the modes of its thread to those of the call."""
-        torch.set_grad_enabled(self._case.has_gradients)
-        for device, dtype in zip(DEVICES, self._case.autocast, strict=True):
-            if dtype is not None:
-                torch.set_autocast_enabled(device, True)
-                torch.set_autocast_dtype(device, dtype)
+    def decide(self, lengths: _OpenLengths) -> torch.dtype | str:
         near = tuple(n or short for n, short in zip(lengths, self._short, strict=True))
         with self.state.watching():
             # Code that fails on real tensors is never given empty ones, which it might keep.
             found = self._trial(self._short)
             if not isinstance(found, str):
-                found = _or_reason(lambda: self._trial(for_trial(near, self._short, self._graph)))
+                found = or_reason(lambda: self._trial(for_trial(near, self._short, self._graph)))
         if None in lengths and self._trial(self._short) in FLOATS:
             found = found if self._is_uniform(lengths, near, ()) else DEPENDS_ON_LENGTHS
-        self.verdicts[lengths] = found
+        return found
 
     def _is_uniform(self, lengths: _OpenLengths, near: Lengths, assumed: tuple[Any, ...]) -> bool:
         """Whether the code takes the steps that it takes at `near`, whatever the open lengths are.
@@ -110,31 +97,6 @@ class _Judge:
         if not getattr(question, "is_Relational", False) or len(assumed) == MOST_QUESTIONS:
             return False
         return all(self._is_uniform(lengths, near, (*assumed, c)) for c in (question, ~question))
-
-
-def _or_reason(function: Callable[..., torch.dtype | str], *args: Any) -> torch.dtype | str:
-    try:
-        return function(*args)
-    except Departure as departure:
-        return str(departure)
-    except Exception as error:
-        return f"a trial of its code raised {type(error).__name__}: {error}"
-
-
-def _check_authors(case: _Case) -> None:
-    """Code that was added from outside the model may do things that no result shows."""
-    first = [cls for cls in case.parts[0][1].__mro__[:-1] if case.method in vars(cls)]
-    home = package([cls for cls in first if cls is not nn.Module][-1])
-    for path, cls, *_ in case.parts:
-        authors = (home, "torch", "einops") if is_rearrange(cls) else (home, "torch")
-        bases = [base for base in cls.__mro__ if package(base) == home]
-        names = {name for base in bases for name in vars(base) if name[:2] != "__"}
-        for name in sorted(names | {"forward", "__call__"}):
-            member = getattr(cls, name)
-            # functools.wraps copies a function's __module__, but not its globals.
-            if inspect.isfunction(member) and package(member.__globals__) not in authors:
-                author = member.__globals__.get("__name__")
-                raise Departure(f"{path or cls.__name__}.{name} is replaced by {author}")
 
 
 def _check_constants(kind: Kind, case: _Case) -> None:
@@ -167,10 +129,10 @@ def _twin(
     return modules, weights
 
 
-def _shaped(form: Any, sample: torch.Tensor) -> Any:
+def _shaped(form: Any, sample: Any) -> Any:
     """The sample as the operand that `_describe.operand` gave this form to."""
-    if form is None:
-        return None
+    if form is None or form is callable:
+        return form and sample
     return [_shaped(form[0], sample)] if len(form) == 1 else sample.to(form[1], copy=True)
 
 
@@ -203,7 +165,7 @@ def _graph(kind: Kind, case: _Case, lengths: Any, assumed: tuple[Any, ...] | Non
 
 def _try(kind: Kind, case: _Case, lengths: Lengths) -> torch.dtype:
     """Run the code and the formula. Return the type of the result, or raise Departure."""
-    _check_authors(case)
+    check_authors(case.method, [part[:2] for part in case.parts])
     _check_constants(kind, case)
     generator = torch.Generator().manual_seed(0)
     modules, weights, numbers, named = _prepared(kind, case, lengths, generator)
@@ -213,7 +175,7 @@ def _try(kind: Kind, case: _Case, lengths: Lengths) -> torch.dtype:
     )
     expected = kind.ending(partial(kind.formula, our_weights + numbers), *our_operands)
 
-    given = [each.dtype for each in tree_leaves([weights, operands]) if each is not None]
+    given = [each.dtype for each in tree_leaves([weights, operands]) if torch.is_tensor(each)]
     types = set(FLOATS) & {torch.float32, case.autocast[0], *given}
     attributes = [dict(vars(module)) for module in modules.values()]
     with Steps(kind.steps, types) as steps:
@@ -241,7 +203,10 @@ def _try(kind: Kind, case: _Case, lengths: Lengths) -> torch.dtype:
 
 
 def _agree(tolerance: float, theirs: Any, ours: Any) -> bool:
-    if theirs is None or ours is None:
+    if not (torch.is_tensor(theirs) and torch.is_tensor(ours)):
         return theirs is ours
+    # Most weights are the same to the bit, and the median of millions takes long.
+    if torch.equal(theirs.double(), ours):
+        return True
     room = tolerance * (ours.abs() + ours.abs().median())
     return bool(theirs.shape == ours.shape and ((theirs.double() - ours).abs() <= room).all())

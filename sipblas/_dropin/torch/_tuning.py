@@ -6,9 +6,10 @@
 TOLERANCE, HALF_TOLERANCE = 2e-5, 0.25
 # The kernels drop a masked key. That is the same only if its weight underflows and stays finite.
 LEAST_INF, MOST_INF = 1e4, 3e38
-# A wider block of the single representation has few positions for its weights. Comparing and
-# copying those would cost more than sipblas saves.
-MOST_WEIGHTS = 2**20
+# In a stack, a linear layer with so many weights runs here too. Smaller ones take no time.
+WIDE_LAYER = 2**16
+# The programs of this many calls of stacks are kept.
+KEPT_PROGRAMS = 64
 # A formula takes this many lines at once, as its logits or outer products would fill the memory.
 FORMULA_LINES = 16
 # The verdicts on this many descriptions of a module and its call are kept.

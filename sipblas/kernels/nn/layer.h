@@ -138,12 +138,13 @@ void read_transposed(const Rows &from, Size channels, Size positions, float *to,
 }
 
 void write_pair(const float *sums, float scale, const float *bias, float bias_scale, Size channels,
-                char *to, int format) {
+                char *to, int format, bool adds) {
     with_part(format, [=](auto part) {
         using Part = decltype(part);
         for_each_vector(channels, [=](Size z, Size count) __attribute__((always_inline)) {
             const Vec offset = load_floats(bias + z, count) * bias_scale;
-            const Vec v = fma(load_floats(sums + z, count), splat(scale), offset);
+            Vec v = fma(load_floats(sums + z, count), splat(scale), offset);
+            if (adds) v += load_up_to<Part>(to + z * Part::BYTES, count);
             Part::store(to + z * Part::BYTES, v, count);
         });
     });

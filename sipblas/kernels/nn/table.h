@@ -16,8 +16,11 @@ struct Sums {
     const float *bias;
 };
 
-// AFFINE multiplies by the gates, and then adds their bias.
-enum Activation { IDENTITY, RELU, AFFINE, SIGMOID_GATE, SILU_GATE, ACTIVATIONS };
+// PRODUCT multiplies by the gates. AFFINE does so too, and only then adds their bias.
+enum Activation { IDENTITY, RELU, SIGMOID, PRODUCT, AFFINE, SIGMOID_GATE, SILU_GATE, ACTIVATIONS };
+// With this bit in its kind, an activation is added to what is there.
+constexpr int ADDS = 8;
+static_assert(ACTIVATIONS <= ADDS);
 
 struct Table {
     // Widens up to ROWS_AT_ONCE rows of n numbers, and gives each mean 0 and variance 1 unless
@@ -29,10 +32,10 @@ struct Table {
     // to[c][s] = mask[s] * (from[s][c] + bias[c]), and 0 where mask[s] is 0. Both may be null.
     void (*write_projection)(const float *from, Size pitch, Size sequences, Size channels,
                              const float *bias, const float *mask, const Rows &to);
-    // to[z] = scale * sums[z] + bias_scale * bias[z]. `to` may be `sums`.
+    // to[z] = scale * sums[z] + bias_scale * bias[z], or to[z] += that. `to` may be `sums`.
     void (*write_pair)(const float *sums, float scale, const float *bias, float bias_scale,
-                       Size channels, char *to, int format);
-    // IDENTITY and RELU ignore `gates`. `mask` is as above, and `to` may be either operand.
+                       Size channels, char *to, int format, bool adds);
+    // The first three kinds ignore `gates`. `mask` is as above, and `to` may be either operand.
     void (*activate)(int kind, const Sums &values, const Sums &gates, Size rows, Size width,
                      const float *mask, const Rows &to);
     // Takes the softmax of each column, in place. A row is a whole number of vectors.

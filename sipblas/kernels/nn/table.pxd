@@ -5,7 +5,7 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
     const float NO_NORM
 
     enum:
-        ROWS_AT_ONCE
+        ROWS_AT_ONCE, ADDS
 
     struct Sums:
         float *data
@@ -13,7 +13,7 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
         const float *bias
 
     enum Activation:
-        IDENTITY, RELU, AFFINE, SIGMOID_GATE, SILU_GATE
+        IDENTITY, RELU, SIGMOID, PRODUCT, AFFINE, SIGMOID_GATE, SILU_GATE
 
     cppclass Table:
         void read_activations(const char **, Size count, int format, Size n, float epsilon,
@@ -22,7 +22,7 @@ cdef extern from "kernels/nn/table.h" namespace "sipblas::nn" nogil:
         void write_projection(const float *, Size pitch, Size sequences, Size channels,
                               const float *bias, const float *mask, Rows to) const
         void write_pair(const float *sums, float scale, const float *bias, float bias_scale,
-                        Size channels, char *to, int format) const
+                        Size channels, char *to, int format, bint adds) const
         void activate(int kind, Sums values, Sums gates, Size rows, Size width, const float *mask,
                       Rows to) const
         void softmax(float *logits, Size rows, Size width) const

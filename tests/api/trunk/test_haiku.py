@@ -63,13 +63,13 @@ def data(rng):
 @pytest.fixture
 def calls(monkeypatch):
     """The blocks that ran in sipblas."""
-    ran, run = [], _host.Host.run
+    ran, block = [], _host.Host.block
 
     def counted(self, kind, *rest):
         ran.append(kind)
-        return run(self, kind, *rest)
+        return block(self, kind, *rest)
 
-    monkeypatch.setattr(_host.Host, "run", counted)
+    monkeypatch.setattr(_host.Host, "block", counted)
     return ran
 
 

@@ -1,0 +1,36 @@
+"""The arrays that lie between a block's passes. In a stack, all blocks use the same memory."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from sipblas._call._arrays import empty
+from sipblas._call._dtypes import Array, DType, Shape
+
+# Only an array of a page or more is always aligned.
+_LEAST_BYTES = 4096
+_buffers: ContextVar[dict[str, Array] | None] = ContextVar("buffers", default=None)
+
+
+@contextmanager
+def shared_workspace() -> Iterator[None]:
+    """New memory would take page faults in every block, and leave holes in the heap."""
+    token = _buffers.set({})
+    try:
+        yield
+    finally:
+        _buffers.reset(token)
+
+
+def reused(name: str, shape: Shape, dtype: DType) -> Array:
+    """An empty array, which is valid until another is asked for under that name."""
+    if (buffers := _buffers.get()) is None:
+        return empty(shape, dtype)
+    size = math.prod(shape) * dtype.itemsize
+    if name not in buffers or len(buffers[name]) < size:
+        buffers.pop(name, None)
+        buffers[name] = empty((max(size, _LEAST_BYTES),), np.dtype(np.uint8))
+    return np.ndarray(shape, dtype, buffers[name])

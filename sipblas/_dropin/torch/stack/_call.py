@@ -1,0 +1,174 @@
+"""One call of a stack: it is traced once for each form, and its program is then taken."""
+
+from collections.abc import Hashable
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from sipblas._dropin import _events
+from sipblas._dropin.torch import _describe, _operator, _private, _state
+from sipblas._dropin.torch._apart import apart, or_reason
+from sipblas._dropin.torch._choice import chooser
+from sipblas._dropin.torch._describe import Departure
+from sipblas._dropin.torch._follow import Wanted, checksums_of, outermost, place
+from sipblas._dropin.torch._kinds import KINDS
+from sipblas._dropin.torch._layer_kind import apply_layer
+from sipblas._dropin.torch._tuning import KEPT_PROGRAMS
+from sipblas._dropin.torch.stack._contents import BlockForm, Contents, Results, blank, rebuilt
+from sipblas._dropin.torch.stack._fusion import fused
+from sipblas._dropin.torch.stack._program import Schedule, Slot, guards_first, split
+from sipblas._dropin.torch.stack._tape import Tape, WideLayers
+
+_BLOCKS = _operator.update, _operator.add_update, apply_layer
+
+
+class _Trace:
+    """What the code does for one form, for as long as the states that it reads stay the same."""
+
+    def __init__(self, contents: Contents, modes: tuple[Any, ...]) -> None:
+        self._own = _state.State({base for _, cls in contents.classes for base in cls.__mro__})
+        self.states = {self._own}
+        refusal = apart(partial(self._record, contents), *modes[:2])
+        self.refusal = self._own.refusal or refusal
+
+    def _record(self, contents: Contents) -> str:
+        _state.check_authors("forward", contents.classes)
+        tape, seen, twins = Tape(), Results(_private.FakeTensor), []
+        numbers = {i for i, each in enumerate(contents.tensors) if type(each) is nn.Parameter}
+
+        def block(form: BlockForm) -> Any:
+            module = contents.blocks[form.number]
+            own, name = module._sipblas
+            calls = {
+                key: partial(self._block, tape, module, form, key)
+                for key in KINDS[name][0].call.methods
+            }
+            return blank(own, {**dict(form.parts[0][4]), **calls})
+
+        def state() -> Hashable:
+            return seen.of(
+                "",
+                [
+                    given,
+                    [vars(each) for each in twins],
+                    [list(map(id, each.children())) for each in twins],
+                ],
+            )
+
+        with _private.FakeTensorMode():
+            module, given = (rebuilt(each, tape.given, block) for each in contents.form)
+            twins = list(module.modules())
+            before = state()
+            with tape, WideLayers(tape, numbers), self._own.watching():
+                result = or_reason(lambda: [module.forward(*given[0], **given[1])])
+        if isinstance(result, str):
+            return result
+        if state() != before:
+            return "its code changes an attribute or an argument"
+        results = Results(_private.FakeTensor)
+        self.form = results.of("its result", result[0])
+        if results.has_opaque:
+            return "it returns an object that sipblas cannot follow"
+        self.results = list(map(tape.slot, results.tensors))
+        self.steps = guards_first(fused(tape.steps, tape.inputs, self.results))
+        read = {slot for step in self.steps for slot in step.reads} | set(self.results)
+        self.inputs = {slot: number for slot, number in tape.inputs.items() if slot in read}
+        self.blocks = {slot: each for slot, each in tape.blocks.items() if slot in read}
+        self.schedules = cache(self._schedules)
+        return ""
+
+    def _block(
+        self, tape: Tape, module: Any, form: BlockForm, method: str, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        own, name = module._sipblas
+        with tape.in_block(form.tensors):
+            try:
+                choice = chooser(own, KINDS[name][0], method)(module, args, kwargs, form.parts)
+            except Departure as departure:
+                raise Departure(f"in {own.__name__}, {departure}") from None
+            kind, weights, dtype, operands, state = choice
+            self.states.add(_state.named(state))
+            return kind.ending(partial(kind.record, tape, weights, dtype), *operands)
+
+    def _schedules(self, varying: frozenset[Slot] | None) -> tuple[Schedule, Schedule]:
+        """What can be kept while only those inputs vary, and the rest. With None, nothing is."""
+        if varying is None:
+            return Schedule([], ()), Schedule(self.steps, self.results)
+        given = {slot.memory for slot in self.inputs}
+        written = given.intersection(memory for step in self.steps for memory in step.writes)
+        # The caller may write to a result, so each call makes its own.
+        once, others = split(self.steps, written | {s.memory for s in (*varying, *self.results)})
+        kept = {slot for step in others for slot in step.reads} | set(self.results)
+        return Schedule(once, kept), Schedule(others, self.results)
+
+
+@lru_cache(KEPT_PROGRAMS)
+def _held(key: Hashable) -> list[_Trace]:
+    return []
+
+
+class _Steady:
+    """What a sampler's calls of one stack have in common."""
+
+    def __init__(self) -> None:
+        self.marks: dict[Slot, Any] | None = None
+        self.values: dict[Slot, Any] | None = None
+
+    def varying(self, inputs: dict[Slot, Any]) -> frozenset[Slot] | None:
+        """The inputs that have differed between calls, or None at the first call."""
+        watched = {slot: inputs[slot] for slot in (inputs if self.marks is None else self.marks)}
+        tensors = {slot: each for slot, each in watched.items() if slot.view}
+        sums = zip(tensors.items(), checksums_of(list(tensors.values())), strict=True)
+        marks = watched | {slot: (place(tensor), checksum) for (slot, tensor), checksum in sums}
+        before, self.marks = self.marks, marks
+        if before is None:
+            return None
+        if marks != before:
+            self.marks, self.values = {s: m for s, m in marks.items() if m == before[s]}, None
+        return frozenset(inputs.keys() - self.marks.keys())
+
+
+class StackCall:
+    """Raises Departure, before any effect, if the module's own code must call its blocks."""
+
+    def __init__(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        _describe.check_context()
+        contents, modes = Contents(module, args, kwargs), _describe.modes()
+        held = _held((contents.form, modes))
+        if not held or any(state.changed() for state in held[0].states):
+            held[:] = [_Trace(contents, modes)]
+        if held[0].refusal:
+            raise Departure(held[0].refusal)
+        self._trace, self._tensors = held[0], contents.tensors
+        self.modules = [module, *contents.blocks]
+
+    def run(self) -> Any:
+        trace, name = self._trace, self.modules[0]._sipblas[0].__name__
+        without_autocast = torch.autocast("cpu", enabled=False)
+        with outermost() as notes, torch.no_grad(), without_autocast, _events.running(name):
+            values = self._inputs()
+            steady = _Steady()
+            if notes is not None:
+                steady = notes.setdefault((trace, id(self.modules[0])), steady)
+            once, others = trace.schedules(None if notes is None else steady.varying(values))
+            if steady.values is None or not once.steps:
+                found = dict(values)
+                list(once.run(found))
+                kept = {slot: value for slot, value in found.items() if slot not in values}
+                steady.values = kept if once.steps else None
+            values |= steady.values or {}
+            total = sum(step.function in _BLOCKS for step in others.steps)
+            blocks = (step for step in others.run(values) if step.function in _BLOCKS)
+            for done, _ in enumerate(blocks, 1):
+                _events.listener.advanced(name, done, total)
+        return rebuilt(trace.form, lambda form: values[trace.results[form.number]])
+
+    def _inputs(self) -> dict[Slot, Any]:
+        wanted = [
+            Wanted(description, [self._tensors[number] for number in numbers], bfloat16)
+            for description, numbers, bfloat16 in self._trace.blocks.values()
+        ]
+        blocks = dict(zip(self._trace.blocks, _operator.packed(wanted), strict=True))
+        return blocks | {slot: self._tensors[number] for slot, number in self._trace.inputs.items()}

@@ -1,0 +1,1 @@
+"""The command `sipblas`, which runs other programs with every drop-in on."""
