@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from sipblas._blocks import _arrays, _passes
 from sipblas._blocks._block import Block, cached
@@ -181,15 +180,20 @@ class DiffusionLayer(Block):
     ) -> None:
         """`padded` has the queries, keys and values first, and gets the result last."""
         (queries, keys), lines = window, len(mask)
-        by_head = padded.reshape(*padded.shape[:3], self.heads, -1)
-        windows = sliding_window_view(by_head, keys, 2, writeable=True)[:, :, ::queries]
-        q, k, v, _, out = windows.swapaxes(-1, -2)
-        own = np.s_[..., (keys - queries) // 2 : (keys + queries) // 2, :]
-        operands = [q[own], k, v, out[own], sliding_window_view(mask, keys, 1)[:, ::queries]]
-        share = lines // len(bias)
-        for index, matrices in enumerate(bias):
-            *arrays, kept = (each[index * share :][:share] for each in operands)
-            attend_lines([*arrays, matrices[None], kept], 1, self.inf, bfloat16, workers)
+        (array, line, row, _), width = padded.strides, padded.shape[-1] // self.heads
+        batch, first_query = (len(bias), lines // len(bias), bias.shape[1]), (keys - queries) // 2
+
+        def in_windows(index: int, first: int, length: int) -> Array:
+            strides = batch[1] * line, line, queries * row, width * 4, row, 4
+            shape = *batch, self.heads, length, width
+            return np.ndarray(shape, FLOAT32, padded, index * array + first * row, strides)
+
+        q, out = in_windows(0, first_query, queries), in_windows(4, first_query, queries)
+        strides = batch[1] * mask.strides[0], mask.strides[0], queries * 4, 4
+        kept = np.ndarray((*batch, keys), FLOAT32, mask, 0, strides)
+        operands = q, in_windows(1, 0, keys), in_windows(2, 0, keys), out, bias[:, None], kept
+        for each in zip(*operands, strict=True):
+            attend_lines(list(each), 1, self.inf, bfloat16, workers)
 
 
 def _distinct(array: Array) -> Array:

@@ -14,11 +14,11 @@ from sipblas._gemm._panels cimport (Matrix, Packed, multiply, panels_at, product
                                     sums_bytes)
 from sipblas._machine._threads cimport run_tasks
 from sipblas._machine._tiers cimport caches, common
-from sipblas.kernels.common.types cimport Size, ceil_div, round_up
+from sipblas.kernels.common.types cimport Rows, Size, ceil_div, element_bytes, round_up
 from sipblas.kernels.gemm.table cimport Engine, block_bytes
 from sipblas.kernels.nn.table cimport (ADDS, IDENTITY, PRODUCT, RELU, SIGMOID, SILU_GATE,
                                        Sums)
-from sipblas._blocks._steps cimport (LEAST_ROWS, MOST_LANES, MOST_ROWS, NORM_CYCLES,
+from sipblas._blocks._steps cimport (CACHE_LINE, LEAST_ROWS, MOST_LANES, MOST_ROWS, NORM_CYCLES,
                                      NORM_VECTOR_CYCLES, Grid, Layer, Linear, Spans, from_column,
                                      grid_of, in_place, kernels, pack_columns, positions_of,
                                      read_positions, spans_for)
@@ -26,6 +26,9 @@ from sipblas._blocks._steps cimport (LEAST_ROWS, MOST_LANES, MOST_ROWS, NORM_CYC
 from sipblas._blocks._workspace import reused
 
 cnp.import_array()
+
+cdef extern from * nogil:
+    void __builtin_prefetch(const void *, int write, int locality)
 
 cdef enum:
     MOST_STAGES = 2
@@ -65,9 +68,12 @@ cdef inline Size run_at(const Grid *grid, Size row, Size most) noexcept nogil:
     return min(most, grid.length - row % grid.length)
 
 
+cdef inline Rows rows_at(const Grid *grid, Size row) noexcept nogil:
+    return positions_of(grid, row // grid.length % grid.lines, row % grid.length)
+
+
 cdef inline Sums sums_at(const Grid *grid, Size row, Size column) noexcept nogil:
-    cdef char *data = positions_of(grid, row // grid.length % grid.lines, row % grid.length).data
-    return Sums(<float *>data + column, grid.stride // sizeof(float), NULL)
+    return Sums(<float *>rows_at(grid, row).data + column, grid.stride // sizeof(float), NULL)
 
 
 cdef inline Sums from_row(Sums sums, Size row) noexcept nogil:
@@ -87,7 +93,7 @@ cdef void pack_panel(const void *shared, Size index, char *scratch) noexcept nog
     while done < height:
         row, rows = top + done, from_row(panel, done)
         count = run_at(&job.x, row, height - done)
-        source = positions_of(&job.x, row // job.x.length, row % job.x.length)
+        source = rows_at(&job.x, row)
         for i in range(job.count):
             stage = &job.stages[i]
             read_positions(source, NULL, 0, count, k, stage.epsilon, rows.data, rows.pitch)
@@ -155,6 +161,15 @@ cdef inline Sums apply(const Terms *terms, const Linear *layer, Size top, Size h
     return sums
 
 
+cdef void fetch(const Grid *grid, Size top, Size height, Size first, Size width) noexcept nogil:
+    cdef Size row, i, size = width * element_bytes(grid.format)
+    cdef char *data
+    for row in range(top, top + height if grid.data else top):
+        data = from_column(rows_at(grid, row), first).data
+        for i in range(ceil_div(size, CACHE_LINE)):
+            __builtin_prefetch(data + i * CACHE_LINE, 0, 2)
+
+
 cdef void multiply_chunk(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const ProductJob *job = <const ProductJob *>shared
     cdef const Terms *terms = &job.terms[0]
@@ -164,6 +179,9 @@ cdef void multiply_chunk(const void *shared, Size index, char *scratch) noexcept
         terms += 1
     cdef Size height = min(terms.left.rows - top, job.tile)
     cdef Size width = min(terms.value.weights.rows - first, job.chunk)
+    # Rows of the result lie far apart, and its stores would wait for their lines one by one.
+    fetch(&terms.out, top, height, first, width)
+    fetch(&terms.scale, top, height, first, width)
     cdef Sums values = apply(terms, &terms.value, top, height, first, width, scratch)
     cdef Sums others = values
     cdef int kind = terms.kind
@@ -194,7 +212,7 @@ cdef void store(const Terms *terms, int kind, Sums values, Sums others, Size top
             (PRODUCT if terms.scale.data else kind) + ADDS * out.adds, from_row(values, done),
             sums_at(&terms.scale, row, first) if terms.scale.data else from_row(others, done),
             count, width, terms.mask + row if terms.mask else NULL,
-            from_column(positions_of(out, row // out.length, row % out.length), first),
+            from_column(rows_at(out, row), first),
         )
         done += count
 
@@ -218,6 +236,6 @@ def run(products, int workers):
     most = min(max(most, <Size>LEAST_ROWS), <Size>MOST_ROWS)
     cdef Spans spans = spans_for(job.chunks, rows, engine.mr, workers, cycles)
     job.tile = min(round_up(ceil_div(rows, ceil_div(rows, most)), engine.mr), spans.length)
-    job.sums_bytes = round_up(sums_bytes(engine, job.tile, job.chunk), 64)
+    job.sums_bytes = round_up(sums_bytes(engine, job.tile, job.chunk), CACHE_LINE)
     run_tasks(multiply_chunk, &job, ceil_div(rows, job.tile) * job.chunks, workers,
               2 * job.sums_bytes, cycles)

@@ -16,6 +16,7 @@ import torch
 
 from sipblas._dropin.torch._describe import Departure
 from sipblas._dropin.torch._private import TorchDispatchMode, tree_leaves, tree_map_only
+from sipblas._dropin.torch._state import unwatched
 
 _ARITHMETIC = "add sub rsub mul div neg reciprocal sum mean mm bmm addmm baddbmm convolution"
 _MOVES = (
@@ -62,6 +63,10 @@ class Steps(TorchDispatchMode):  # type: ignore[misc]
         step = f"{name}({numbers})" if numbers else name
         if name not in RATIONAL and self._allowed.isdisjoint([name, step]):
             raise Departure(f"its code computes {step}, which the stock module does not")
+        with unwatched():
+            return self._twice(func, args, kwargs)
+
+    def _twice(self, func: Any, args: Any, kwargs: Any) -> Any:
         shadows = tree_map_only((torch.Tensor, torch.dtype), self.shadow, (args, kwargs))
         result = func(*args, **kwargs)
         exact = func(*shadows[0], **shadows[1])

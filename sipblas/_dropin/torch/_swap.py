@@ -16,7 +16,7 @@ from sipblas._dropin.torch._follow import outermost
 from sipblas._dropin.torch._kind import Kind
 from sipblas._dropin.torch._kinds import KINDS
 from sipblas._dropin.torch._private import constant
-from sipblas._dropin.torch.stack._call import StackCall
+from sipblas._dropin.torch.stack._call import run_stack
 from sipblas._dropin.torch.stack._contents import Contents
 from sipblas._models import STACKS
 
@@ -62,7 +62,7 @@ def obstacle(module: Any, name: str) -> str:
             if name in KINDS:
                 _try_a_usual_call(module, KINDS[name][0])
             elif not STACKS[name].loops:
-                Contents(module, (), {})
+                Contents(module)
     except Departure as departure:
         return str(departure)
     except (AttributeError, IndexError, TypeError):
@@ -143,12 +143,11 @@ def _stack(own: Any) -> Callable[..., Any]:
         # A graph holds an operator for each block, and its compiler sees to what lies between.
         if not _private.is_recorded():
             try:
-                call = StackCall(self, args, kwargs)
-                result = call.run()
+                result, blocks = run_stack(self, args, kwargs)
             except Departure as departure:
                 _warn(self, departure.args[0])
             else:
-                _latest.update(dict.fromkeys(call.modules, ""))
+                _latest.update(dict.fromkeys([self, *blocks], ""))
                 return result
         return own.forward(self, *args, **kwargs)
 

@@ -51,6 +51,8 @@ void activate_as(nn::Sums values, nn::Sums gates, Size rows, Size width, const f
         Size i = 0;
         for (; i + N * LANES <= width; i += N * LANES)
             activate_vectors<Kind, Part, N>(values, gates, row, i, LANES, mask, adds, to.data);
+        for (; N > 2 && i + 2 * LANES <= width; i += 2 * LANES)
+            activate_vectors<Kind, Part, 2>(values, gates, row, i, LANES, mask, adds, to.data);
         for (; i < width; i += LANES)
             activate_vectors<Kind, Part, 1>(values, gates, row, i, min(width - i, LANES), mask,
                                             adds, to.data);

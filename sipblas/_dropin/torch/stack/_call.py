@@ -16,7 +16,7 @@ from sipblas._dropin.torch._follow import Wanted, checksums_of, outermost, place
 from sipblas._dropin.torch._kinds import KINDS
 from sipblas._dropin.torch._layer_kind import apply_layer
 from sipblas._dropin.torch._tuning import KEPT_PROGRAMS
-from sipblas._dropin.torch.stack._contents import BlockForm, Contents, Results, blank, rebuilt
+from sipblas._dropin.torch.stack._contents import BlockForm, Contents, Forms, Glance, blank, rebuilt
 from sipblas._dropin.torch.stack._fusion import fused
 from sipblas._dropin.torch.stack._program import Schedule, Slot, guards_first, split
 from sipblas._dropin.torch.stack._tape import Tape, WideLayers
@@ -27,15 +27,15 @@ _BLOCKS = _operator.update, _operator.add_update, apply_layer
 class _Trace:
     """What the code does for one form, for as long as the states that it reads stay the same."""
 
-    def __init__(self, contents: Contents, modes: tuple[Any, ...]) -> None:
+    def __init__(self, contents: Contents, given: Hashable, modes: tuple[Any, ...]) -> None:
         self._own = _state.State({base for _, cls in contents.classes for base in cls.__mro__})
         self.states = {self._own}
-        refusal = apart(partial(self._record, contents), *modes[:2])
+        refusal = apart(partial(self._record, contents, given), *modes[:2])
         self.refusal = self._own.refusal or refusal
 
-    def _record(self, contents: Contents) -> str:
+    def _record(self, contents: Contents, arguments: Hashable) -> str:
         _state.check_authors("forward", contents.classes)
-        tape, seen, twins = Tape(), Results(_private.FakeTensor), []
+        tape, seen, twins = Tape(), Forms(_private.FakeTensor), []
         numbers = {i for i, each in enumerate(contents.tensors) if type(each) is nn.Parameter}
 
         def block(form: BlockForm) -> Any:
@@ -58,7 +58,9 @@ class _Trace:
             )
 
         with _private.FakeTensorMode():
-            module, given = (rebuilt(each, tape.given, block) for each in contents.form)
+            module, given = (
+                rebuilt(each, tape.given, block) for each in (contents.form, arguments)
+            )
             twins = list(module.modules())
             before = state()
             with tape, WideLayers(tape, numbers), self._own.watching():
@@ -67,7 +69,7 @@ class _Trace:
             return result
         if state() != before:
             return "its code changes an attribute or an argument"
-        results = Results(_private.FakeTensor)
+        results = Forms(_private.FakeTensor)
         self.form = results.of("its result", result[0])
         if results.has_opaque:
             return "it returns an object that sipblas cannot follow"
@@ -129,46 +131,68 @@ class _Steady:
             self.marks, self.values = {s: m for s, m in marks.items() if m == before[s]}, None
         return frozenset(inputs.keys() - self.marks.keys())
 
+    def kept(self, schedule: Schedule, inputs: dict[Slot, Any]) -> dict[Slot, Any]:
+        """What those steps give. They are taken again only after `varying` has seen a change."""
+        if schedule.steps and self.values is None:
+            values = dict(inputs)
+            list(schedule.run(values))
+            self.values = {slot: each for slot, each in values.items() if slot not in inputs}
+        return self.values or {}
 
-class StackCall:
-    """Raises Departure, before any effect, if the module's own code must call its blocks."""
 
-    def __init__(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        _describe.check_context()
-        contents, modes = Contents(module, args, kwargs), _describe.modes()
-        held = _held((contents.form, modes))
+class _Known:
+    """What is known of a module for as long as an outermost call lasts, unless it changes."""
+
+    def __init__(self, module: Any, lasts: bool) -> None:
+        self.contents = Contents(module)
+        self.glance = Glance(module, self.contents.tensors) if lasts else None
+        # Each form of the arguments has its trace, in a list that all like modules share.
+        self._calls: dict[Hashable, tuple[list[_Trace], dict[_Trace, _Steady]]] = {}
+
+    def call(self, arguments: Hashable, modes: tuple[Any, ...]) -> tuple[_Trace, _Steady]:
+        if (key := (arguments, modes)) not in self._calls:
+            self._calls[key] = _held((self.contents.form, *key)), {}
+        held, steadies = self._calls[key]
         if not held or any(state.changed() for state in held[0].states):
-            held[:] = [_Trace(contents, modes)]
-        if held[0].refusal:
-            raise Departure(held[0].refusal)
-        self._trace, self._tensors = held[0], contents.tensors
-        self.modules = [module, *contents.blocks]
+            held[:] = [_Trace(self.contents, arguments, modes)]
+        trace = held[0]
+        return trace, steadies.setdefault(trace, _Steady())
 
-    def run(self) -> Any:
-        trace, name = self._trace, self.modules[0]._sipblas[0].__name__
-        without_autocast = torch.autocast("cpu", enabled=False)
-        with outermost() as notes, torch.no_grad(), without_autocast, _events.running(name):
-            values = self._inputs()
-            steady = _Steady()
-            if notes is not None:
-                steady = notes.setdefault((trace, id(self.modules[0])), steady)
+
+def run_stack(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
+    """The result, and the blocks' modules. Departure is raised before any effect."""
+    _describe.check_context()
+    with outermost() as notes:
+        try:
+            known = (notes or {}).get(module)
+            if known is None or known.glance.changed():
+                known = _Known(module, notes is not None)
+            forms = known.contents.continued()
+            arguments = forms.of("an argument", (args, kwargs))
+        except RecursionError:
+            raise Departure("it is given a container that holds itself") from None
+        trace, steady = known.call(arguments, _describe.modes())
+        if notes is not None:
+            notes[module] = known
+        if trace.refusal:
+            raise Departure(trace.refusal)
+        name = module._sipblas[0].__name__
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), _events.running(name):
+            values = _inputs(trace, forms.tensors)
             once, others = trace.schedules(None if notes is None else steady.varying(values))
-            if steady.values is None or not once.steps:
-                found = dict(values)
-                list(once.run(found))
-                kept = {slot: value for slot, value in found.items() if slot not in values}
-                steady.values = kept if once.steps else None
-            values |= steady.values or {}
+            values |= steady.kept(once, values)
             total = sum(step.function in _BLOCKS for step in others.steps)
             blocks = (step for step in others.run(values) if step.function in _BLOCKS)
             for done, _ in enumerate(blocks, 1):
                 _events.listener.advanced(name, done, total)
-        return rebuilt(trace.form, lambda form: values[trace.results[form.number]])
+    result = rebuilt(trace.form, lambda form: values[trace.results[form.number]])
+    return result, known.contents.blocks
 
-    def _inputs(self) -> dict[Slot, Any]:
-        wanted = [
-            Wanted(description, [self._tensors[number] for number in numbers], bfloat16)
-            for description, numbers, bfloat16 in self._trace.blocks.values()
-        ]
-        blocks = dict(zip(self._trace.blocks, _operator.packed(wanted), strict=True))
-        return blocks | {slot: self._tensors[number] for slot, number in self._trace.inputs.items()}
+
+def _inputs(trace: _Trace, tensors: list[Any]) -> dict[Slot, Any]:
+    wanted = [
+        Wanted(description, [tensors[number] for number in numbers], bfloat16)
+        for description, numbers, bfloat16 in trace.blocks.values()
+    ]
+    blocks = dict(zip(trace.blocks, _operator.packed(wanted), strict=True))
+    return blocks | {slot: tensors[number] for slot, number in trace.inputs.items()}

@@ -1,9 +1,11 @@
 """All that a call of a stack is given: its tensors, and the rest as a form that can be hashed."""
 
 import dataclasses
+import operator
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import cache, partial
+from itertools import chain
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,6 +14,7 @@ from torch import nn
 
 from sipblas._dropin.torch import _choice, _describe
 from sipblas._dropin.torch._describe import BOOKKEEPING, PLAIN, Departure
+from sipblas._dropin.torch._follow import place
 from sipblas._dropin.torch._kinds import KINDS
 
 _SEQUENCES, _MAPPINGS = (tuple, list, torch.Size), (dict, OrderedDict)
@@ -49,24 +52,21 @@ class Opaque:
     __repr__ = __format__ = __len__ = __iter__ = __getitem__ = _refuse
 
 
-class Contents:
-    """Raises Departure if something could act between the blocks."""
+class Forms:
+    """Numbers the tensors of the values whose forms it is asked for."""
 
-    has_opaque = False
-    _stand_in: Any = None
-
-    def __init__(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    def __init__(self, stand_in: type | None = None) -> None:
         self.tensors: list[Any] = []
-        self.blocks: list[Any] = []
-        # These have the path and class of the module and of its descendants, but for the blocks'.
-        self.classes: list[tuple[str, type]] = []
+        self.has_opaque = False
         self._forms: dict[int, TensorForm] = {}
         self._memories: dict[int, int] = {}
-        self._revise = cache(_describe.revision)
-        try:
-            self.form = self._module("", module), self.of("an argument", (args, kwargs))
-        except RecursionError:
-            raise Departure("it holds a container that holds itself") from None
+        self._stand_in = stand_in
+
+    def continued(self) -> "Forms":
+        forms = Forms()
+        forms.tensors, forms._forms = list(self.tensors), dict(self._forms)
+        forms._memories = dict(self._memories)
+        return forms
 
     def of(self, name: str, value: Any) -> Hashable:
         cls = type(value)
@@ -96,6 +96,18 @@ class Contents:
             self.tensors.append(tensor)
         return self._forms[id(tensor)]
 
+
+class Contents(Forms):
+    """Those of a module. Raises Departure if something could act between its blocks."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.blocks: list[Any] = []
+        # These have the path and class of the module and of its descendants, but for the blocks'.
+        self.classes: list[tuple[str, type]] = []
+        self._revise = cache(_describe.revision)
+        self.form = self._module("", module)
+
     def _module(self, path: str, module: Any) -> Hashable:
         if path and (module._forward_hooks or module._forward_pre_hooks):
             raise Departure(f"{path} has a hook")
@@ -124,11 +136,25 @@ class Contents:
         return BlockForm(len(self.blocks) - 1, parts, tuple(range(first, len(self.tensors))))
 
 
-class Results(Contents):
-    """The same for what a trace has returned or left behind."""
+class Glance:
+    """Tells quickly whether a module still holds the objects that it held."""
 
-    def __init__(self, stand_in: type) -> None:
-        self.tensors, self._forms, self._memories, self._stand_in = [], {}, {}, stand_in
+    def __init__(self, module: Any, tensors: list[Any]) -> None:
+        self._modules, self._tensors = list(module.modules()), tensors
+        names = *_HOLDERS, "_modules", "_forward_hooks", "_forward_pre_hooks"
+        self._dicts = [d for m in self._modules for d in (vars(m), *map(vars(m).get, names))]
+        self._classes = set(map(type, self._modules))
+        self._before = self._now()
+
+    def changed(self) -> bool:
+        (held, facts), (objects, found) = self._before, self._now()
+        is_same = len(held) == len(objects) and all(map(operator.is_, held, objects))
+        return not is_same or facts != found
+
+    def _now(self) -> tuple[list[Any], list[Any]]:
+        objects = [*map(type, self._modules), *chain.from_iterable(map(dict.values, self._dicts))]
+        facts = [*map(place, self._tensors), *map(_describe.revision, self._classes)]
+        return objects, [*facts, torch.is_grad_enabled()]
 
 
 def rebuilt(form: Any, tensor: Callable[[TensorForm], Any], block: Any = None) -> Any:

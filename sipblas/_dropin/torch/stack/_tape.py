@@ -64,6 +64,9 @@ class Tape(_private.TorchDispatchMode):  # type: ignore[misc,name-defined]
                 self._add(args[0].clone, (), {}, [result])
                 return result
             result = func(*args, **kwargs)
+            if func is torch.ops.aten.detach.default:
+                self._slots[id(result)] = self.slot(args[0]), result
+                return result
             results = list(result) if isinstance(result, tuple | list) else [result]
             if func.namespace != "aten" or not any(map(torch.is_tensor, results)):
                 raise Departure(f"its code calls {func}, which sipblas cannot repeat")
