@@ -17,7 +17,7 @@ PACKAGE_ONLY := --deselect tests/api/acl/test_double.py::test_the_double_punishe
 # These would mostly check other projects' code, or how a process starts and loads its libraries.
 NOT_SANITIZED := $(addprefix --ignore-glob=tests/api/,opm/test_models.py opm/test_mpi.py \
 	linalg/test_sionna.py trunk/test_torch_*.py trunk/test_haiku*.py \
-	machine/test_config.py machine/test_processes.py acl/test_process.py)
+	test_run.py machine/test_config.py machine/test_processes.py acl/test_process.py)
 # One in this many of each test's cases runs under the sanitizers and with the oldest libraries,
 # and on an emulated tier. Each commit, and each tier or build $2, draws another sample.
 SAMPLE ?= 1
@@ -37,7 +37,7 @@ export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test test-tiers test-amx-model test-serial test-sanitized test-oldest test-arm test-npu
-.PHONY: arm-kernels examples docs wheel bench lint build peers environment clean
+.PHONY: test-programs programs arm-kernels examples docs wheel bench lint build peers environment clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -67,12 +67,21 @@ test-sanitized: build $(VENV)/test.group
 	python -m pytest --capture=sys $(NOT_SANITIZED) \
 		$(PACKAGE_ONLY) $(call ONE_IN,$(SAMPLE),sanitized) $(ARGS)
 
-# The oldest Python and libraries that the package declares, and the other compiler.
+# The oldest Python and libraries that the package declares, and the other compiler. That build
+# runs with the oldest NumPy 2, and then with NumPy 1.
 test-oldest: build
 	$(MAKE) VENV=build/oldest-venv PYTHON=$(OLDEST_PYTHON) build/oldest-venv/oldest.group
+	$(MAKE) VENV=build/numpy1-venv PYTHON=$(OLDEST_PYTHON) build/numpy1-venv/numpy1.group
 	PATH=$(abspath build/oldest-venv/bin):$$PATH && \
 	$(call BUILD_COPY,oldest,tools/with-clang) && \
-	python -m pytest $(PACKAGE_ONLY) $(call ONE_IN,$(SAMPLE),oldest) $(ARGS)
+	python -m pytest $(PACKAGE_ONLY) $(call ONE_IN,$(SAMPLE),oldest) $(ARGS) && \
+	PATH=$(abspath build/numpy1-venv/bin):$$PATH && \
+	python -m pytest tests/api/test_old_numpy.py && \
+	python -m pytest $(PACKAGE_ONLY) $(call ONE_IN,$(SAMPLE),numpy1) $(ARGS)
+
+# `sipblas run` on the real commands of Boltz and ColabFold, offline.
+test-programs: programs $(VENV)/test.group
+	$(BIN)/python -m pytest tools/programs
 
 test-arm: build $(VENV)/test.group arm-kernels
 	$(BIN)/python -m pytest tools/test_tier_choice.py
@@ -113,11 +122,20 @@ docs: build $(PLOTS) $(VENV)/docs.group $(VENV)/test.group
 wheel: $(VENV)/package.group $(VENV)/lint.group
 	tools/check-wheel
 
+# Each program is installed with its own pins, and then the wheel beside it.
+programs: wheel
+	for name in boltz colabfold; do venv=build/$$name-venv && \
+		PIP_COMPILE=0 $(MAKE) VENV=$$venv $$venv/$$name.group && \
+		$$venv/bin/python -I -m pip uninstall --quiet --yes sipblas && \
+		$$venv/bin/python -I -m pip freeze >$$venv/before.txt && \
+		$$venv/bin/python -I -m pip install --quiet dist/*.whl || exit; \
+	done
+
 # OpenBLAS chooses its own kernels. glibc keeps the pages that are freed, or a model's own code would
 # spend most of a large layer in page faults.
 FAIR = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=68719476736
 
-bench: build peers $(VENV)/compiled-peers.group
+bench: build peers $(VENV)/compiled-peers.group $(if $(ARGS),,programs)
 	$(FAIR) $(BIN)/python -m benchmarks $(or $(ARGS),--save build/bench.md)
 
 lint: build $(VENV)/lint.group

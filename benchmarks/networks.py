@@ -46,7 +46,10 @@ def chain(n: int, rows: int, letters: int) -> dict[str, torch.Tensor]:
 def boltz_features(n: int, rows: int) -> dict[str, torch.Tensor]:
     count, zeros = -(-ATOMS_PER_RESIDUE * n // 32) * 32, torch.zeros
     found = atoms(n, count) | chain(n, rows, 33)
-    is_real, first = torch.arange(count) < ATOMS_PER_RESIDUE * n, ATOMS_PER_RESIDUE * torch.arange(n)
+    is_real, first = (
+        torch.arange(count) < ATOMS_PER_RESIDUE * n,
+        ATOMS_PER_RESIDUE * torch.arange(n),
+    )
     none = found["asym_id"]
     found |= dict(
         mol_type=none,

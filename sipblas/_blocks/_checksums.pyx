@@ -56,7 +56,7 @@ cdef void sum_piece(const void *shared, Size index, char *scratch) noexcept nogi
 def checksums(list ranges, int workers):
     """64 bits for each pair of an address and its bytes. They are proof against accident only."""
     cdef Size count = 0, total = 0, at = 0, address, size, i
-    for address, size in ranges:
+    for _, size in ranges:
         count, total = count + ceil_div(size, PIECE), total + size
     cdef Size[::1] memory = np.empty((count + 1) * sizeof(Piece) // sizeof(Size), np.intp)
     cdef Piece *pieces = <Piece *>&memory[0]

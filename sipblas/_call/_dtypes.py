@@ -21,12 +21,12 @@ class _Missing:
     """This stands for a type that ml_dtypes has only since 0.7. NumPy's errors quote it."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.__name__ = name
         # The tables of types need a key, which no caller's array has.
         self.key: DType = np.dtype([(repr(self), "V4")])
 
     def __repr__(self) -> str:
-        return f"{self._name}, which needs an upgrade: pip install 'numpy>=2' 'ml_dtypes>=0.7'"
+        return f"{self.__name__}, which needs an upgrade: pip install 'numpy>=2' 'ml_dtypes>=0.7'"
 
     def __call__(self, *_: Any) -> NoReturn:
         raise TypeError(f"this installation lacks {self}")

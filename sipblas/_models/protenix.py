@@ -1,5 +1,6 @@
 """Protenix. Its triangle blocks and outer product mean are OpenFold's."""
 
+from functools import partial
 from typing import Any
 
 from sipblas._models._model import Call, Layout, Stack, adaptive_norm, attention, diffusion_layer
@@ -14,7 +15,7 @@ _LAYER = (
     | dict(swish=f"{_SECOND}.linear_nobias_a1", hidden=f"{_SECOND}.linear_nobias_a2")
     | dict(down=f"{_SECOND}.linear_nobias_b", down_gate=f"{_SECOND}.linear_s")
 )
-_LAYER_CALL = "x condition pair", {}, ("returns its operands too",)
+_layer_call = partial(Call, operands="x condition pair", endings=("returns its operands too",))
 
 
 def _has_a_plain_norm(module: Any) -> bool:
@@ -53,10 +54,10 @@ CALLS = {
     "protenix.single": Call(
         "protenix.single_attention", "x nothing pair", claims=_has_a_plain_norm
     ),
-    "protenix.atom_layer": Call("protenix.atom_layer", *_LAYER_CALL),
+    "protenix.atom_layer": _layer_call("protenix.atom_layer"),
     # With `enable_efficient_fusion`, the pair comes normalised, and with its channels first.
-    "protenix.token_layer": Call(
-        "protenix.token_layer", *_LAYER_CALL, settings=({}, {"normalizes_pair": False})
+    "protenix.token_layer": _layer_call(
+        "protenix.token_layer", settings=({}, {"normalizes_pair": False})
     ),
 }
 STACKS = {

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import sipblas
-from tests.support import ROOT, public_names
+from tests.support import HAS_HALVES, ROOT, public_names
+
+pytestmark = pytest.mark.skipif(not HAS_HALVES, reason="needs the half complex types")
 
 
 @pytest.mark.parametrize(

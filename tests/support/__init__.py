@@ -22,7 +22,9 @@ EMULATED = shlex.split(os.environ.get("SIPBLAS_TEST_PYTHON", ""))
 # A sanitizer reserves terabytes of addresses, and holds on to freed memory.
 needs_plain_malloc = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="under a sanitizer")
 
-COMPLEX = [np.dtype(t) for t in (sipblas.complex32, sipblas.bcomplex32, sipblas.complex64)]
+# With NumPy 1, the two half complex types are missing.
+HAS_HALVES = hasattr(ml_dtypes, "complex32")
+COMPLEX = [np.dtype(t) for t in [sipblas.complex32, sipblas.bcomplex32] * HAS_HALVES + ["F"]]
 REAL = [np.dtype(t) for t in (np.float16, sipblas.bfloat16, np.float32)]
 every_complex = pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 every_real = pytest.mark.parametrize("dtype", REAL, ids=str)
@@ -87,7 +89,7 @@ def _unaligned(array):
 
 
 def _matrices_transposed(array):
-    return array.mT.copy().mT if array.ndim > 1 else array.copy()
+    return array.swapaxes(-1, -2).copy().swapaxes(-1, -2) if array.ndim > 1 else array.copy()
 
 
 # Each gives a writable array with the same values.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import sipblas
-from sipblas import blas, complex32, fft, opm, signal, trunk
-from tests.support import bits, random
+from sipblas import blas, fft, opm, signal, trunk
+from tests.support import COMPLEX, bits, random
 from tests.support.opm import random_weights
 from tests.support.trunk import random_case
 
@@ -18,7 +18,7 @@ def valid_calls(batch, seed=0, n=7):
     rng = np.random.default_rng(seed)
 
     def half(*shape):
-        return random(rng, shape, complex32)
+        return random(rng, shape, COMPLEX[0])
 
     def real(*shape):
         return random(rng, shape, np.float32)
@@ -27,7 +27,7 @@ def valid_calls(batch, seed=0, n=7):
         return half(batch, 5, 5)
 
     def positive():
-        return (matrices().astype(complex) + 30 * np.eye(5)).astype(complex32)
+        return (matrices().astype(complex) + 30 * np.eye(5)).astype(COMPLEX[0])
 
     common = {"dtype": None, "workers": None}
     to_matrices = {**common, "out": matrices()}
@@ -128,7 +128,7 @@ def with_arrays(change, keywords):
 def in_double(keywords):
     """With inputs that take a call off the kernels, to NumPy or SciPy."""
     inputs = {key: value for key, value in keywords.items() if key != "out"}
-    wider = {np.dtype(complex32): complex, np.dtype(np.float32): float}
+    wider = {COMPLEX[0]: complex, np.dtype(np.float32): float}
     return keywords | with_arrays(lambda x: x.astype(wider.get(x.dtype, x.dtype)), inputs)
 
 

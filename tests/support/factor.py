@@ -21,7 +21,7 @@ def in_lanes_only():
 
 
 def adjoint(a):
-    return wide(a).conj().mT
+    return wide(a).conj().swapaxes(-1, -2)
 
 
 def unitary(rng, rows, cols):

@@ -24,10 +24,14 @@ def by_lapack(*cases):
 def conditioned(rng, count, m, n, condition):
     side = min(m, n)
     u, v = (np.linalg.qr(random(rng, (count, k, side), complex))[0] for k in (m, n))
-    return u * np.geomspace(1, 1 / condition, side) @ v.conj().mT
+    return u * np.geomspace(1, 1 / condition, side) @ v.conj().swapaxes(-1, -2)
 
 
 def exact_ridge(a, b, reg):
     u, s, vh = np.linalg.svd(wide(a), full_matrices=False)
-    matrix = vh.conj().mT * (s / (s**2 + np.asarray(reg)[..., None]))[..., None, :] @ u.conj().mT
+    matrix = (
+        vh.conj().swapaxes(-1, -2)
+        * (s / (s**2 + np.asarray(reg)[..., None]))[..., None, :]
+        @ u.conj().swapaxes(-1, -2)
+    )
     return matrix if b is None else matrix @ wide(b)

@@ -4,7 +4,9 @@ from tests.support import SINGLE, assert_rounded, random, wide
 
 
 def op(matrices, trans):
-    return {"N": matrices, "T": matrices.mT, "C": matrices.mT.conj()}[trans]
+    return {"N": matrices, "T": matrices.swapaxes(-1, -2), "C": matrices.swapaxes(-1, -2).conj()}[
+        trans
+    ]
 
 
 def stored(rng, batch, rows, cols, trans, dtype):

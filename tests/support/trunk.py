@@ -96,7 +96,7 @@ def _attention(block, x, mask, bias):
     if isinstance(block, trunk.GlobalAttention):
         queries = mask @ x / (mask.sum(-1, keepdims=True) + block.count_eps)
     if not isinstance(block, trunk.PairWeightedAveraging):
-        logits = split("q", queries) @ split("k", x).mT / np.sqrt(width)
+        logits = split("q", queries) @ split("k", x).swapaxes(-1, -2) / np.sqrt(width)
     if bias is not None:
         logits = logits + bias.transpose(2, 0, 1)
     attended = (weights_of(logits, mask[:, None] != 0) @ split("v", x)).swapaxes(1, 2)
@@ -119,7 +119,11 @@ def exact(block, x, mask, pair=None):
             for side in ("left", "right")
         )
         order = (2, 0, 1) if block.direction == "outgoing" else (2, 1, 0)
-        t = _norm(block, "center", (a.transpose(order) @ b.transpose(order).mT).transpose(1, 2, 0))
+        t = _norm(
+            block,
+            "center",
+            (a.transpose(order) @ b.transpose(order).swapaxes(-1, -2)).transpose(1, 2, 0),
+        )
         return expit(_linear(block, "out_gate", x)) * _linear(block, "out", t)
     if isinstance(block, (trunk.ColumnAttention, trunk.GlobalAttention)):
         return _attention(block, x.swapaxes(0, 1), mask.T[:, None], None).swapaxes(0, 1)

@@ -10,6 +10,7 @@ import torch
 from sipblas import trunk
 from sipblas._blocks._block import Block
 from sipblas._blocks._diffusion import DiffusionLayer
+from sipblas._dropin import _events
 from tests.support.opm import TOLERANCE
 
 # Batch, sequences, residues; channels of the MSA, pair and single; heads and their width.
@@ -60,7 +61,9 @@ def blocks_run():
 
     def spy(cls, name):
         method = getattr(cls, name)
-        return mock.patch.object(cls, name, lambda b, *a, **k: calls.append(b) or method(b, *a, **k))
+        return mock.patch.object(
+            cls, name, lambda b, *a, **k: calls.append(b) or method(b, *a, **k)
+        )
 
     with spy(Block, "_evaluate"), spy(Block, "_add"), spy(DiffusionLayer, "apply"):
         yield calls
@@ -106,3 +109,12 @@ def inference():
     torch.manual_seed(0)
     with torch.no_grad():
         yield
+
+
+@contextmanager
+def events():
+    """Lists the name of each stack or lone block that runs, and why a stack does not."""
+    log, listener = [], _events.Listener()
+    listener.ran, listener.split = lambda name, _: log.append(name), log.append
+    with mock.patch.object(_events, "listener", listener):
+        yield log

@@ -8,7 +8,7 @@ import numpy as np
 
 from sipblas._blocks import _arrays
 from sipblas._blocks._block import Block, Run, cached
-from sipblas._blocks._steps import WITHOUT_NORM
+from sipblas._blocks._steps import WITHOUT_NORM, Layer
 from sipblas._blocks._workspace import reused
 from sipblas._blocks.attention._bias import pair_bias
 from sipblas._blocks.attention._heads import HEAD_MULTIPLE
@@ -56,7 +56,7 @@ class Attention(Block):
                 np.insert(array, ends.repeat(-width % HEAD_MULTIPLE), 0, axis)
             )
 
-        layers = {}
+        layers: dict[str, Layer] = {}
         for name in ("q", "k", "v", "gate", "out", "bias"):
             matrix, bias = self._arguments.get(f"{name}_w"), self._arguments.get(f"{name}_b")
             if matrix is None:

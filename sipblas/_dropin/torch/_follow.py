@@ -45,7 +45,8 @@ def outermost() -> Iterator[dict[Any, Any] | None]:
 
 def follow(make: Callable[[Wanted], Any], blocks: Sequence[Wanted]) -> list[Any]:
     """For each, make(wanted), or its last result if nothing has changed."""
-    notes, found, doubted = _notes.get(), [], []
+    found: list[Any] = []
+    notes, doubted = _notes.get(), []
     for wanted in blocks:
         stamp = None if notes is None else [(*place(w), version(w)) for w in wanted.weights]
         key = wanted.description, wanted.bfloat16, wanted.weights[0].data_ptr()

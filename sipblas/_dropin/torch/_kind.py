@@ -63,6 +63,9 @@ class Kind:
     for any left out. "Lengths" are those of the input's batch axes, sequences and residues.
     """
 
+    # Whether a graph can hold it.
+    has_operator = True
+
     def __init__(self, name: str, ending: str, setting: Mapping[str, Any]) -> None:
         self.name, self.call = name, CALLS[name]
         layout = LAYOUTS[self.call.layout]

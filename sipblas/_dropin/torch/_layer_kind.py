@@ -14,7 +14,6 @@ from sipblas._dropin.torch._describe import Departure
 from sipblas._dropin.torch._follow import Wanted
 from sipblas._dropin.torch._formulas import in_windows
 from sipblas._dropin.torch._kind import Kind, is_floats, require_binary
-from sipblas._dropin.torch._private import is_recorded
 
 # A trial has so many tokens, or whole windows. Then some windows reach neither end of the atoms.
 _TOKENS, _WINDOWS = 5, 6
@@ -23,11 +22,12 @@ _EXACT = 256
 
 
 class Shaping(NamedTuple):
-    """The shapes of a call, but for its length."""
+    """The shapes of a call, but for its length. The first four are the operands' batch axes."""
 
     batch: tuple[int, ...] = (1,)
     condition: tuple[int, ...] = (1,)
     pair: tuple[int, ...] = (1,)
+    mask: tuple[int, ...] = (1,)
     # Each window has so many queries and keys.
     window: tuple[int, int] | None = None
     # Boltz cuts the atoms of all samples into one batch of windows, whose keys a function gathers.
@@ -38,6 +38,7 @@ class LayerKind(Kind):
     """Its one length counts tokens, atoms or windows."""
 
     shaping = Shaping()
+    has_operator = False
 
     def shaped(self, shaping: Shaping) -> "LayerKind":
         kind = copy.copy(self)
@@ -66,7 +67,7 @@ class LayerKind(Kind):
         lines = 1 if self.shaping.is_cut else math.prod(self.shaping.batch)
         arranged = (
             x.reshape(lines, -1, x.shape[-1]),
-            None if mask is None else mask.reshape(lines, -1),
+            _by_line(mask, x, lines),
             _by_window(pair, self._window(x), self._windows(x, lines)),
             s.reshape(-1, x.numel() // x.shape[-1] // lines, s.shape[-1]),
         )
@@ -105,10 +106,9 @@ class LayerKind(Kind):
         return out
 
     def _shaping(self, weights: Sequence[Any], named: Mapping[str, Any], in_stack: bool) -> Any:
-        if is_recorded():
-            raise Departure("a graph has no operator for a diffusion layer")
-        x, s, pair, mask = (named.get(role) for role in ("x", "condition", "pair", "mask"))
-        if not (self._takes(weights, x) and is_floats(s) and is_floats(pair)):
+        x, s, pair, mask = named["x"], named["condition"], named["pair"], named.get("mask")
+        is_mask = mask is None or (torch.is_tensor(mask) and not mask.is_complex())
+        if not (self._takes(weights, x) and is_floats(s) and is_floats(pair) and is_mask):
             return None
         is_cut = named.get("gather") is not None
         if is_cut and not in_stack:
@@ -117,30 +117,31 @@ class LayerKind(Kind):
         window = tuple(pair.shape[-3:-1]) if has_windows and pair.dim() > 3 else None
         if window and not (0 < window[0] <= window[1] and sum(window) % 2 == 0):
             return None
-        batches = x.shape[:-2], s.shape[:-2], pair.shape[: -3 - has_windows]
-        shaping = Shaping(*[()] * 3 if is_cut else map(tuple, batches), window, is_cut)
-        lines, conditions, pairs = map(math.prod, shaping[:3])
+        masked = x.shape[:-2] if mask is None else mask.shape[:-1]
+        batches = x.shape[:-2], s.shape[:-2], pair.shape[: -3 - has_windows], masked
+        shaping = Shaping._make(
+            [*(() if is_cut else tuple(each) for each in batches), window, is_cut]
+        )
+        lines, conditions, *shared = map(math.prod, shaping[:4])
         kind = self.shaped(shaping)
         shapes = kind._shapes(weights, kind.lengths(x))
-        is_mask = mask is None or (torch.is_tensor(mask) and not mask.is_complex())
-        fits = is_mask and all(
-            t is None or t.shape == shapes[r] for r, t in named.items() if r in shapes
-        )
-        return fits and conditions in (1, lines) and pairs and lines % pairs == 0 and shaping
+        fits = all(named.get(r) is None or named[r].shape == shape for r, shape in shapes.items())
+        divides = conditions in (1, lines) and all(n and lines % n == 0 for n in shared)
+        return fits and divides and shaping
 
     def _shapes(self, weights: Sequence[Any], lengths: Sequence[int]) -> dict[str, tuple[int, ...]]:
-        (n,), (batch, condition, pair, window, is_cut) = lengths, self.shaping
+        (n,), (batch, condition, pair, mask, window, is_cut) = lengths, self.shaping
         c, c_s = weights[self._matrices["out_gate_w"]].shape
         c_z = dict(self._options(weights)).get("heads", 1)
         if "bias_w" in self._matrices:
             c_z = weights[self._matrices["bias_w"]].shape[1]
-        positions, pairs = (n,), (c_z, n, n) if self._has_channels_first() else (n, n, c_z)
+        positions, pairs = [n], [c_z, n, n] if self._has_channels_first() else [n, n, c_z]
         if window is not None:
-            positions = (n, window[0]) if is_cut else (n,)
-            pairs = (n if is_cut else -(-n // window[0]), *window, c_z)
+            positions = [n, window[0]] if is_cut else [n]
+            pairs = [n if is_cut else -(-n // window[0]), *window, c_z]
         return {
             "x": (*batch, *positions, c),
-            "mask": (*batch, *positions),
+            "mask": (*mask, *positions),
             "condition": (*condition, *positions, c_s),
             "pair": (*pair, *pairs),
         }
@@ -175,6 +176,13 @@ class _AtOnce:
 
 def _count_windows(positions: int, lines: int, window: tuple[int, int]) -> int:
     return -(-(positions // lines) // window[0])
+
+
+def _by_line(mask: Any, x: Any, lines: int) -> Any:
+    if mask is None:
+        return None
+    rows = mask.reshape(-1, x.numel() // x.shape[-1] // lines)
+    return rows if len(rows) == lines else rows.repeat_interleave(lines // len(rows), 0)
 
 
 def _by_window(pair: Any, window: tuple[int, int], windows: int) -> Any:
@@ -223,5 +231,5 @@ def apply_layer(
     bfloat16: bool,
 ) -> None:
     array = to_array("x", x).reshape(lines, -1, x.shape[-1])
-    kept = None if mask is None else to_array("mask", mask).reshape(lines, -1)
+    kept = None if mask is None else to_array("mask", _by_line(mask, x, lines))
     block.apply(array, conditioning, bias, kept, window, bfloat16, torch.get_num_threads())

@@ -110,7 +110,7 @@ def copied(tensor: Any, dtype: torch.dtype) -> Any:
 def _compute(x: Any, mask: Any, pair: Any, weights: list[Any], description: str, *rest: Any) -> Any:
     wanted = Wanted(description, weights, rounding(x.dtype, *rest) == torch.bfloat16)
     with torch.no_grad(), _events.running(_class_name(description)):
-        return update(*packed([wanted]), x, mask, pair, *rest)
+        return update(packed([wanted])[0], x, mask, pair, *rest)
 
 
 def _run(x: Any, mask: Any, pair: Any, weights: list[Any], description: str, *rest: Any) -> Any:

@@ -126,6 +126,8 @@ def _method(own: type, kind: Kind, name: str) -> Callable[..., Any]:
             _warn(type(self), "before PyTorch 2.13, its compiler cannot follow sipblas's checks")
             return getattr(own, name)(self, *args, **kwargs)
         try:
+            if not kind.has_operator and _private.is_recorded():
+                raise Departure("a graph has no operator for a diffusion layer")
             chosen, weights, dtype, operands, _ = _untraced(choose, self, args, kwargs)
         except Departure as departure:
             _warn(self, departure.args[0])

@@ -71,7 +71,9 @@ def test_gemm(rng, dtype, batch, m, n, k):
 @given(generators, types, batches, sides, sides, st.sampled_from("NTC"))
 def test_gemv(rng, dtype, batch, m, n, trans):
     a, x = random(rng, (*batch, m, n), dtype), random(rng, (*batch, n), dtype)
-    stored = {"N": a, "T": a.mT, "C": wide(a).conj().mT.astype(dtype)}[trans]
+    stored = {"N": a, "T": a.swapaxes(-1, -2), "C": wide(a).conj().swapaxes(-1, -2).astype(dtype)}[
+        trans
+    ]
     result = on_device(acl.gemv_batched, stored, x, trans=trans)
     assert_product(result, "...ik,...k->...i", a, x, n)
 

@@ -87,10 +87,10 @@ def test_gemv_on_fewer_vector_cores():
         os.environ["DOUBLE_VECTOR_CORES"] = str(cores)
         for count in (1, cores, cores + 1, 41, 65, 200):
             assert np.array_equal(
-                acl.gemv_batched(a[:count], a[:count, 0]), (a @ a.mT)[:count, :, 0]
+                acl.gemv_batched(a[:count], a[:count, 0]), (a @ a.swapaxes(-1, -2))[:count, :, 0]
             )
     os.environ["DOUBLE_VECTOR_CORES"] = "8"
-    assert np.array_equal(acl.gemv_batched(a[:8], a[:8, 0]), (a @ a.mT)[:8, :, 0])
+    assert np.array_equal(acl.gemv_batched(a[:8], a[:8, 0]), (a @ a.swapaxes(-1, -2))[:8, :, 0])
     with pytest.raises(ValueError, match=r"8 vector cores.*sipblas\.gemv_batched can"):
         acl.gemv_batched(a, a[:, 0])
 

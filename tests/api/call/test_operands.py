@@ -161,7 +161,7 @@ def test_a_result_that_cannot_be_allocated(operator, count):
 @pytest.mark.parametrize("dtype", [complex32, ">c8", np.int16, np.complex128], ids=str)
 def test_no_operand_is_expanded_or_converted_whole(operator, dtype):
     x = np.broadcast_to(np.ones((1, 8, 8), dtype), (20_000, 8, 8))
-    y = np.ones((20_000, 8, 8), dtype).mT
+    y = np.ones((20_000, 8, 8), dtype).swapaxes(-1, -2)
     out = np.zeros((20_000, 8, 16), np.complex64)[..., ::2]
     sipblas.release_scratch()
     tracemalloc.start()

@@ -8,8 +8,8 @@ import pytest
 from sipblas import bfloat16, opm
 from sipblas._blocks.outer_product._contraction import Contraction
 from sipblas._gemm._panels import Packed, product
+from tests.support import diffusion, random, relative_error
 from tests.support import opm as reference
-from tests.support import random, relative_error
 from tests.support.engines import KERNELS, compiled, engines_of
 from tests.support.trunk import FORMS, assert_close, exact, random_case
 
@@ -56,3 +56,9 @@ def test_the_layer(rng, monkeypatch, dtype, folded, sizes):
 def test_the_trunk(rng, form):
     block, operands = random_case(rng, form, np.float32, 3, 70, 20, 5, 50)
     assert_close(block(*operands), exact(block, *operands))
+
+
+@pytest.mark.parametrize("form", diffusion.LAYERS)
+def test_a_diffusion_layer(rng, form):
+    layer, operands = diffusion.random_layer(rng, form, np.float32, 2, 70, 50, 5, 30)
+    assert_close(diffusion.applied(layer, *operands), diffusion.exact(layer, *operands))

@@ -41,9 +41,9 @@ def test_what_lapack_takes(rng, m, n, dtype):
     assert q.dtype == r.dtype == u.dtype == vh.dtype == dtype
     assert relative_error(wide(q) @ r, a) < limit
     assert relative_error(wide(u) * s[:, None] @ vh, a) < limit
-    for columns in (q, u, vh.mT):
+    for columns in (q, u, vh.swapaxes(-1, -2)):
         assert_orthonormal(columns, limit)
-    assert_phases_fixed(vh.mT)
+    assert_phases_fixed(vh.swapaxes(-1, -2))
     assert relative_error(sipblas.svd_batched(a, compute_uv=False), s) < limit
     assert relative_error(sipblas.pinv_batched(a), np.linalg.pinv(wide(a))) < limit
 
@@ -51,9 +51,12 @@ def test_what_lapack_takes(rng, m, n, dtype):
     w, v = sipblas.eigh_batched(np.triu(square), lower=False)
     assert relative_error(wide(v) * w[:, None], wide(square) @ v) < limit
     upper = sipblas.cholesky_batched(square, upper=True)
-    assert relative_error(upper, np.linalg.cholesky(wide(square), upper=True)) < limit
+    assert (
+        relative_error(upper, np.linalg.cholesky(wide(square).swapaxes(-1, -2)).swapaxes(-1, -2))
+        < limit
+    )
     x = sipblas.solve_triangular_batched(upper, y, trans="C")
-    assert relative_error(wide(upper).conj().mT @ x, y) < limit
+    assert relative_error(wide(upper).conj().swapaxes(-1, -2) @ x, y) < limit
     h = a[..., :80]
     for part, exact in zip(
         sipblas.lmmse_batched(h, y, noise_cov=square), exact_lmmse(h, y, square), strict=True
@@ -230,7 +233,7 @@ def test_the_top_of_double_precision():
 @every_factorisation
 @both_precisions
 def test_as_many_axes_as_numpy_allows(factorise, dtype):
-    a = np.eye(2, dtype=dtype).reshape((1,) * 62 + (2, 2))
+    a = np.eye(2, dtype=dtype).reshape((1,) * (62 if np.__version__ >= "2" else 30) + (2, 2))
     for part, plain in zip(
         parts_of(factorise(a, a)), parts_of(factorise(*[a.squeeze()] * 2)), strict=True
     ):

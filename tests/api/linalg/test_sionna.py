@@ -57,7 +57,7 @@ def test_rzf_precoder(rng, dtype, limit, antennas, layers):
     h, alpha = random(rng, (50, layers, antennas), dtype), rng.random(50)
     g = sipblas.ridge_batched(h, reg=alpha)
     power = sipblas.gemm_batched(g, g, trans_a="C", dtype=np.complex64).diagonal(0, -2, -1).real
-    precoder = sipblas.colwise_mul(g.mT, power**-0.5).mT
+    precoder = sipblas.colwise_mul(g.swapaxes(-1, -2), power**-0.5).swapaxes(-1, -2)
 
     assert (
         relative_error(precoder, in_sionna("rzf_precoding_matrix", wide(h), alpha).numpy()) < limit

@@ -22,7 +22,7 @@ def test_double_precision_stays_double(rng):
     a, b, c = (random(rng, (3000, 4, 4), complex) for _ in range(3))
     result = gemm_batched(a, b, alpha=0.1, beta=0.3j, c=c, trans_a="C")
     assert result.dtype == np.complex128
-    assert relative_error(result, 0.1 * a.mT.conj() @ b + 0.3j * c) < 1e-15
+    assert relative_error(result, 0.1 * a.swapaxes(-1, -2).conj() @ b + 0.3j * c) < 1e-15
 
 
 @pytest.mark.parametrize(

@@ -187,6 +187,37 @@ def test_stacked_evoformer_and_the_random_stream(rng, data, calls, name, extra, 
     assert len(calls) == 2 * 9
 
 
+@pytest.mark.parametrize("case", ["plain", "vmap", "soft mask", "gradient", "scaled updates"])
+def test_an_iteration_is_one_call(rng, data, calls, case, monkeypatch):
+    evoformer, overall = settings(subbatch_size=None)
+
+    def function(m, z, data):
+        masks = {"msa": data["m_mask"], "pair": data["z_mask"]}
+        module = modules.EvoformerIteration(evoformer, overall, is_extra_msa=False)
+        return module({"msa": m, "pair": z}, masks, is_training=False), hk.next_rng_key()
+
+    if case == "soft mask":
+        data["m_mask"] = data["m_mask"] / 2 + 0.5
+    if case == "scaled updates":
+        monkeypatch.setattr(modules, "apply_dropout", lambda tensor, **_: 2 * tensor)
+    apply, (params, key, m, *rest) = transformed(function, rng, data["m"], data["z"], data)
+    outer = {
+        "vmap": lambda f: jax.vmap(f, (None, None, 0, None, None)),
+        "gradient": lambda f: lambda *a: (jax.grad(lambda *a: f(*a)[0]["pair"].sum(), 2)(*a), key),
+    }.get(case, lambda f: f)
+    arguments = params, key, np.stack([m, -m]) if case == "vmap" else m, *rest
+    stacks, run_stack = [], _host.Host.run_stack
+    monkeypatch.setattr(_host.Host, "run_stack", lambda *a: stacks.append(run_stack(*a)))
+    warns = {"soft mask": "not all 0 and 1", "gradient": "needs a gradient"}.get(case)
+    with pytest.warns(UserWarning, match=warns) if warns else nullcontext():
+        found, later = run(outer(accelerate_haiku(apply)), arguments)
+    right, expected = run(outer(apply), arguments)
+    jax.tree.map(assert_close, found, right)
+    np.testing.assert_array_equal(later, expected)
+    counts = {"plain": (1, 9), "vmap": (2, 18), "soft mask": (0, 7), "scaled updates": (0, 9)}
+    assert (len(stacks), len(calls)) == counts.get(case, (0, 0))
+
+
 def test_template_stack_under_vmap(rng, data, calls):
     evoformer, overall = settings(subbatch_size=None)
 

@@ -181,14 +181,13 @@ def test_an_msa_layer():
     ours, theirs = both(MSALayer(C_M, C_Z, 0.15, 0.25, WIDTH, HEADS))
     m, z, mask = averaged()
     assert_runs_here(ours, theirs, z, m, mask, ragged(S, N), count=8)
-    assert list(trunk.explain(ours).values()) == ["sipblas"] * 8
+    assert list(trunk.explain(ours).values()) == ["sipblas"] * 10
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_sizes_of_the_real_model_pass_their_trials(dtype):
     model = torch.nn.ModuleList([PairformerLayer(384, 128, v2=True), MSALayer(64, 128, 0, 0)])
     reasons = trunk.explain(trunk.accelerate(copy.deepcopy(model).eval().to(dtype)))
-    assert "so wide" in reasons.pop("0.transition_s")
     # Boltz's triangle multiplication casts to float32, and so raises with weights in bfloat16.
     failing = {name for name in reasons if "tri_mul" in name and dtype == torch.bfloat16}
     assert {name for name in reasons if reasons[name] != "sipblas"} == failing

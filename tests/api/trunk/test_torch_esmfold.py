@@ -11,7 +11,7 @@ pytest.importorskip("transformers")
 import torch
 from transformers import EsmConfig
 from transformers.models.esm import modeling_esmfold as esmfold
-from transformers.models.esm.configuration_esm import get_default_vocab_list
+from transformers.models.esm.configuration_esm import TrunkConfig, get_default_vocab_list
 
 from sipblas import trunk
 from tests.support.trunk_dropin import (
@@ -96,6 +96,14 @@ def test_the_weights_of_single_attention():
     assert_same(block(s, mask, bias), module(s, mask, bias)[0])
 
 
+def test_the_wide_layers_of_a_block_run_here():
+    config = TrunkConfig(sequence_state_dim=256, pairwise_state_dim=C_Z, pairwise_head_width=8)
+    modules = both(esmfold.EsmFoldTriangularSelfAttentionBlock(config))
+    with blocks_run() as calls:
+        assert_runs_here(*modules, torch.randn(B, N, 256), pairs(), ragged(N).long(), count=9)
+    assert [type(each).__name__ for each in calls[:4]] == ["Linear"] * 3 + ["Transition"]
+
+
 def test_from_sequence_to_coordinates():
     structure = {"sequence_dim": 16, "pairwise_dim": 8, "ipa_dim": 4, "resnet_dim": 8}
     folding = {"num_blocks": 2, "sequence_state_dim": 32, "pairwise_state_dim": C_Z}
@@ -122,7 +130,7 @@ def test_from_sequence_to_coordinates():
     expected = theirs(sequence, mask, num_recycles=1)
     assert len(calls) == 2 * 2 * 6
     found = trunk.explain(ours)
-    assert list(found.values()).count("sipblas") == 2 * 6
+    assert list(found.values()).count("sipblas") == 2 * 7
     assert found["trunk.blocks.1.seq_attention"] == "sipblas has no block for EsmFoldSelfAttention"
     for key in ("s_z", "positions", "plddt"):
         assert_same(result[key], expected[key])

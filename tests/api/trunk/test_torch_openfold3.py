@@ -11,6 +11,7 @@ pytest.importorskip("openfold3.core.model.latent.pairformer")
 import torch
 from openfold3.core.model.latent.pairformer import PairFormerBlock
 from openfold3.core.model.layers.attention_pair_bias import AttentionPairBias
+from openfold3.core.model.layers.diffusion_transformer import DiffusionTransformer
 from openfold3.core.model.layers.msa import MSAPairWeightedAveraging
 from openfold3.core.model.layers.outer_product_mean import OuterProductMean
 from openfold3.core.model.layers.transition import ReLUTransition, SwiGLUTransition
@@ -23,11 +24,13 @@ from tests.support.trunk_dropin import (
     C_Z,
     HEADS,
     WIDTH,
+    B,
     N,
     S,
     assert_runs_here,
     assert_same,
     both,
+    events,
     inference,  # noqa: F401
     msa,
     pairs,
@@ -89,7 +92,18 @@ def test_a_pairformer_block(fused, options):
     ours, theirs = both(pairformer(fused))
     args = singles(), pairs(), ragged(N), ragged(N, N)
     assert_runs_here(ours, theirs, *args, count=7, **options)
-    assert list(trunk.explain(ours).values()) == ["sipblas"] * 7
+    assert list(trunk.explain(ours).values()) == ["sipblas"] * 8
+
+
+@pytest.mark.parametrize("masks_transition", [True, False])
+def test_the_token_layers_of_the_diffusion_step(masks_transition):
+    modules = both(DiffusionTransformer(C_S, C_M, C_Z, WIDTH, HEADS, 2, 2, None, None, 1e9))
+    a, s, z = torch.randn(B, 3, N, C_S), torch.randn(B, 3, N, C_M), pairs()[:, None]
+    with events() as log:
+        assert_runs_here(
+            *modules, a, s, z, ragged(N)[:, None], count=2, _mask_trans=masks_transition
+        )
+    assert log == ["DiffusionTransformer"]
 
 
 def test_explain_names_what_is_passed_over():

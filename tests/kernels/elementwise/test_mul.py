@@ -91,7 +91,7 @@ def test_short_rows_far_apart_stay_inside_their_buffers(rng, dtype, side, result
     for shape in [(3, 5, 8), (2, 19, 13), (33, 3, 71), (5, 7, 300), (2, 130, 128)]:
         x, y = (guarded(random(rng, shape, dtype), side) for _ in range(2))
         expected = sipblas.mul(x, y, conj=True, dtype=result_type)
-        for view in (np.transpose, lambda a: a.mT, lambda a: a[::-1, ::2]):
+        for view in (np.transpose, lambda a: a.swapaxes(-1, -2), lambda a: a[::-1, ::2]):
             out = guarded(np.zeros(view(x).shape, result_type), side)
             assert bits(sipblas.mul(view(x), view(y), conj=True, out=out)) == bits(view(expected))
 

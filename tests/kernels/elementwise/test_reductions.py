@@ -20,7 +20,11 @@ from tests.support import (
 )
 from tests.support.signal import assert_near
 
-REFERENCES = {"sum": np.sum, "mean": np.mean, "vector_norm": np.linalg.vector_norm}
+REFERENCES = {
+    "sum": np.sum,
+    "mean": np.mean,
+    "vector_norm": lambda x, **how: np.sqrt(np.sum(abs(x) ** 2, **how)),
+}
 every_reduction = pytest.mark.parametrize("name", REFERENCES)
 
 

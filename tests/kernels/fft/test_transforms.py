@@ -156,7 +156,7 @@ def test_workers_do_not_change_a_bit(rng, shape):
 
 
 @every_side
-@pytest.mark.parametrize("dtype", [COMPLEX[0], COMPLEX[2], REAL[0]], ids=str)
+@pytest.mark.parametrize("dtype", [COMPLEX[0], COMPLEX[-1], REAL[0]], ids=str)
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5), (17, 17), (19, 30), (1, 1001), (2, 139)])
 def test_nothing_is_touched_beyond_the_arrays(rng, shape, dtype, side):
     x = guarded(random(rng, shape, dtype), side)

@@ -55,7 +55,7 @@ def test_a_long_sum_of_positive_terms_stays_accurate(rng):
 def test_both_products_of_attention(rng, dtype, queries, keys, width):
     q, k, v = (random(rng, (1, 1, rows, width), dtype) for rows in (queries, keys, keys))
     bias = random(rng, (1, 1, queries, keys), np.float32)
-    logits = q.astype(float) @ k.astype(float).mT / np.sqrt(width) + bias
+    logits = q.astype(float) @ k.astype(float).swapaxes(-1, -2) / np.sqrt(width) + bias
     assert_close(
         trunk.triangle_attention(q, k, v, bias)[0],
         weights_of(logits, np.ones(keys, bool)) @ v.astype(float),

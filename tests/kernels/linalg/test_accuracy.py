@@ -85,7 +85,7 @@ def test_pinv(rng, shape, condition):
 @pytest.mark.parametrize("transposed", [False, True])
 def test_pinv_of_scaled_columns(rng, scales, transposed):
     a = random(rng, (COUNT, 16, 4), "F") * np.float32(scales)
-    a = a.mT if transposed else a
+    a = a.swapaxes(-1, -2) if transposed else a
     lapack = np.array([scipy.linalg.pinv(x, rtol=0) for x in a])
     exact = np.linalg.pinv(a.astype(complex))
     assert worst(pinv_batched(a), exact) < 10 * worst(lapack, exact)
@@ -124,7 +124,7 @@ def test_a_second_pass_stays_in_the_lanes_and_in_its_own(rng, shape):
     mixed[::3] = conditioned(rng, 14, *shape, 30)
     for solve in (
         lambda a: ridge_batched(a, b, reg=1e-4),
-        lambda a: ridge_batched(a.mT, b[:, : shape[1]]),
+        lambda a: ridge_batched(a.swapaxes(-1, -2), b[:, : shape[1]]),
         lambda a: np.dstack(lmmse_batched(a, b, noise_var=1e-4)),
     ):
         assert bits(solve(mixed)[1::3]) == bits(solve(a)[1::3])

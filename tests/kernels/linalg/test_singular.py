@@ -82,7 +82,7 @@ def test_a_b_in_its_range_hides_no_singular_matrix(rng, transpose, count, n):
     """Real integers also cancel exactly, which leaves pivots made of rounding errors alone."""
     a = np.round(100 * random(rng, (count // FEWER, n, n), np.float32)).astype(np.complex64)
     a[:, -1] = a[:, :-1].sum(1)
-    a = a.mT if transpose else a
+    a = a.swapaxes(-1, -2) if transpose else a
     assert np.isnan(solve_batched(a, a[..., :1] + a[..., 1:2], errors="nan")).all()
     assert np.isnan(inv_batched(a, errors="nan")).all()
 
@@ -95,7 +95,7 @@ def test_rounding_hides_no_singular_long_matrix(rng, transpose, side, depth):
     a = np.round(1000 * random(rng, (count, side, 1), np.complex64))
     a = a * rng.choice(np.float32([-1, 1]), (count, side, depth))
     a[:, -1] = (3 + 1j) * a[:, :-1].sum(1)
-    a = a.mT if transpose else a
+    a = a.swapaxes(-1, -2) if transpose else a
     for b in (None, a[..., :1]):
         assert np.isnan(ridge_batched(a, b, errors="nan")).all()
 

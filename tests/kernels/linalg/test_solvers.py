@@ -92,7 +92,7 @@ def test_residuals_are_as_small_as_lapacks(rng, n, condition):
 @pytest.mark.parametrize("n", [64, 67] if EMULATED else [64, 67, 256, 257])
 def test_pivots_are_found_in_every_row(rng, n):
     a = np.stack([rng.permutation(np.eye(n, dtype=np.complex64)) for _ in range(9)])
-    np.testing.assert_array_equal(inv_batched(a), a.mT)
+    np.testing.assert_array_equal(inv_batched(a), a.swapaxes(-1, -2))
 
 
 @pytest.mark.parametrize(

@@ -77,25 +77,30 @@ def test_svd(rng, in_lanes_only, shape):
     u, s, vh = svd_batched(a)
     bound = limit(*shape) * norm(a) + FLOOR
     assert np.all(norm(wide(u) * s[:, None] @ vh - a) <= bound)
-    assert np.all(abs(s - np.linalg.svdvals(wide(a))).max(-1) <= bound)
+    assert np.all(abs(s - np.linalg.svd(wide(a), compute_uv=False)).max(-1) <= bound)
     assert np.all(np.diff(s) <= 0)
     assert np.all(s >= 0)
     assert_orthonormal(u, limit(*shape))
-    assert_orthonormal(vh.mT, limit(*shape))
-    assert_phases_fixed(vh.mT)
+    assert_orthonormal(vh.swapaxes(-1, -2), limit(*shape))
+    assert_phases_fixed(vh.swapaxes(-1, -2))
     assert bits(svd_batched(a, compute_uv=False)) == bits(s)
 
 
 def test_small_singular_values_are_not_lost_to_a_gram_matrix(rng):
     a = conditioned(rng, 20, 8, 4, 1e5).astype(np.complex64)
-    np.testing.assert_allclose(svd_batched(a).S, np.linalg.svdvals(wide(a)), rtol=0.02)
+    np.testing.assert_allclose(
+        svd_batched(a).S, np.linalg.svd(wide(a), compute_uv=False), rtol=0.02
+    )
 
 
 def test_beams_are_smooth_across_subcarriers(rng):
     paths = unitary(rng, 4, 2) * [1, 0.3], unitary(rng, 8, 2)
     turns = np.exp(2j * np.pi * np.linspace(0, 1, 500)[:, None, None] * [2, 5])
     h = (paths[0] * turns @ paths[1].T + 0.01 * random(rng, (4, 8), complex)).astype(np.complex64)
-    for beams in (svd_batched(h).Vh[:, 0], eigh_batched(h.conj().mT @ h).eigenvectors[..., -1]):
+    for beams in (
+        svd_batched(h).Vh[:, 0],
+        eigh_batched(h.conj().swapaxes(-1, -2) @ h).eigenvectors[..., -1],
+    ):
         assert abs(np.diff(beams, axis=0)).max() < 0.02
 
 

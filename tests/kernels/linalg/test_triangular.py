@@ -20,7 +20,7 @@ def only_triangle(a, lower):
 @pytest.mark.parametrize("n", SIDES)
 def test_cholesky(rng, in_lanes_only, n, lower):
     scales = 10 ** rng.uniform(-12, 12, (19, n, 1))
-    a = (positive_matrices(rng, (19,), n) * scales * scales.mT).astype(np.complex64)
+    a = (positive_matrices(rng, (19,), n) * scales * scales.swapaxes(-1, -2)).astype(np.complex64)
     factor = cholesky_batched(only_triangle(a, lower), upper=not lower)
     factor = wide(factor) if lower else adjoint(factor)
     assert not np.triu(factor, 1).any()
@@ -81,7 +81,7 @@ def test_rows_columns_and_right_sides_at_any_scale(rng, n, double, by_row, by_co
     )
     a, b = np.triu(positive_matrices(rng, (9,), n)), random(rng, (9, n, 2), np.complex64)
     x = solve_triangular_batched(
-        (a * rows * columns.mT).astype(dtype), (b * rows * sides).astype(dtype)
+        (a * rows * columns.swapaxes(-1, -2)).astype(dtype), (b * rows * sides).astype(dtype)
     )
     assert relative_error(x * columns / sides, np.linalg.solve(wide(a), b)) < (
         1e-14 if double else 1e-6
@@ -103,7 +103,7 @@ def test_a_singular_triangle_and_a_nan_in_b(dtype):
 @pytest.mark.parametrize("n", [3, 6, 16])
 def test_no_singular_matrix_hides_behind_its_pivots(rng, dtype, n):
     x = rng.integers(-9, 10, (500 if EMULATED else 20_000, n, n - 1)).astype(dtype)
-    assert np.isnan(cholesky_batched(x @ x.mT, errors="nan")).all()
+    assert np.isnan(cholesky_batched(x @ x.swapaxes(-1, -2), errors="nan")).all()
 
 
 def test_solutions_that_pass_out_of_range_and_back():

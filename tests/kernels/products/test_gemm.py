@@ -113,8 +113,10 @@ def test_rows_that_share_vectors_stay_inside_their_buffers(rng, dtype, side, n):
         a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
         assert_product(gemm_batched(a, b, out=out), a, b)
         options = {"trans_a": "C", "trans_b": "C", "dtype": np.complex64}
-        conjugated = gemm_batched(a.mT, b.mT, **options)
-        assert bits(conjugated) == bits(gemm_batched(a.mT.copy(), b.mT.copy(), **options))
+        conjugated = gemm_batched(a.swapaxes(-1, -2), b.swapaxes(-1, -2), **options)
+        assert bits(conjugated) == bits(
+            gemm_batched(a.swapaxes(-1, -2).copy(), b.swapaxes(-1, -2).copy(), **options)
+        )
 
 
 @every_complex
@@ -222,8 +224,10 @@ def test_c_broadcasts(rng, m, n, k):
 @pytest.mark.parametrize("n", [2, 9, 32])
 def test_out_may_overlap_any_input(rng, dtype, n):
     x = random(rng, (41, n, n), dtype)
-    expected = gemm_batched(x[:-1], x[1:], beta=1, c=x[1:].mT)
-    assert bits(gemm_batched(x[:-1], x[1:], beta=1, c=x[1:].mT, out=x[1:])) == bits(expected)
+    expected = gemm_batched(x[:-1], x[1:], beta=1, c=x[1:].swapaxes(-1, -2))
+    assert bits(gemm_batched(x[:-1], x[1:], beta=1, c=x[1:].swapaxes(-1, -2), out=x[1:])) == bits(
+        expected
+    )
     for out in (slice(1, None), slice(-1)):
         y = random(rng, (41, n, n), dtype)
         expected = gemm_batched(y[:-1], y[1:])

@@ -68,7 +68,7 @@ def test_any_arguments(rng, sizes, a_type, x_type, layout, data):
     x, y = (random(rng, (*data.draw(batches), size), x_type) for size in (n, m))
     trans = data.draw(st.sampled_from("NTC"))
     alpha, beta = (data.draw(st.sampled_from([0, 1, -2, 0.5 + 1j])) for _ in range(2))
-    stored = {"N": a, "T": a.mT, "C": a.conj().mT}[trans].copy()
+    stored = {"N": a, "T": a.swapaxes(-1, -2), "C": a.conj().swapaxes(-1, -2)}[trans].copy()
     options = {"alpha": alpha, "beta": beta}
     result = gemv_batched(layout(stored), layout(x), y=layout(y), trans=trans, **options)
     check(result, a, x, alpha, beta, y)
@@ -82,6 +82,6 @@ def test_any_arguments(rng, sizes, a_type, x_type, layout, data):
 def test_either_order_of_a_large_matrix_gives_the_same_bits(rng, dtype, side, shape):
     a, x = random(rng, (2, *shape), dtype), random(rng, (2, shape[0]), dtype)
     result = gemv_batched(guarded(a, side), x, trans="T", workers=1)
-    check(result, a.mT, x)
-    assert bits(result) == bits(gemv_batched(guarded(a.mT.copy(), side), x))
+    check(result, a.swapaxes(-1, -2), x)
+    assert bits(result) == bits(gemv_batched(guarded(a.swapaxes(-1, -2).copy(), side), x))
     assert bits(result) == bits(gemv_batched(a[:, ::-1].copy()[:, ::-1], x, trans="T"))

@@ -22,10 +22,14 @@ from tests.support import (
 )
 
 
+def dot(x, y, axis):
+    return (np.moveaxis(x, axis, -1).conj() * np.moveaxis(y, axis, -1)).sum(-1)
+
+
 def assert_dot(result, x, y, axis=-1):
     x, y = wide(x), wide(y)
-    slack = 8 * SINGLE * np.vecdot(abs(x), abs(y), axis=axis)
-    assert_rounded(result, np.asarray(np.vecdot(x, y, axis=axis)), slack)
+    slack = 8 * SINGLE * dot(abs(x), abs(y), axis)
+    assert_rounded(result, np.asarray(dot(x, y, axis)), slack)
 
 
 @every_complex

@@ -38,7 +38,7 @@ def test_triangle_attention(rng, sizes, dtype, layout):
     q, k, v = (random(rng, (2, n, heads, each, width), dtype) for each in (queries, keys, keys))
     bias, mask = random(rng, (1, heads, queries, keys), "f"), rng.random((2, n, 1, 1, keys)) < 0.7
     mask[0, 0] = False
-    logits = q.astype(float) @ k.astype(float).mT / np.sqrt(width) + bias
+    logits = q.astype(float) @ k.astype(float).swapaxes(-1, -2) / np.sqrt(width) + bias
     clean = trunk.triangle_attention(q, k, v, bias, mask)
     weights, values = reference.weights_of(logits, mask), v.astype(float)
     # Held against the terms, as their sum may cancel.
@@ -81,7 +81,7 @@ def test_the_options_of_cuequivariance(rng):
     q, k, v = (random(rng, (4, 2, each, 5), np.float32) for each in (70, 60, 60))
     bias, lengths = random(rng, (1, 2, 70, 60), "f"), np.int32([0, 1, 51, 99]).reshape(4, 1, 1, 1)
     mask = np.arange(60) < lengths
-    logits = np.where(mask, q.astype(float) @ k.astype(float).mT * 0.4 + bias, -1e9)
+    logits = np.where(mask, q.astype(float) @ k.astype(float).swapaxes(-1, -2) * 0.4 + bias, -1e9)
     exact = softmax(logits, -1) @ v, logsumexp(logits, -1), logits.max(-1)
     by_mask = trunk.triangle_attention(q, k, v, bias, mask, 0.4, True, kv_lengths=None)
     by_lengths = trunk.triangle_attention(q, k, v, bias, None, 0.4, True, kv_lengths=lengths[None])

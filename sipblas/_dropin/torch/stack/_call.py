@@ -35,7 +35,7 @@ class _Trace:
 
     def _record(self, contents: Contents, arguments: Hashable) -> str:
         _state.check_authors("forward", contents.classes)
-        tape, seen, twins = Tape(), Forms(_private.FakeTensor), []
+        tape, seen = Tape(), Forms(_private.FakeTensor)
         numbers = {i for i, each in enumerate(contents.tensors) if type(each) is nn.Parameter}
 
         def block(form: BlockForm) -> Any:

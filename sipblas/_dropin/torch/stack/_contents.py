@@ -68,7 +68,7 @@ class Forms:
         forms._memories = dict(self._memories)
         return forms
 
-    def of(self, name: str, value: Any) -> Hashable:
+    def of(self, name: str, value: Any) -> tuple[Any, ...]:
         cls = type(value)
         if cls in PLAIN or (cls is FunctionType and value.__closure__ is None):
             return None, cls, value

@@ -17,7 +17,7 @@ from sipblas._dropin.torch.stack._contents import TensorForm
 from sipblas._dropin.torch.stack._program import Slot, Step, View, mapped
 
 
-class Tape(_private.TorchDispatchMode):  # type: ignore[misc,name-defined]
+class Tape(_private.TorchDispatchMode):  # type: ignore[misc]
     """PyTorch's operations come by themselves. The blocks' kinds add their own steps."""
 
     def __init__(self) -> None:
