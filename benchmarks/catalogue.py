@@ -24,10 +24,12 @@ from benchmarks import (
     overhead,
     pairformer,
     pairformer_tables,
+    predictions,
     products,
     receiver,
     reductions,
     solvers,
+    stacks,
     streams,
     transforms,
 )
@@ -40,7 +42,7 @@ SECTIONS = {
     "Radio and radar chains": (receiver, front_ends),
     "Single calls, layouts and hard inputs": (overhead, as_found, cliffs),
     "Odd inputs, and the price of accuracy": (beside_scipy, conditioning),
-    "Proteins": (opm, layer, pairformer, evoformer),
+    "Proteins": (opm, layer, pairformer, evoformer, stacks),
 }
 _ROWS = [(title, case) for title in SECTIONS for part in SECTIONS[title] for case in part.cases()]
 CASES = {case.name: case for _, case in _ROWS}
@@ -51,9 +53,10 @@ TABLES = {
     "Ctrl-C": interrupts.report,
     "trunk time by part": pairformer_tables.time_report,
     "trunk peak memory": pairformer_tables.memory_report,
+    "stack on many cores": stacks.bound_report,
 }
 BOUNDS = {f"cores {name}": name for name in cores.ROWS}
-NAMES = [*CASES, *TABLES, *BOUNDS]
+NAMES = [*CASES, *TABLES, *predictions.ROWS, *BOUNDS]
 
 
 def select(patterns: list[str]) -> list[str]:

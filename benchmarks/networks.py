@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import one_hot
 
+from tools.programs.weights import randomized
+
 ATOMS_PER_RESIDUE, ALIGNMENT_ROWS = 8, 300
 
 
@@ -16,8 +18,10 @@ class Network(NamedTuple):
     model: Any
     # It takes a model, and so many passes through the trunk and steps, and gives coordinates.
     predict: Callable[[Any, int, int], torch.Tensor]
-    # Boltz's `structure_module` and Protenix's `Protenix` itself have their sampler under a name.
-    sampler: tuple[str, str]
+    # These are the paths of the trunk's stacks, and last of the network that a step calls.
+    parts: str
+    # Its defaults are so many passes, and 200 steps.
+    passes: int
 
 
 def atoms(n: int, count: int) -> dict[str, torch.Tensor]:
@@ -78,7 +82,7 @@ def boltz_features(n: int, rows: int) -> dict[str, torch.Tensor]:
 def boltz(n: int, bfloat16: bool = False) -> Network:
     from boltz.model.models.boltz2 import Boltz2
 
-    from tools.programs.boltz_files import randomized, settings
+    from tools.programs.boltz_files import settings
 
     torch.manual_seed(0)
     features = boltz_features(n, ALIGNMENT_ROWS)
@@ -89,7 +93,8 @@ def boltz(n: int, bfloat16: bool = False) -> Network:
             result = model(features, recycling_steps=passes - 1, num_sampling_steps=steps)
         return result["sample_atom_coords"]
 
-    return Network(randomized(Boltz2(**settings())), predict, ("structure_module", "sample"))
+    parts = "template_module msa_module pairformer_module structure_module.score_model"
+    return Network(randomized(Boltz2(**settings())), predict, parts, 4)
 
 
 def protenix_features(n: int, rows: int) -> dict[str, torch.Tensor]:
@@ -115,8 +120,6 @@ def protenix(n: int) -> Network:
     from protenix.config.config import parse_configs
     from protenix.model.protenix import Protenix
 
-    from tools.programs.boltz_files import randomized
-
     kernels = "--triangle_multiplicative torch --triangle_attention torch"
     given = base | {"data": data_configs} | inference_configs
     configs = parse_configs(given, kernels, fill_required_with_null=True)
@@ -134,4 +137,6 @@ def protenix(n: int) -> Network:
         with torch.no_grad():
             return model(dict(features), None, None, mode="inference")[0]["coordinate"]
 
-    return Network(network, predict, ("", "sample_diffusion"))
+    return Network(
+        network, predict, "msa_module pairformer_stack diffusion_module", configs.model.N_cycle
+    )

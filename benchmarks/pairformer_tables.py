@@ -25,6 +25,7 @@ CHUNK = 4
 
 
 def seconds_by_part(layer: nn.Module, arguments: tuple[torch.Tensor, ...]) -> dict[str, float]:
+    """With these hooks the blocks run one by one, and the residuals are among the rest."""
     seconds: dict[str, float] = defaultdict(float)
 
     def clock(part: str, sign: int, *_: object) -> None:

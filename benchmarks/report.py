@@ -16,7 +16,7 @@ import torch
 from threadpoolctl import threadpool_info
 
 import sipblas
-from benchmarks import cores
+from benchmarks import cores, predictions
 from benchmarks.catalogue import BOUNDS, CASES, SECTION_OF, TABLES
 from benchmarks.checks import check
 from benchmarks.harness import CONFIG, THREADS, Case, Peers
@@ -113,7 +113,8 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
         f"PyTorch's float32 product reaches {torch_flops() / 1e9:.0f} GFLOP/s. "
         f"OpenBLAS chose its kernels for {', '.join(sorted(kernels))}."
     )
-    for title, rows in groupby((name for name in names if name not in BOUNDS), SECTION_OF.get):
+    usual = (name for name in names if name in CASES or name in TABLES)
+    for title, rows in groupby(usual, SECTION_OF.get):
         yield f"\n## {title or 'Memory, interrupts and profiles'}"
         if title:
             yield ""
@@ -121,6 +122,9 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
         else:
             for name in rows:
                 yield from TABLES[name]()
+    if whole := [name for name in names if name in predictions.ROWS]:
+        yield "\n## Whole predictions\n\nOf two figures, the first is the stock program's."
+        yield from predictions.report(whole, failures)
     if bounds := [BOUNDS[name] for name in names if name in BOUNDS]:
         yield "\n## Many cores\n\nThese are [bounds, not measurements](threads.md#many-cores).\n"
         yield from cores.report(bounds)

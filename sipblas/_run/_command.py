@@ -1,17 +1,12 @@
 """Reads the command line, and starts the program in this process."""
 
 import argparse
-import runpy
 import sys
-import sysconfig
-from collections.abc import Callable
-from functools import partial
-from importlib.metadata import entry_points
-from pathlib import Path
 
 from sipblas._machine._config import show_config
 from sipblas._run import _frameworks
 from sipblas._run._report import report_at_exit
+from sipblas._run._start import prepare
 from sipblas.acl import AclError, Device
 from sipblas.acl._runtime import RUNTIME
 
@@ -35,27 +30,13 @@ def main() -> None:
     if options.command is None:
         _show_configuration()
         return
-    try:
-        folder, start = _found(options.program, options.m)
-    except LookupError as error:
-        run.error(str(error))
-    sys.argv = [options.program, *words[end:]]
-    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
-        sys.path[0] = str(folder)
     report_at_exit(options.quiet)
     _frameworks.accelerate_when_imported()
-    start()
-
-
-def _found(program: str, is_module: bool) -> tuple[Path, Callable[[], object]]:
-    """The folder that Python would search first for this program, and what starts it."""
-    if is_module:
-        return Path.cwd(), partial(runpy.run_module, program, run_name="__main__", alter_sys=True)
-    if scripts := list(entry_points(group="console_scripts", name=program)):
-        return Path(sysconfig.get_path("scripts")), lambda: sys.exit(scripts[0].load()())
-    if not Path(program).is_file():
-        raise LookupError(f"{program!r} is neither a command of {sys.prefix} nor a file")
-    return Path(program).resolve().parent, partial(runpy.run_path, program, run_name="__main__")
+    try:
+        code, module = prepare(options.program, options.m, words[end:])
+    except (LookupError, ModuleNotFoundError) as error:
+        run.error(str(error))
+    exec(code, vars(module))
 
 
 def _show_configuration() -> None:

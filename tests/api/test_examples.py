@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import sipblas
-from tests.support import HAS_HALVES, ROOT, public_names
+from tests.support import ROOT, needs_halves, public_names
 
-pytestmark = pytest.mark.skipif(not HAS_HALVES, reason="needs the half complex types")
+pytestmark = needs_halves
 
 
 @pytest.mark.parametrize(

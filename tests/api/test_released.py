@@ -9,7 +9,9 @@ from typing import NamedTuple
 import pytest
 
 import sipblas
-from tests.support import public_names
+from tests.support import needs_halves, public_names
+
+pytestmark = needs_halves
 
 MODULES = [
     "sipblas",

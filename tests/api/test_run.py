@@ -55,11 +55,29 @@ def test_arguments_reach_the_program_untouched(run, tmp_path, how):
 
 
 def test_a_console_script(run, tmp_path, monkeypatch):
-    (tmp_path / "tool-1.dist-info").mkdir()
-    (tmp_path / "tool-1.dist-info/entry_points.txt").write_text("[console_scripts]\nt=program:main")
-    monkeypatch.setenv("PYTHONPATH", f"{os.environ.get('PYTHONPATH', '')}:{tmp_path}")
-    done = run(f"{SHOW}    return 3", "t", *WORDS)
-    assert (json.loads(done.stdout)[:2], done.returncode) == ([WORDS, "program"], 3)
+    script = tmp_path / "bin" / "tool"
+    script.parent.mkdir()
+    script.write_text(f"#!{sys.executable}\n{SHOW}main()\nsys.exit(sys.argv[0] == __file__ and 3)")
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(script.parent), os.pathsep)
+    done = run("", "tool", *WORDS)
+    assert (json.loads(done.stdout), done.returncode) == (
+        [WORDS, "__main__", str(script.parent)],
+        3,
+    )
+
+
+@pytest.mark.parametrize("how", [["program.py"], ["-m", "program"]])
+def test_it_is_the_main_module_to_the_end(run, tmp_path, how):
+    code = """
+        import atexit, pickle, sys
+        class Own: pass
+        print(sys.argv, __file__, __package__, __spec__ and __spec__.name, __builtins__)
+        atexit.register(lambda: print(pickle.dumps(Own())))
+    """
+    ours = run(code, *how).stdout
+    assert ours == subprocess.check_output([sys.executable, *how], cwd=tmp_path, text=True)
+    assert ours.count("\n") == 2
 
 
 @pytest.mark.parametrize(
@@ -77,7 +95,13 @@ def test_the_exit_status_is_the_programs_and_the_summary_comes_once(run, code, s
 
 
 @pytest.mark.parametrize(
-    ("words", "text"), [(["absent"], "neither a command"), (["-m"], "PROGRAM")]
+    ("words", "text"),
+    [
+        (["absent"], "neither a command"),
+        (["-m"], "PROGRAM"),
+        (["-m", "absent"], "no module"),
+        ([sys.executable, "program.py"], "not written in Python"),
+    ],
 )
 def test_a_missing_program(run, words, text):
     done = run("", *words)

@@ -24,6 +24,8 @@ needs_plain_malloc = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="un
 
 # With NumPy 1, the two half complex types are missing.
 HAS_HALVES = hasattr(ml_dtypes, "complex32")
+needs_halves = pytest.mark.skipif(not HAS_HALVES, reason="needs the half complex types")
+MOST_AXES = 64 if np.__version__ >= "2" else 32
 COMPLEX = [np.dtype(t) for t in [sipblas.complex32, sipblas.bcomplex32] * HAS_HALVES + ["F"]]
 REAL = [np.dtype(t) for t in (np.float16, sipblas.bfloat16, np.float32)]
 every_complex = pytest.mark.parametrize("dtype", COMPLEX, ids=str)

@@ -63,15 +63,6 @@ def settings(small: bool = False) -> dict[str, Any]:
     )
 
 
-def randomized(model: Any) -> Any:
-    """The models start their last layers at zero, and no block would then show in a result."""
-    generator = torch.Generator().manual_seed(0)
-    for name, weight in model.named_parameters():
-        if weight.dim() == 2 and "fourier" not in name:
-            weight.data.normal_(std=0.5 * weight.shape[1] ** -0.5, generator=generator)
-    return model.eval()
-
-
 def write_molecules(folder: Path) -> None:
     """RDKit's amino acids have the atoms' names that the dictionary of components has."""
     Chem.SetDefaultPickleProperties(Chem.PropertyPickleOptions.AllProps)
@@ -86,7 +77,9 @@ def write_molecules(folder: Path) -> None:
 
 
 def main(folder: Path, length: int, rows: int, small: bool) -> None:
+    # These lie beside the script, and the benchmark imports it from elsewhere.
     from protein import write_alignment
+    from weights import randomized
 
     write_molecules(folder / "cache" / "mols")
     for name in ("mols.tar", "boltz2_aff.ckpt"):

@@ -27,21 +27,22 @@ def is_apart() -> bool:
 
 def apart(function: Callable[[], _Result], autocast: Any, has_gradients: bool) -> _Result | str:
     """Call it in a new thread with these of `_describe.modes`, and return as `or_reason` does."""
-    found = []
+    # The trace of a stack waits for the trials of its blocks, and holds the lock for them.
+    found, lock = [], nullcontext() if is_apart() else _lock
 
     def run() -> None:
         torch.set_grad_enabled(has_gradients)
+        torch.set_autocast_cache_enabled(False)
         for device, dtype in zip(DEVICES, autocast, strict=True):
             if dtype is not None:
                 torch.set_autocast_enabled(device, True)
                 torch.set_autocast_dtype(device, dtype)
-        found.append(or_reason(function))
+        with lock:
+            found.append(or_reason(function))
 
     thread = _Thread(target=run)
-    # The trace of a stack waits for the trials of its blocks, and holds the lock for them.
-    with nullcontext() if is_apart() else _lock:
-        thread.start()
-        thread.join()
+    thread.start()
+    thread.join()
     return found[0] if found else "a trial of its code ended its thread"
 
 

@@ -5,6 +5,7 @@ From there the search follows the attributes that the function names, and all it
 Code that reads anything else, such as a file or a thread's mode, is refused.
 """
 
+import dis
 import gc
 import inspect
 import itertools
@@ -34,6 +35,8 @@ _QUERIES = re.compile(
     r"(posix|_?io|time|random|_socket|_contextvars)\.|.*\bdatetime\."
     r"|torch\.backends|torch\b.*\.(_?(is|get|are)_\w+|stride|data_ptr)$"
 )
+# These have an effect that no result shows, and that a trial must not have.
+_EFFECTS = re.compile(r"builtins\.print$|torch\.random\.|torch\b.*\bGenerator\.")
 # The description of a call holds the answers to these, or they never change.
 _DESCRIBED = re.compile(
     r"torch.*\.(is_(tensor|floating_point|complex|scripting|available|(grad|autocast)_enabled)"
@@ -105,7 +108,10 @@ class State:
                     self._enter(frame)
             elif code is os.environ.__getitem__.__code__ and self._is_watched(frame):
                 self._follow([_Read(os.environ, frame.f_locals["key"], True)], ())
-            elif author == "torch" and self._is_watched(frame.f_back):
+            # PyTorch's compiler wraps `manual_seed`, which hides its caller.
+            elif author == "torch" and (
+                code.co_name == "manual_seed" or self._is_watched(frame.f_back)
+            ):
                 self._check_call(f"{frame.f_globals['__name__']}.{code.co_name}", frame)
 
     def _is_watched(self, frame: FrameType | None) -> bool:
@@ -115,6 +121,8 @@ class State:
         return frame is not None and id(frame.f_code) in self._seen
 
     def _check_call(self, name: str, frame: FrameType) -> None:
+        if _EFFECTS.match(name) and not _is_importing(frame):
+            raise Departure(f"its code calls {name}, which sipblas would not repeat")
         if _QUERIES.match(name) and not _DESCRIBED.match(name) and not _is_importing(frame):
             self.refusal = f"its code calls {name}, whose answer sipblas cannot watch"
 
@@ -129,6 +137,8 @@ class State:
             names.update(each for each in code.co_consts if isinstance(each, str))
         reads = [_Read(frame.f_globals, name, True) for name in names if name in frame.f_globals]
         reads += [_Read(cls, name) for cls in self._classes for name in names & vars(cls).keys()]
+        imported = {op.argval for op in dis.get_instructions(code) if op.opname == "IMPORT_NAME"}
+        reads += [_Read(sys.modules, name, True) for name in imported & sys.modules.keys()]
         # A closure that watched code makes holds only that code's own variables.
         is_made_here = any(code in each.co_consts for each in self._seen.values())
         if set(code.co_freevars) - {"__class__"} and not is_made_here:

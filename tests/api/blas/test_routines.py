@@ -5,7 +5,7 @@ import pytest
 import scipy.linalg.blas as twin
 
 from sipblas import bcomplex32, blas, complex32
-from tests.support import random
+from tests.support import MOST_AXES, random
 from tests.support.blas import compare
 
 
@@ -81,5 +81,5 @@ def test_tensors(torch):
 
 
 def test_an_addend_with_as_many_axes_as_numpy_allows():
-    a = np.ones((1,) * 62 + (2, 2), np.complex64)
+    a = np.ones((1,) * (MOST_AXES - 2) + (2, 2), np.complex64)
     assert blas.cgemm_batched(1, a, a, 1, np.ones(2)).ravel().tolist() == [3] * 4

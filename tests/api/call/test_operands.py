@@ -8,12 +8,13 @@ import pytest
 
 import sipblas
 from sipblas import bcomplex32, bfloat16, complex32
-from tests.support import bits, random, wide
+from tests.support import MOST_AXES, bits, needs_halves, random, wide
 from tests.support.calls import every_product
 
 EYE = np.eye(2, dtype=np.complex64)
 
 
+@needs_halves
 def test_type_names():
     assert sipblas.complex16 is complex32 is ml_dtypes.complex32
     assert sipblas.complex64 is np.complex64
@@ -172,7 +173,7 @@ def test_no_operand_is_expanded_or_converted_whole(operator, dtype):
     assert out[-1, -1, -1] == out[0, 0, 0] != 0
 
 
-@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,) * 64])
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,) * MOST_AXES])
 def test_degenerate_shapes(shape):
     result = sipblas.mul(np.full(shape, 2, complex32), np.full(shape, 1j, np.complex64))
     assert result.shape == shape

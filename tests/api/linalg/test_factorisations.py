@@ -6,7 +6,7 @@ import pytest
 
 import sipblas
 from sipblas import complex32
-from tests.support import bits, random, relative_error, run_python, wide
+from tests.support import MOST_AXES, bits, random, relative_error, run_python, wide
 from tests.support.factor import (
     FACTORISATIONS,
     assert_orthonormal,
@@ -233,7 +233,7 @@ def test_the_top_of_double_precision():
 @every_factorisation
 @both_precisions
 def test_as_many_axes_as_numpy_allows(factorise, dtype):
-    a = np.eye(2, dtype=dtype).reshape((1,) * (62 if np.__version__ >= "2" else 30) + (2, 2))
+    a = np.eye(2, dtype=dtype).reshape((1,) * (MOST_AXES - 2) + (2, 2))
     for part, plain in zip(
         parts_of(factorise(a, a)), parts_of(factorise(*[a.squeeze()] * 2)), strict=True
     ):

@@ -20,7 +20,7 @@ def test_the_first_singular_matrix_of_a_batch_that_is_cut_into_blocks(dtype):
 
 def test_double_precision_is_kept(rng):
     a, b = conditioned(rng, 5, 4, 4, 1e9), random(rng, 4, complex)
-    assert relative_error(solve_batched(a, b), np.linalg.solve(a, b)) < 1e-6
+    assert relative_error(solve_batched(a, b), np.linalg.solve(a, b[None, :, None])[..., 0]) < 1e-6
     a = random(rng, (5, 3, 6), complex)
     assert relative_error(ridge_batched(a), np.linalg.pinv(a)) < 1e-13
 

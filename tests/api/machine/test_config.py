@@ -35,7 +35,7 @@ def test_the_tiers_match_what_numpy_finds_in_the_cpu():
     assert ("avx2" in CONFIG["tiers"]) == has["AVX2"]
     assert ("avx512" in CONFIG["tiers"]) == has["AVX512_SKX"]
     assert ("neon" in CONFIG["tiers"]) == has["ASIMD"]
-    assert has["SVE"] or not {"sve256", "sve512"} & set(CONFIG["tiers"])
+    assert has.get("SVE") or not {"sve256", "sve512"} & set(CONFIG["tiers"])
 
 
 def test_a_tier_that_the_cpu_lacks_is_an_error_at_import():

@@ -256,11 +256,71 @@ def goes_through_numpy(self, z, other):
     return self.transition_z(z) + torch.from_numpy(other.numpy() * 2)
 
 
+def seeds(self, z, other):
+    torch.manual_seed(7)
+    return self.transition_z(z) + torch.rand(1)
+
+
+def has_a_generator(self, z, other):
+    return self.transition_z(z) + torch.rand(1, generator=torch.Generator())
+
+
+def imports_numpy_s_generator(self, z, other):
+    from numpy.random import default_rng
+
+    return self.transition_z(z) + default_rng(0).random()
+
+
+def prints(self, z, other):
+    print("a call")
+    return self.transition_z(z)
+
+
+def sets_data(self, z, other):
+    update = self.transition_z(z)
+    update.data = 2 * other
+    return update
+
+
+def looks_into_a_block(self, z, other):
+    return self.transition_z(z) + hasattr(self.transition_z, "fc1")
+
+
 @pytest.mark.parametrize(
-    "code", [branches_on_a_value, counts_its_calls, reads_a_block_s_weight, goes_through_numpy]
+    "code",
+    [
+        *(branches_on_a_value, counts_its_calls, reads_a_block_s_weight, goes_through_numpy, seeds),
+        *(has_a_generator, imports_numpy_s_generator, prints, sets_data, looks_into_a_block),
+    ],
 )
-def test_code_that_no_trace_can_vouch_for_runs_itself(code):
+def test_code_that_no_trace_can_vouch_for_runs_itself(code, capsys):
     modules = both(Glue(code))
     assert "one by one" in agreed(modules, pairs(), pairs().abs())[0]
     assert agreed(modules, pairs(), -pairs().abs()) in ([], ["Transition"])
     assert modules[0].table == modules[1].table
+    assert capsys.readouterr().out == "a call\n" * 4 * (code is prints)
+
+
+def reads_what_a_tensor_is(self, z, other):
+    factor = getattr(other, "scale", 1) + isinstance(other, nn.Parameter) + 2 * other.requires_grad
+    return self.transition_z(z) * factor
+
+
+def test_a_stand_in_has_its_tensor_s_class_and_attributes():
+    (ours, theirs), z, scaled = both(Glue(reads_what_a_tensor_is)), pairs(), pairs()
+    scaled.scale = 5
+    with events() as log:
+        for other in (z, scaled, nn.Parameter(z), nn.Parameter(z, False)):
+            assert_same(ours(z, other), theirs(z, other))
+    assert log == ["Glue"] * 4
+
+
+def encodes(self, z, other):
+    return self.transition_z(z) + nn.functional.one_hot(other, C_Z)
+
+
+def test_a_class_out_of_range_is_still_an_error():
+    modules, classes = both(Glue(encodes)), torch.arange(N) % C_Z
+    assert_same(*(each(torch.ones(N, C_Z), classes) for each in modules))
+    with pytest.raises(RuntimeError, match="must be smaller than num_classes"):
+        modules[0](torch.ones(N, C_Z), classes + 1)

@@ -23,7 +23,7 @@ from tests.support.signal import assert_near
 REFERENCES = {
     "sum": np.sum,
     "mean": np.mean,
-    "vector_norm": lambda x, **how: np.sqrt(np.sum(abs(x) ** 2, **how)),
+    "vector_norm": lambda x, **how: np.sqrt(np.sum(abs(x) ** 2, dtype="g", **how)).astype(float),
 }
 every_reduction = pytest.mark.parametrize("name", REFERENCES)
 

@@ -147,7 +147,7 @@ def test_layouts_change_no_bit(rng, solver, layout, count, n):
 @pytest.mark.parametrize(("n", "k"), [(3, 3000), (20, 333), (70, 75)])
 def test_one_matrix_with_many_right_hand_sides(rng, n, k):
     a, b = conditioned(rng, 1, n, n, 5).astype(np.complex64), random(rng, (n, k), np.complex64)
-    assert_solved(solve_batched(a, b), np.linalg.solve(wide(a), wide(b)), 5)
+    assert_solved(solve_batched(a, b), np.linalg.inv(wide(a)) @ wide(b), 5)
 
 
 @every_solver
@@ -227,4 +227,6 @@ def test_ridge_keeps_to_single_precision_at_any_scale(rng, single_precision_only
 
 def test_a_tall_ridge_in_double_precision(rng):
     a, b = random(rng, (9001, 11), complex), random(rng, (9001, 2), complex)
-    assert np.allclose(ridge_batched(a, b), np.linalg.lstsq(a, b)[0], rtol=0, atol=1e-14)
+    assert np.allclose(
+        ridge_batched(a, b), np.linalg.lstsq(a, b, rcond=None)[0], rtol=0, atol=1e-14
+    )

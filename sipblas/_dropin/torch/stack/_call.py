@@ -16,10 +16,18 @@ from sipblas._dropin.torch._follow import Wanted, checksums_of, outermost, place
 from sipblas._dropin.torch._kinds import KINDS
 from sipblas._dropin.torch._layer_kind import apply_layer
 from sipblas._dropin.torch._tuning import KEPT_PROGRAMS
-from sipblas._dropin.torch.stack._contents import BlockForm, Contents, Forms, Glance, blank, rebuilt
+from sipblas._dropin.torch.stack._contents import (
+    BlockForm,
+    Contents,
+    Forms,
+    Glance,
+    Opaque,
+    blank,
+    rebuilt,
+)
 from sipblas._dropin.torch.stack._fusion import fused
 from sipblas._dropin.torch.stack._program import Schedule, Slot, guards_first, split
-from sipblas._dropin.torch.stack._tape import Tape, WideLayers
+from sipblas._dropin.torch.stack._tape import Functions, Tape
 
 _BLOCKS = _operator.update, _operator.add_update, apply_layer
 
@@ -45,29 +53,25 @@ class _Trace:
                 key: partial(self._block, tape, module, form, key)
                 for key in KINDS[name][0].call.methods
             }
-            return blank(own, {**dict(form.parts[0][4]), **calls})
+            inside = dict.fromkeys(["_parameters", "_modules"], Opaque("what lies in a block"))
+            return blank(own, {**dict(form.parts[0][4]), **calls, **inside})
 
-        def state() -> Hashable:
-            return seen.of(
-                "",
-                [
-                    given,
-                    [vars(each) for each in twins],
-                    [list(map(id, each.children())) for each in twins],
-                ],
-            )
+        def state(twin: Any) -> Hashable:
+            children = twin._modules if type(twin._modules) is not Opaque else {}
+            return seen.of("", vars(twin)), *[
+                (id(c), state(c)) for c in children.values() if c is not None
+            ]
 
         with _private.FakeTensorMode():
             module, given = (
                 rebuilt(each, tape.given, block) for each in (contents.form, arguments)
             )
-            twins = list(module.modules())
-            before = state()
-            with tape, WideLayers(tape, numbers), self._own.watching():
+            before = state(module), seen.of("", given)
+            with tape, Functions(tape, numbers), self._own.watching():
                 result = or_reason(lambda: [module.forward(*given[0], **given[1])])
         if isinstance(result, str):
             return result
-        if state() != before:
+        if (state(module), seen.of("", given)) != before:
             return "its code changes an attribute or an argument"
         results = Forms(_private.FakeTensor)
         self.form = results.of("its result", result[0])

@@ -29,6 +29,9 @@ class TensorForm(NamedTuple):
     dtype: torch.dtype
     # This is the number of the first tensor that lies in the same memory.
     memory: int
+    is_parameter: bool
+    requires_grad: bool
+    attributes: Any
 
 
 class BlockForm(NamedTuple):
@@ -91,9 +94,11 @@ class Forms:
                 _describe.check_tensor(name, tensor)
             number = len(self.tensors)
             memory = self._memories.setdefault(id(tensor.untyped_storage()), number)
-            place = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
-            self._forms[id(tensor)] = TensorForm(number, *place, memory)
+            view = tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype
             self.tensors.append(tensor)
+            flags = type(tensor) is nn.Parameter, tensor.requires_grad
+            attributes = self.of(name, {} if self._stand_in else vars(tensor))
+            self._forms[id(tensor)] = TensorForm(number, *view, memory, *flags, attributes)
         return self._forms[id(tensor)]
 
 

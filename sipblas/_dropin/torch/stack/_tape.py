@@ -13,7 +13,7 @@ from sipblas._dropin.torch._describe import FLOATS, Departure
 from sipblas._dropin.torch._state import unwatched
 from sipblas._dropin.torch._steps import RATIONAL
 from sipblas._dropin.torch._tuning import WIDE_LAYER
-from sipblas._dropin.torch.stack._contents import TensorForm
+from sipblas._dropin.torch.stack._contents import TensorForm, rebuilt
 from sipblas._dropin.torch.stack._program import Slot, Step, View, mapped
 
 
@@ -44,7 +44,11 @@ class Tape(_private.TorchDispatchMode):  # type: ignore[misc]
         if form.number not in self._given:
             reach = sum((n - 1) * step for n, step in zip(form.shape, form.strides, strict=True))
             memory = torch.empty(form.offset + max(reach, 0) + 1, dtype=form.dtype)
-            tensor = self._given[form.number] = memory.as_strided(*form[1:4])
+            tensor = memory.as_strided(*form[1:4]).detach().requires_grad_(form.requires_grad)
+            if form.is_parameter:
+                tensor = torch.nn.Parameter(tensor, form.requires_grad)
+            vars(tensor).update(rebuilt(form.attributes, self.given))
+            self._given[form.number] = tensor
             self._memories[id(memory.untyped_storage())] = form.memory, memory.untyped_storage()
             self.inputs[self._new(tensor)] = form.number
         return self._given[form.number]
@@ -70,6 +74,8 @@ class Tape(_private.TorchDispatchMode):  # type: ignore[misc]
             results = list(result) if isinstance(result, tuple | list) else [result]
             if func.namespace != "aten" or not any(map(torch.is_tensor, results)):
                 raise Departure(f"its code calls {func}, which sipblas cannot repeat")
+            if any(isinstance(each, torch.Generator) for each in (*args, *kwargs.values())):
+                raise Departure("its code has a random generator of its own")
             role = "random" if torch.Tag.nondeterministic_seeded in func.tags else ""
             self._add(func, args, kwargs, results, _private.written(func, args, kwargs), role)
         return result
@@ -139,16 +145,26 @@ class Tape(_private.TorchDispatchMode):  # type: ignore[misc]
         return slot
 
 
-class WideLayers(TorchFunctionMode):
-    """Records a wide linear layer as a block. Below here, autocast has copied its weights."""
+class Functions(TorchFunctionMode):
+    """Records those calls whole of which the operations below them would show too little."""
 
     def __init__(self, tape: Tape, parameters: set[int]) -> None:
         super().__init__()
         self._tape, self._parameters = tape, parameters
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not functional.linear or kwargs:
-            return func(*args, **kwargs or {})
+        if getattr(func, "__name__", "") == "__set__":
+            raise Departure(f"its code sets the {func.__self__.__name__} of a tensor")
+        result = func(*args, **kwargs or {})
+        if func is functional.one_hot:
+            # Without values, PyTorch leaves out its check that each one names a class.
+            like = result.shape, result.dtype
+            tensor = args[0] if args else kwargs["input"]
+            return self._tape.call(func, tensor, result.shape[-1], like=like)
+        return self._linear(result, args) if func is functional.linear and not kwargs else result
+
+    def _linear(self, result: Any, args: Any) -> Any:
+        """A wide layer becomes a block, and nothing then reads PyTorch's own `result`."""
         x, *weights = [each for each in args if each is not None]
         tape, matrix = self._tape, weights[0]
         numbers = tuple(tape.inputs.get(tape.slot(each), -1) for each in weights)
@@ -161,9 +177,7 @@ class WideLayers(TorchFunctionMode):
             and x.numel()
             and {each.dtype for each in (x, *weights)} <= set(FLOATS)
         ):
-            return func(*args)
-        # PyTorch checks the operands and finds the type. Nothing will read its result.
-        like = func(*args)
+            return result
         description = _operator.describe("linear", (".weight", ".bias")[: len(weights)], ())
         with tape.in_block(numbers):
-            return tape.update(description, weights, x, None, None, like.shape, like.dtype)
+            return tape.update(description, weights, x, None, None, result.shape, result.dtype)
