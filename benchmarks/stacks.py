@@ -1,6 +1,7 @@
 """Boltz-2's stacks after `accelerate`, beside their own code, and their bound on many cores."""
 
 import copy
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import Context
 from functools import partial
@@ -71,7 +72,12 @@ def in_a_sampler(module: Any, arguments: tuple[Any, ...], varying: int) -> Calla
     context, scope = Context(), outermost()
     context.run(scope.__enter__)
     turns = cycle([arguments, (*(t.clone() for t in arguments[:varying]), *arguments[varying:])])
-    return lambda _=scope: context.run(module, *next(turns))
+
+    def call() -> Any:
+        return context.run(module, *next(turns))
+
+    weakref.finalize(call, context.run, scope.__exit__, None, None, None)
+    return call
 
 
 def in_chunks(stack: Any, size: int, s: Any, z: Any, *masks: Any) -> Any:
@@ -131,7 +137,7 @@ def bound_report() -> Iterator[str]:
     with patch.object(torch, "get_num_threads", lambda: 64):
         recording = record(call, 64)
     torch.set_num_threads(THREADS)
-    bound = alone / recording.seconds()
+    bound = float(alone / recording.seconds())
     yield (
         f"\nOn 64 cores, 8 Pairformer layers at 270 residues have [a bound](threads.md#many-cores) "
         f"of {bound:.0f}x (target 45x{', missed' * (bound < 45)}); "

@@ -17,8 +17,8 @@ def environment(program: str) -> Path:
 
 
 def variables(program: str) -> dict[str, str]:
-    """The sipblas that is installed there must run, and not that of the checkout."""
-    kept = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    """The sipblas that is installed there must run, and Python must keep its bytecode as usual."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     return kept | {"PATH": f"{environment(program) / 'bin'}:{kept['PATH']}"}
 
 

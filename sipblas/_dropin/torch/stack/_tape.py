@@ -31,6 +31,7 @@ class Tape(_private.TorchDispatchMode):  # type: ignore[misc]
         # Each tensor and storage is kept, so that no other can get its id.
         self._slots: dict[int, tuple[Slot, Any]] = {}
         self._memories: dict[int, tuple[object, Any]] = {}
+        self._guards: dict[Any, tuple[Slot, Any]] = {}
         self._given: dict[int, Any] = {}
         self._is_paused = False
 
@@ -92,8 +93,11 @@ class Tape(_private.TorchDispatchMode):  # type: ignore[misc]
 
     def guard(self, function: Callable[..., Any], *args: Any) -> Slot:
         """It may raise Departure, so it runs before any step that has an effect."""
-        self._add(function, args, {}, [result := Slot(object())], role="guard")
-        return result
+        # Most blocks have the same mask.
+        if (key := (function, *map(id, _private.tree_leaves(args)))) not in self._guards:
+            self._guards[key] = Slot(object()), args
+            self._add(function, args, {}, self._guards[key][:1], role="guard")
+        return self._guards[key][0]
 
     def copy(self, tensor: Any, dtype: torch.dtype) -> Any:
         return self.call(_operator.copied, tensor, dtype, like=(tensor.shape, dtype))
