@@ -4,7 +4,7 @@
 def duration(seconds: float) -> str:
     seconds = float(f"{seconds:.3g}")  # or 999.7 us would show as 1e+03
     unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
-    return f"{seconds * factor:.3g} {unit}"
+    return f"{seconds * factor:g} {unit}"
 
 
 def row(columns: dict[str, int], *cells: str) -> str:

@@ -13,11 +13,9 @@ JOBS = {
         "Range-Doppler map": "radar",
         "FM receiver": "FM receiver",
     },
-    "Proteins of 256 residues, against the model's own code": {
-        "Boltz's Pairformer layer": "trunk pairformer layer float32 n=256",
-        "Boltz's MSA layer": "trunk msa layer float32 n=256",
-        "ESMFold's block": "trunk esmfold block float32 n=256",
-        "AlphaFold 2's Evoformer block": "trunk evoformer block 128x256",
+    "Proteins of 120 residues, against the same command alone": {
+        "sipblas run boltz predict": "command boltz",
+        "sipblas run colabfold_batch": "command colabfold",
     },
 }
 
@@ -30,7 +28,7 @@ def ratios(pattern: str) -> dict[str, float]:
 
 
 def whole_jobs() -> None:
-    figure, axes = plt.subplots(figsize=(7.5, 2.9), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.5, 2.5), layout="constrained")
     for field, jobs in JOBS.items():
         gains = [ratios(f"({case})")[case] for case in jobs.values()]
         axes.bar_label(axes.barh(list(jobs), gains, label=field), fmt="%.1fx", padding=3)

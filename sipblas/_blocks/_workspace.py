@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import get_ident
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sipblas._call._dtypes import Array, DType, Shape
 
 # Only an array of a page or more is always aligned.
 _LEAST_BYTES = 4096
-_buffers: ContextVar[dict[str, Array] | None] = ContextVar("buffers", default=None)
+_buffers: ContextVar[dict[tuple[str, int], Array] | None] = ContextVar("buffers", default=None)
 
 
 @contextmanager
@@ -30,7 +31,8 @@ def reused(name: str, shape: Shape, dtype: DType) -> Array:
     if (buffers := _buffers.get()) is None:
         return empty(shape, dtype)
     size = math.prod(shape) * dtype.itemsize
-    if name not in buffers or len(buffers[name]) < size:
-        buffers.pop(name, None)
-        buffers[name] = empty((max(size, _LEAST_BYTES),), np.dtype(np.uint8))
-    return np.ndarray(shape, dtype, buffers[name])
+    # Another thread may have been given a copy of this context.
+    if (key := (name, get_ident())) not in buffers or len(buffers[key]) < size:
+        buffers.pop(key, None)
+        buffers[key] = empty((max(size, _LEAST_BYTES),), np.dtype(np.uint8))
+    return np.ndarray(shape, dtype, buffers[key])

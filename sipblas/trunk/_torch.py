@@ -8,12 +8,12 @@ _Model = TypeVar("_Model")
 
 
 def accelerate(model: _Model) -> _Model:
-    """Make the blocks of a PyTorch model's trunk run in sipblas, for inference on the CPU.
+    """Make a PyTorch model's trunk and diffusion step run in sipblas, for inference on the CPU.
 
-    The model computes what it did before, up to rounding. The triangle, attention, transition and
-    outer-product-mean modules of OpenFold, OpenFold3, ESMFold, Boltz and Protenix are found by the
-    names of their children. Each keeps its parameters, hooks and ``state_dict`` keys, takes the
-    calls that it took, and follows any change to its weights.
+    The model computes what it did before, up to rounding. The blocks, diffusion layers and stacks
+    of OpenFold, OpenFold3, ESMFold, Boltz and Protenix are found by the names of their children.
+    Each keeps its parameters, hooks and ``state_dict`` keys, takes the calls that it took, and
+    follows any change to its weights.
 
     Whenever a module is not the stock one, or a call needs what sipblas lacks (a gradient,
     another device, dropout), the module's own code runs.
@@ -43,7 +43,7 @@ def accelerate(model: _Model) -> _Model:
 
 
 def explain(model: Any) -> dict[str, str]:
-    """Say whose code runs each block of a PyTorch model.
+    """Say whose code runs each block and stack of a PyTorch model.
 
     Each module is judged as it is now, for a usual call without gradients. If it passes, but its
     latest call ran its own code, the reason for that is given.
@@ -56,8 +56,8 @@ def explain(model: Any) -> dict[str, str]:
     Returns
     -------
     dict
-        From each block's name in ``model.named_modules()`` to ``"sipblas"``, or to the reason
-        why its own code runs. The model's other networks, which hold no block, are listed too.
+        From the name of each in ``model.named_modules()`` to ``"sipblas"``, or to the reason why
+        its own code runs. The model's other networks, which hold no block, are listed too.
 
     Warns
     -----

@@ -5,6 +5,7 @@ often start at zero, which would hide any difference. `_lengths` has the rule fo
 """
 
 import math
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -21,7 +22,13 @@ from sipblas._dropin.torch._kinds import KINDS
 from sipblas._dropin.torch._private import constant, symbolic, tree_leaves, tree_map_only
 from sipblas._dropin.torch._state import State, check_authors
 from sipblas._dropin.torch._steps import Steps
-from sipblas._dropin.torch._tuning import HALF_TOLERANCE, KEPT_CASES, MOST_QUESTIONS, TOLERANCE
+from sipblas._dropin.torch._tuning import (
+    HALF_TOLERANCE,
+    KEPT_CASES,
+    MOST_QUESTIONS,
+    TOLERANCE,
+    TRIAL_CHUNK,
+)
 
 DEPENDS_ON_LENGTHS = "its code depends on the lengths"
 DIFFERS = "its code gives other results than the stock module's"
@@ -80,10 +87,19 @@ class _Judge:
             # Code that fails on real tensors is never given empty ones, which it might keep.
             found = self._trial(self._short)
             if not isinstance(found, str):
-                found = or_reason(lambda: self._trial(for_trial(near, self._short, self._graph)))
+                found = or_reason(self._vouch, near)
         if None in lengths and self._trial(self._short) in FLOATS:
             found = found if self._is_uniform(lengths, near, ()) else DEPENDS_ON_LENGTHS
         return found
+
+    def _vouch(self, real: Lengths) -> torch.dtype | str:
+        """Try the code on a small input, on which it takes the steps that it takes at `real`."""
+        wanted = self._graph(real)
+        if self._graph(self._short) != wanted:
+            for case, lengths in _with_small_chunks(self._case, real):
+                if or_reason(_graph, self._kind, case, lengths) == wanted:
+                    return _try(self._kind, case, lengths)
+        return self._trial(for_trial(real, self._short, self._graph))
 
     def _is_uniform(self, lengths: _OpenLengths, near: Lengths, assumed: tuple[Any, ...]) -> bool:
         """Whether the code takes the steps that it takes at `near`, whatever the open lengths are.
@@ -97,6 +113,21 @@ class _Judge:
         if not getattr(question, "is_Relational", False) or len(assumed) == MOST_QUESTIONS:
             return False
         return all(self._is_uniform(lengths, near, (*assumed, c)) for c in (question, ~question))
+
+
+def _with_small_chunks(case: _Case, real: Lengths) -> Iterator[tuple[_Case, Lengths]]:
+    """A few chunks of the call's own size would make a trial as long as many real calls."""
+    for name, size in case.options:
+        if "chunk" in name and type(size) is int and size > TRIAL_CHUNK:
+            options = tuple((k, TRIAL_CHUNK if k == name else v) for k, v in case.options)
+            for rest in reversed(range(TRIAL_CHUNK)):
+                # A loop has a first turn, a last one, and those between.
+                most = 3 * TRIAL_CHUNK + rest
+                scaled = (
+                    min(n // size * TRIAL_CHUNK + rest, most) if n > size else min(n, most)
+                    for n in real
+                )
+                yield case._replace(options=options), tuple(scaled)
 
 
 def _check_constants(kind: Kind, case: _Case) -> None:

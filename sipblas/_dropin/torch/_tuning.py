@@ -17,3 +17,5 @@ KEPT_CASES = 1024
 # Open lengths stay open through this many branches on them. The stock modules have at most one,
 # and a loop over chunks has no end of them.
 MOST_QUESTIONS = 3
+# A trial of code that works in larger chunks first tries whether chunks of this size do as well.
+TRIAL_CHUNK = 4

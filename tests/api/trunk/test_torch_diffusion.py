@@ -19,6 +19,7 @@ from boltz.model.modules.transformersv2 import (
 
 from sipblas import trunk
 from sipblas._blocks._diffusion import DiffusionLayer
+from tests.support.dropin import needs_a_new_compiler
 from tests.support.trunk_dropin import (
     B,
     N,
@@ -141,7 +142,7 @@ def test_a_layer_by_itself():
         assert_runs_here(ours, theirs, a, s, bias, mask)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.* is deprecated")
+@needs_a_new_compiler
 @pytest.mark.parametrize(
     "record",
     [

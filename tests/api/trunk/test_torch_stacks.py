@@ -18,6 +18,7 @@ from torch import nn
 
 from sipblas import trunk
 from sipblas._blocks._block import Block
+from sipblas._dropin.torch import _trial
 from sipblas._dropin.torch._follow import outermost
 from tests.support.trunk_dropin import (
     C_S,
@@ -25,6 +26,7 @@ from tests.support.trunk_dropin import (
     HEADS,
     WIDTH,
     N,
+    assert_runs_here,
     assert_same,
     blocks_run,
     both,
@@ -324,3 +326,12 @@ def test_a_class_out_of_range_is_still_an_error():
     assert_same(*(each(torch.ones(N, C_Z), classes) for each in modules))
     with pytest.raises(RuntimeError, match="must be smaller than num_classes"):
         modules[0](torch.ones(N, C_Z), classes + 1)
+
+
+@pytest.mark.parametrize(("batch", "n"), [(1, 100), (2, 100), (1, 96), (1, 40)])
+def test_large_chunks_get_a_short_trial(batch, n, monkeypatch):
+    modules, tried, trial = both(pairformer.TriangleAttentionEndingNode(4, 4, 1)), [], _trial._try
+    monkeypatch.setattr(_trial, "_try", lambda *a: tried.append(a[2][-1]) or trial(*a))
+    args = torch.randn(batch, n, n, 4), torch.ones(batch, n, n)
+    assert_runs_here(*modules, *args, chunk_size=32)
+    assert 5 < max(tried) < 16
