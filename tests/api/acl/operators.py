@@ -13,9 +13,18 @@ import sipblas
 from sipblas import acl, complex32, complex64
 from sipblas.acl import _launches
 from tests.api.acl.support import integers
-from tests.support import SINGLE, assert_rounded, bits, every_layout, generators, random, wide
+from tests.support import (
+    HAS_HALVES,
+    SINGLE,
+    assert_rounded,
+    bits,
+    every_layout,
+    generators,
+    random,
+    wide,
+)
 
-BOTH = [np.dtype(complex32), np.dtype(complex64)]
+BOTH = [np.dtype(each) for each in [complex32] * HAS_HALVES + [complex64]]
 both_types = pytest.mark.parametrize("dtype", BOTH, ids=str)
 types, sides = st.sampled_from(BOTH), st.integers(0, 32)
 batches = st.lists(st.integers(0, 5), max_size=2).map(tuple)
@@ -190,7 +199,7 @@ SQUARES = [(2, 4, 4), (2, 4, 4)]
     [
         ("mul", SQUARES, complex64, {"conj": True}, "conj must be False"),
         ("mul", [(3, 4), (4,)], complex64, {}, "do not broadcast: y"),
-        ("mul", SQUARES, np.complex128, {}, "one of complex32, complex64, got complex128"),
+        ("mul", SQUARES, np.complex128, {}, f"one of {', '.join(map(str, BOTH))}, got complex128"),
         ("mul", SQUARES, sipblas.bcomplex32, {}, "got bcomplex32"),
         ("mul", SQUARES, complex64, {"dtype": complex32}, "x must have the result's type"),
         ("colwise_mul", [(3, 4), (3,)], complex32, {}, "one of complex64, got complex32"),

@@ -20,11 +20,14 @@ from tests.support import (
 )
 from tests.support.signal import assert_near
 
-REFERENCES = {
-    "sum": np.sum,
-    "mean": np.mean,
-    "vector_norm": lambda x, **how: np.sqrt(np.sum(abs(x) ** 2, dtype="g", **how)).astype(float),
-}
+
+def numpy_norm(x, **options):
+    if not hasattr(np.linalg, "vector_norm"):
+        pytest.skip("the reference came with NumPy 2")
+    return np.linalg.vector_norm(x, **options)
+
+
+REFERENCES = {"sum": np.sum, "mean": np.mean, "vector_norm": numpy_norm}
 every_reduction = pytest.mark.parametrize("name", REFERENCES)
 
 
