@@ -143,6 +143,7 @@ def test_a_layer_by_itself():
 
 
 @needs_a_new_compiler
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.* is deprecated")
 @pytest.mark.parametrize(
     "record",
     [
