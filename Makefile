@@ -16,7 +16,7 @@ BUILD_COPY = export SIPBLAS_TIER=$$($(TIER)) && mkdir -p build/$1 && \
 PACKAGE_ONLY := --deselect tests/api/acl/test_double.py::test_the_double_punishes
 # These would mostly check other projects' code, or how a process starts and loads its libraries.
 NOT_SANITIZED := $(addprefix --ignore-glob=tests/api/,opm/test_models.py opm/test_mpi.py \
-	linalg/test_sionna.py trunk/test_torch_*.py trunk/test_haiku*.py \
+	linalg/test_sionna.py trunk/test_torch_*.py trunk/test_haiku*.py trunk/test_distributed.py \
 	test_run.py machine/test_config.py machine/test_processes.py acl/test_process.py)
 # One in this many of each test's cases runs under the sanitizers and with the oldest libraries,
 # and on an emulated tier. Each commit, and each tier or build $2, draws another sample.

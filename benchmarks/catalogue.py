@@ -19,6 +19,7 @@ from benchmarks import (
     front_ends,
     interrupts,
     layer,
+    many_ranks,
     memory,
     opm,
     overhead,
@@ -26,6 +27,7 @@ from benchmarks import (
     pairformer_tables,
     predictions,
     products,
+    ranks,
     receiver,
     reductions,
     solvers,
@@ -55,8 +57,13 @@ TABLES = {
     "trunk peak memory": pairformer_tables.memory_report,
     "stack on many cores": stacks.bound_report,
 }
+RANKS = {
+    "ranks speed": ranks.speed_report,
+    "ranks memory": ranks.memory_report,
+    "ranks model": many_ranks.report,
+}
 BOUNDS = {f"cores {name}": name for name in cores.ROWS}
-NAMES = [*CASES, *TABLES, *predictions.ROWS, *BOUNDS]
+NAMES = [*CASES, *TABLES, *predictions.ROWS, *RANKS, *BOUNDS]
 
 
 def select(patterns: list[str]) -> list[str]:

@@ -12,8 +12,8 @@ from benchmarks import layer
 from benchmarks.data import COMPLEX32, COMPLEX64, COMPLEX128, FLOAT32, random
 from benchmarks.harness import THREADS
 from benchmarks.markdown import duration, heading, row
-from benchmarks.memory import free_kept_pages
 from benchmarks.replay import record
+from benchmarks.resident import free_kept_pages
 from benchmarks.timing import race, timed_round
 from sipblas import fft, opm, signal, trunk
 

@@ -11,8 +11,8 @@ from torch import nn
 
 import sipblas
 from benchmarks.markdown import duration
-from benchmarks.memory import in_new_process, peak_mib
 from benchmarks.pairformer import pairformer_layer, randomized
+from benchmarks.resident import in_new_process, peak_mib
 from benchmarks.timing import ROUNDS
 
 PARTS = {

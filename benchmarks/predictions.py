@@ -14,7 +14,7 @@ import torch
 import sipblas
 from benchmarks import networks
 from benchmarks.markdown import duration, heading, row
-from benchmarks.memory import free_kept_pages
+from benchmarks.resident import free_kept_pages
 from tools.programs import commands
 
 STEPS, SHORT_STEPS = 200, 6

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info
 
 import sipblas
 from benchmarks import cores, predictions
-from benchmarks.catalogue import BOUNDS, CASES, SECTION_OF, TABLES
+from benchmarks.catalogue import BOUNDS, CASES, RANKS, SECTION_OF, TABLES
 from benchmarks.checks import check
 from benchmarks.harness import CONFIG, THREADS, Case, Peers
 from benchmarks.limits import bandwidth, peak_flops, share_of_limit, torch_flops
@@ -125,6 +125,10 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
     if whole := [name for name in names if name in predictions.ROWS]:
         yield "\n## Whole predictions\n\nOf two figures, the first is the stock program's."
         yield from predictions.report(whole, failures)
+    if shared := [name for name in names if name in RANKS]:
+        yield "\n## Many ranks"
+        for name in shared:
+            yield from RANKS[name]()
     if bounds := [BOUNDS[name] for name in names if name in BOUNDS]:
         yield "\n## Many cores\n\nThese are [bounds, not measurements](threads.md#many-cores).\n"
         yield from cores.report(bounds)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sipblas._blocks import _arrays
 from sipblas._blocks._folding import folded
+from sipblas._blocks._ranks import ALONE, Ranks
 from sipblas._blocks._steps import Layer
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_flag, as_index, as_real_array
@@ -32,6 +33,22 @@ class Run(NamedTuple):
     workers: int
     # The update is then added to what the result holds, which is contiguous and may be the input.
     adds: bool = False
+    # With several ranks, the arrays are this rank's shards.
+    ranks: Ranks = ALONE
+
+
+ROWS, COLUMNS = -3, -2
+
+
+class Sharding(NamedTuple):
+    """The axes along which ranks divide a block's arrays. A pair is always divided by its rows.
+
+    An input or a result with None stays on rank 0. Every rank has the whole of such a mask.
+    """
+
+    x: int | None
+    mask: int | None
+    out: int | None
 
 
 def cached(method: _Method) -> _Method:
@@ -54,6 +71,7 @@ class Block:
 
     `_bind` checks a call, `_layers` gives the packed weights, and `_fill` computes. A caller that
     runs several blocks, or shares one between ranks, can take those steps itself.
+    `_sharding` says what `_fill` takes on each of several ranks.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -67,6 +85,8 @@ class Block:
     _channels: ClassVar[set[str]]
     _signature: ClassVar[Signature]
     _NEEDS_ITS_ARRAYS: ClassVar[bool] = False
+    # Whether it has enough work to pay for sending its arrays to other ranks.
+    _PAYS_FOR_SHARDS: ClassVar[bool] = False
     _title: ClassVar[str]
     # A drop-in's blocks have other values.
     _borrows = False
@@ -228,6 +248,10 @@ class Block:
 
     def _layers(self, bfloat16: bool) -> Any:
         raise NotImplementedError
+
+    def _sharding(self, held: int) -> Sharding | None:
+        """The result is now divided along `held`. With None, the block runs on one rank."""
+        return None
 
     def _fill(self, arrays: list[Array], run: Run) -> None:
         """The result is the last array."""

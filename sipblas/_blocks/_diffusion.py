@@ -108,7 +108,7 @@ class DiffusionLayer(Block):
         """`pair` is (lines, windows, queries, keys, c_z). Tokens have one window."""
         pair = _distinct(pair)
         if self.bias_w is None:
-            return blocked_bias(np.moveaxis(pair, -1, 2))
+            return blocked_bias(np.moveaxis(pair, -1, 2), workers)
         eps = self.eps if self.normalizes_pair else WITHOUT_NORM
         return pair_bias(pair, self._layers(bfloat16)["bias"], eps, workers)
 

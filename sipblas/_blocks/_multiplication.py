@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
 from sipblas._blocks import _arrays, _triangles
-from sipblas._blocks._block import Run, Update, cached
+from sipblas._blocks._block import COLUMNS, ROWS, Run, Sharding, Update, cached
 from sipblas._call._dtypes import FLOAT16, FLOAT32, Array
 
 
@@ -56,6 +56,7 @@ class TriangleMultiplication(Update):
     eps: float = 1e-5
 
     _SHAPES: ClassVar = {"x": "n n c", "mask": "n n", "out": "n n c_out"}
+    _PAYS_FOR_SHARDS: ClassVar = True
 
     @cached
     def _layers(self, bfloat16: bool) -> Any:
@@ -64,6 +65,11 @@ class TriangleMultiplication(Update):
             for name in ("left", "left_gate", "right", "right_gate", "out", "out_gate")
         ]
 
+    def _sharding(self, held: int) -> Sharding:
+        """Each rank has all the terms of its sums."""
+        axis = ROWS if self.direction == "outgoing" else COLUMNS
+        return Sharding(axis, axis, axis)
+
     def _fill_one(self, arrays: list[Array], run: Run) -> None:
         (x, mask, update), outgoing = arrays, self.direction == "outgoing"
         x, mask = _arrays.readable(x), _arrays.dense(mask if outgoing else mask.T)
@@ -71,5 +77,5 @@ class TriangleMultiplication(Update):
         storage = FLOAT32 if run.storage == FLOAT16 else run.storage
         with _arrays.writable(update) as out:
             _triangles.multiply_pairs(
-                x, mask, outgoing, run.layers, self.eps, storage, out, run.adds, run.workers
+                x, mask, outgoing, self.eps, out, run._replace(storage=storage)
             )

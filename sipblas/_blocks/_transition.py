@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from sipblas._blocks import _arrays, _passes, _positions
-from sipblas._blocks._block import Run, Update, cached
+from sipblas._blocks._block import Run, Sharding, Update, cached
 from sipblas._call._dtypes import BFLOAT16, Array
 
 # In passes, the threads share all hidden activations. So many of them take 16 MiB.
@@ -70,8 +70,13 @@ class Transition(Update):
             self._linear("out", None, bfloat16),
         )
 
+    def _sharding(self, held: int) -> Sharding:
+        return Sharding(held, held, held)
+
     def _fill(self, arrays: list[Array], run: Run) -> None:
         (x, mask, result), batch = arrays, arrays[-1].shape[:-1]
+        if not result.size:
+            return
         for index, line, out in _arrays.as_lines(np.broadcast_to(x, batch + x.shape[-1:]), result):
             factors = None if mask is None else _arrays.dense(np.broadcast_to(mask, batch)[index])
             hidden = run.layers[0]

@@ -1,14 +1,6 @@
-from sipblas._blocks._steps import Layer
-from sipblas._call._dtypes import Array, DType
+from sipblas._blocks._block import Run
+from sipblas._call._dtypes import Array
 
 def multiply_pairs(
-    x: Array,
-    mask: Array,
-    outgoing: bool,
-    layers: list[Layer],
-    epsilon: float,
-    storage: DType,
-    out: Array,
-    adds: bool,
-    workers: int,
+    x: Array, mask: Array, outgoing: bool, epsilon: float, out: Array, run: Run
 ) -> None: ...

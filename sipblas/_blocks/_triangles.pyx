@@ -2,6 +2,9 @@
 
 The first writes both factors with the channel before the summed residue. The second multiplies them
 for each channel, and leaves the product in the left factor's place. The third reads that back.
+
+On several ranks, each has some rows (outgoing) or columns (incoming). Its lines of one factor are
+all that it needs, and it gathers the other.
 """
 
 cimport numpy as cnp
@@ -9,7 +12,7 @@ cimport numpy as cnp
 from sipblas._call._arrays cimport format_of
 from sipblas._gemm._panels cimport (Matrix, lay_out, multiply, packed_bytes, panels_at,
                                     product_cycles, sums_bytes)
-from sipblas._machine._threads cimport carry_on, run_tasks
+from sipblas._machine._threads cimport Task, carry_on, run_tasks
 from sipblas._machine._tiers cimport caches
 from sipblas.kernels.common.types cimport Rows, Size, round_up
 from sipblas.kernels.gemm.table cimport Engine, block_bytes
@@ -36,12 +39,13 @@ cdef struct Job:
     Linear gates[3]
     # Each has a line for each residue, and in it a position for each channel.
     Grid factors[2]
+    Grid projected[2]  # the lines of them that this rank writes
     Matrix left, right
 
 
 cdef void project_span(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
-    cdef Size n = job.x.length, line, start, end, count, first, width
+    cdef Size n = job.summed.length, line, start, end, count, first, width
     cdef Sums values
     cdef int side
     cdef Workspace space = workspace_of(&job.tiling, scratch)
@@ -57,7 +61,7 @@ cdef void project_span(const void *shared, Size index, char *scratch) noexcept n
                                   first)
                 kernels.write_projection(
                     values.data, values.pitch, count, width, NULL, job.mask + line * n + start,
-                    from_column(positions_of(&job.factors[side], line, first), start),
+                    from_column(positions_of(&job.projected[side], line, first), start),
                 )
                 first += width
         start += count
@@ -70,18 +74,18 @@ cdef inline Rows residues_of(const Grid *factor, Size channel, Size first) noexc
 cdef void multiply_span(const void *shared, Size index, char *scratch) noexcept nogil:
     cdef const Job *job = <const Job *>shared
     cdef Matrix left = job.left, right = job.right
-    cdef Size n = job.x.length, channel, strip, end, first, top, height, width, count
+    cdef Size n = job.summed.length, channel, strip, end, first, top, height, width, count
     cdef Rows to
     cdef Sums sums
     left.panels.data = take(&scratch, packed_bytes(&left))
     right.panels.data = take(&scratch, packed_bytes(&right))
-    channel, strip, end = span_at(job.spans, index, n)
+    channel, strip, end = span_at(job.spans, index, job.x.lines)
     while strip < end:
         height, first = min(end - strip, left.rows), 0
         left.engine.pack_left(residues_of(&job.factors[LEFT], channel, strip), height, n,
                               panels_at(left.panels, left.height, 0, height))
-        while first < n and carry_on():
-            width, top = min(n - first, right.rows), 0
+        while first < job.x.length and carry_on():
+            width, top = min(job.x.length - first, right.rows), 0
             left.engine.pack_right(residues_of(&job.factors[RIGHT], channel, first), width, n,
                                    panels_at(right.panels, right.height, 0, width))
             while top < height:
@@ -112,51 +116,65 @@ cdef void finish_span(const void *shared, Size index, char *scratch) noexcept no
         start += count
 
 
-def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, layers, float epsilon,
-                   cnp.dtype storage, cnp.ndarray out, bint adds, int workers):
+def multiply_pairs(cnp.ndarray x, cnp.ndarray mask, bint outgoing, float epsilon, cnp.ndarray out,
+                   run):
     """`mask` is contiguous float32, and has the summed residue last.
 
-    `layers` are the left projection and its gate, the right ones, and the output and its gate.
+    The layers are the left projection and its gate, the right ones, and the output and its gate.
     """
-    cdef Layer left = layers[0]
+    cdef Layer left = run.layers[0]
     cdef Job job
-    cdef int side
-    cdef Size n = x.shape[0], inner = left.linear.weights.rows, item = storage.itemsize
-    job.tiling, job.mask = tiling_for(left, inner, epsilon), <float *>mask.data
-    job.x, job.out = grid_of(x), grid_of(out, adds)
+    cdef int side, workers = run.workers
+    job.tiling = tiling_for(left, left.linear.weights.rows, epsilon)
+    job.x, job.out, job.mask = grid_of(x), grid_of(out, run.adds), <float *>mask.data
     job.summed = grid_of(x if outgoing else x.swapaxes(0, 1))
     for side in range(3):
-        job.layers[side] = (<Layer?>layers[2 * side]).linear
-        job.gates[side] = (<Layer?>layers[2 * side + 1]).linear
+        job.layers[side] = (<Layer?>run.layers[2 * side]).linear
+        job.gates[side] = (<Layer?>run.layers[2 * side + 1]).linear
 
+    cdef Size own = job.summed.lines, n = job.summed.length, inner = job.tiling.inner
+    cdef Size item = run.storage.itemsize
     # Lines a power of two apart would share the sets of the caches.
     cdef Size pitch = round_up(n * item, CACHE_LINE), line = inner * pitch | CACHE_LINE
-    cdef cnp.ndarray memory = reused("factors", (2, n, line // item), storage)
+    cdef cnp.ndarray memory = reused("factors", (own + n, line // item), run.storage)
+    cdef int gathered = RIGHT if outgoing else LEFT
+    starts = run.ranks.starts(own)
     for side in range(2):
-        job.factors[side] = Grid(memory.data + side * n * line, n, inner, line, pitch,
-                                 format_of(storage), False)
+        job.factors[side] = job.projected[side] = Grid(
+            memory.data + (0 if side == gathered else n * line), n if side == gathered else own,
+            inner, line, pitch, format_of(run.storage), False,
+        )
+    job.projected[gathered].data += <Size>starts[run.ranks.rank] * line
 
     # The first pass has four layers, and the last has two.
-    cdef double cycles = 2 * product_cycles(<double>n * n * inner * job.tiling.channels)
+    cdef double cycles = 2 * product_cycles(<double>own * n * inner * job.tiling.channels)
     cdef Size scratch = <Size>workspace_of(&job.tiling, NULL).rest
     # Both passes cut the lines alike, so that a thread meets its own rows again.
-    cdef Spans spans = spans_for(n, n, MOST_LANES, workers, cycles)
-    job.spans = spans
-    run_tasks(project_span, &job, n * spans.parts, workers, scratch, 2 * cycles)
-    multiply_channels(&job, workers)
-    job.spans = spans
-    run_tasks(finish_span, &job, n * spans.parts, workers,
-              scratch + job.tiling.tile * inner * sizeof(float), cycles)
+    run_spans(project_span, &job, &job.summed, workers, scratch, 2 * cycles, cycles)
+    run.ranks.gather(memory[:n], starts)
+    if own:
+        multiply_channels(&job, workers)
+    scratch += job.tiling.tile * inner * sizeof(float)
+    run_spans(finish_span, &job, &job.x, workers, scratch, cycles, cycles)
+
+
+cdef int run_spans(Task task, Job *job, const Grid *grid, int workers, Size scratch, double cycles,
+                   double cut_for) except -1:
+    if not (grid.lines and grid.length):
+        return 0
+    job.spans = spans_for(grid.lines, grid.length, MOST_LANES, workers, cut_for)
+    return run_tasks(task, job, grid.lines * job.spans.parts, workers, scratch, cycles)
 
 
 cdef int multiply_channels(Job *job, int workers) except -1:
-    cdef Size n = job.x.length, most = PACKED_BYTES // 4 // n + 1
+    cdef Size rows = job.x.lines, columns = job.x.length, n = job.summed.length
+    cdef Size most = PACKED_BYTES // 4 // n + 1
     cdef Size width = min(block_bytes(caches) // 4 // job.tiling.tile, most)
     cdef const Engine *engine = job.tiling.engine
-    cdef double cycles = product_cycles(<double>n * n * n * job.tiling.inner)
-    job.spans = spans_for(job.tiling.inner, n, LEAST_PANELS * engine.mr, workers, cycles)
-    job.left = lay_out(engine, min(n, most, job.spans.length), n, False)
-    job.right = lay_out(engine, min(n, round_up(width, engine.nr)), n, True)
+    cdef double cycles = product_cycles(<double>rows * columns * n * job.tiling.inner)
+    job.spans = spans_for(job.tiling.inner, rows, LEAST_PANELS * engine.mr, workers, cycles)
+    job.left = lay_out(engine, min(rows, most, job.spans.length), n, False)
+    job.right = lay_out(engine, min(columns, round_up(width, engine.nr)), n, True)
     cdef Size scratch = sums_bytes(engine, job.tiling.tile, job.right.rows)
     scratch += round_up(packed_bytes(&job.left), CACHE_LINE)
     scratch += round_up(packed_bytes(&job.right), CACHE_LINE)

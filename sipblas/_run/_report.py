@@ -21,17 +21,18 @@ class Silence(_events.Listener):
 
 class Report(_events.Listener):
     def __init__(self) -> None:
-        self._calls: Counter[str] = Counter()
-        self._seconds: dict[str, float] = defaultdict(float)
+        # The keys are a name and a number of ranks.
+        self._calls: Counter[tuple[str, int]] = Counter()
+        self._seconds: dict[tuple[str, int], float] = defaultdict(float)
         self._reasons: dict[str, None] = {}
         self._bar: Any = None
         # The program may put another stream in its place, or fork.
         self._stream, self._process = sys.stderr, os.getpid()
         self._shows_progress = self._stream.isatty()
 
-    def ran(self, name: str, seconds: float) -> None:
-        self._calls[name] += 1
-        self._seconds[name] += seconds
+    def ran(self, name: str, seconds: float, ranks: int) -> None:
+        self._calls[name, ranks] += 1
+        self._seconds[name, ranks] += seconds
 
     def advanced(self, name: str, done: int, total: int) -> None:
         if not self._shows_progress:
@@ -39,7 +40,8 @@ class Report(_events.Listener):
         if self._bar is None:
             self._bar = tqdm(file=self._stream, unit="block", leave=False, miniters=1)
         if done == 1:
-            self._bar.set_description(f"sipblas: {name}, call {self._calls[name] + 1}", False)
+            before = sum(calls for (each, _), calls in self._calls.items() if each == name)
+            self._bar.set_description(f"sipblas: {name}, call {before + 1}", False)
             self._bar.reset(total)
         self._bar.update()
 
@@ -55,9 +57,9 @@ class Report(_events.Listener):
             self._stream.write("".join(f"sipblas: {line}\n" for line in self._lines()))
 
     def _lines(self) -> Iterator[str]:
-        for name, seconds in sorted(self._seconds.items(), key=lambda each: -each[1]):
-            calls = self._calls[name]
-            yield f"{name} ran here for {seconds:.1f} s, in {calls} call{'s' * (calls > 1)}"
+        for (name, ranks), seconds in sorted(self._seconds.items(), key=lambda each: -each[1]):
+            calls, where = self._calls[name, ranks], f"on {ranks} ranks" if ranks > 1 else "here"
+            yield f"{name} ran {where} for {seconds:.1f} s, in {calls} call{'s' * (calls > 1)}"
         yield from self._reasons
         if not (self._calls or self._reasons):
             yield "nothing ran here, as this process called no model that sipblas knows"

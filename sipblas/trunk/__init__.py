@@ -15,6 +15,7 @@ from sipblas._blocks.attention._classes import (
     RowAttention,
     TriangleAttention,
 )
+from sipblas._blocks.sharded._session import distributed
 from sipblas._dropin.jax._intercept import accelerate_haiku
 from sipblas.trunk._torch import accelerate, explain
 
@@ -29,6 +30,7 @@ __all__ = [
     "TriangleMultiplication",
     "accelerate",
     "accelerate_haiku",
+    "distributed",
     "explain",
     "layer_norm",
     "triangle_attention",

@@ -115,6 +115,6 @@ def inference():
 def events():
     """Lists the name of each stack or lone block that runs, and why a stack does not."""
     log, listener = [], _events.Listener()
-    listener.ran, listener.split = lambda name, _: log.append(name), log.append
+    listener.ran, listener.split = lambda name, *_: log.append(name), log.append
     with mock.patch.object(_events, "listener", listener):
         yield log

@@ -92,7 +92,7 @@ def attend(inputs, results, float scale, bint bfloat16, int workers):
     contiguous float32.
     """
     q, k, v, bias, mask = inputs
-    bias, mask = blocked_bias(bias), dense(mask)
+    bias, mask = blocked_bias(bias, workers), dense(mask)
     for index in pieces(2, q, k, v, results[0]):
         logits = [each[index] for each in results[1:]]
         with writable(results[0][index]) as out:

@@ -10,10 +10,10 @@ from sipblas._blocks import _arrays
 from sipblas._blocks._block import Block, Run, cached
 from sipblas._blocks._steps import WITHOUT_NORM, Layer
 from sipblas._blocks._workspace import reused
-from sipblas._blocks.attention._bias import pair_bias
+from sipblas._blocks.attention._bias import blocked_bias, pair_bias
 from sipblas._blocks.attention._heads import HEAD_MULTIPLE
 from sipblas._blocks.attention._lines import LineLoop, SelfAttention
-from sipblas._call._dtypes import Array
+from sipblas._call._dtypes import FLOAT32, Array
 
 
 @dataclass(eq=False, repr=False)
@@ -27,6 +27,7 @@ class Attention(Block):
     inf: float = 1e9
 
     _LOOP: ClassVar[type[LineLoop]] = SelfAttention
+    _PAYS_FOR_SHARDS: ClassVar = True
     _mask: ClassVar = staticmethod(_arrays.attention_mask)
 
     def __post_init__(self) -> None:
@@ -74,9 +75,28 @@ class Attention(Block):
         eps, count_eps = self.eps if norm else WITHOUT_NORM, self._arguments.get("count_eps", 0)
         return self._LOOP(layers, self._sizes["heads"], eps, self.inf, count_eps)
 
-    def _bias(self, pair: Array, run: Run) -> Array:
-        layer = run.layers.layers["bias"]
-        return pair_bias(pair, layer, self.eps, run.workers, partial(reused, "bias"))
+    def _bias(self, lines: Array, run: Run, are_keys: bool = False) -> Array:
+        """The bias of all pairs, from this rank's lines. Each is that of a query, or of a key."""
+        if run.ranks.size == 1:
+            return self._blocked(lines.swapaxes(0, 1) if are_keys else lines, run)
+        # The kernels' layout depends on the tier, so the ranks gather a plain one.
+        (count, n, _), starts = lines.shape, run.ranks.starts(len(lines))
+        whole = reused("plain bias", (n, self._sizes["heads"], n), FLOAT32)
+        if count:
+            by_line = self._blocked(lines.swapaxes(0, 1), run).transpose(2, 0, 1, 3)
+            whole[starts[run.ranks.rank] :][:count] = by_line.reshape(count, len(whole[0]), -1)[
+                ..., :n
+            ]
+        run.ranks.gather(whole, starts)
+        by_head = whole.transpose(1, 2, 0) if are_keys else whole.swapaxes(0, 1)
+        return blocked_bias(by_head, run.workers, partial(reused, "bias"))
+
+    def _blocked(self, pair: Array, run: Run) -> Array:
+        """Without a layer for it, the pair is the bias itself."""
+        layer, allocate = run.layers.layers.get("bias"), partial(reused, "bias")
+        if layer is None:
+            return blocked_bias(pair.transpose(2, 0, 1), run.workers, allocate)
+        return pair_bias(pair, layer, self.eps, run.workers, allocate)
 
 
 @dataclass(eq=False, repr=False)

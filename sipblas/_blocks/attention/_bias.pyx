@@ -18,6 +18,7 @@ from sipblas._blocks.attention._heads cimport bias_at, project_to_lanes, query_b
 from sipblas._blocks._arrays import readable
 from sipblas._call._arrays import empty
 from sipblas._call._overflow import noting_overflow
+from sipblas._machine._each import for_each
 
 cnp.import_array()
 
@@ -37,6 +38,8 @@ cdef struct SoftmaxJob:
 
 # A weight takes about so many cycles, most of them for its mask.
 cdef double WEIGHT_CYCLES = 4
+# NumPy copies so many elements in about half a millisecond, which pays for more threads.
+cdef Size SHARED_ELEMENTS = 1 << 19
 
 
 cdef cnp.ndarray new_bias(tuple matrices, Size queries, Size keys, allocate):
@@ -47,15 +50,19 @@ cdef cnp.ndarray new_bias(tuple matrices, Size queries, Size keys, allocate):
     return memory[:rows].reshape(*matrices, blocks, keys, query_block)
 
 
-def blocked_bias(bias):
+def blocked_bias(bias, int workers, allocate=empty):
     """Rearrange a bias of shape (..., heads, queries, keys)."""
-    blocked = new_bias(bias.shape[:-2], bias.shape[-2], bias.shape[-1], empty)
-    with noting_overflow():
-        for index in range(ceil_div(bias.shape[-2], query_block)):
-            block = blocked[..., index, :, :]
-            queries = bias[..., index * query_block : (index + 1) * query_block, :]
+    blocked = new_bias(bias.shape[:-2], bias.shape[-2], bias.shape[-1], allocate)
+
+    def fill(Size index):
+        block = blocked[..., index, :, :]
+        queries = bias[..., index * query_block : (index + 1) * query_block, :]
+        with noting_overflow():
             block[..., : queries.shape[-2]] = queries.swapaxes(-1, -2)
-            block[..., queries.shape[-2] :] = 0
+        block[..., queries.shape[-2] :] = 0
+
+    indices = range(ceil_div(bias.shape[-2], query_block))
+    for_each(fill, indices, workers if bias.size > SHARED_ELEMENTS else 1)
     return blocked
 
 

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, ClassVar
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Run, Update
+from sipblas._blocks._block import COLUMNS, ROWS, Run, Sharding, Update
 from sipblas._blocks.attention._base import WithPair, WithQueries
-from sipblas._blocks.attention._bias import blocked_bias, to_weights
+from sipblas._blocks.attention._bias import to_weights
 from sipblas._blocks.attention._lines import Averaging, PooledAttention
 from sipblas._call._dtypes import Array
 
@@ -45,6 +45,9 @@ class ColumnAttention(WithQueries, Update):
 
     _SHAPES: ClassVar = {"x": "s n c", "mask": "s n", "out": "s n c_out"}
 
+    def _sharding(self, held: int) -> Sharding:
+        return Sharding(COLUMNS, COLUMNS, COLUMNS)
+
     def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, update = (array.swapaxes(0, 1) for array in arrays)
         run.layers.run(x, mask, None, update, run.adds, run.workers)
@@ -73,7 +76,7 @@ class GlobalAttention(WithQueries, Update):
 
     _SHAPES: ClassVar = ColumnAttention._SHAPES
     _LOOP: ClassVar = PooledAttention
-    _fill_one = ColumnAttention._fill_one
+    _sharding, _fill_one = ColumnAttention._sharding, ColumnAttention._fill_one
 
     def _count_heads(self) -> None:
         self._sizes["heads"], rest = divmod(self._sizes["inner"], self._sizes["width"])
@@ -105,6 +108,9 @@ class RowAttention(WithQueries, WithPair):
 
     _SHAPES: ClassVar = {"x": "s n c", "mask": "s n", "pair": "n n c_z", "out": "s n c_out"}
 
+    def _sharding(self, held: int) -> Sharding:
+        return Sharding(ROWS, ROWS, ROWS)
+
     def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, pair, update = arrays
         run.layers.run(x, mask, self._bias(pair, run), update, run.adds, run.workers)
@@ -132,6 +138,9 @@ class PairWeightedAveraging(WithPair):
 
     _SHAPES: ClassVar = {"x": "s n c", "mask": "n n", "pair": "n n c_z", "out": "s n c_out"}
     _LOOP: ClassVar = Averaging
+
+    def _sharding(self, held: int) -> Sharding:
+        return Sharding(ROWS, None, ROWS)
 
     def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, pair, update = arrays
@@ -167,14 +176,16 @@ class TriangleAttention(WithQueries, Update):
 
     _SHAPES: ClassVar = {"x": "n n c", "mask": "n n", "out": "n n c_out"}
 
+    def _sharding(self, held: int) -> Sharding:
+        axis = COLUMNS if self.node == "ending" else ROWS
+        return Sharding(axis, COLUMNS if self.variant == "alphafold3" else axis, axis)
+
     def _fill_one(self, arrays: list[Array], run: Run) -> None:
-        pair, mask, update = arrays
-        x = pair = _arrays.readable(pair)
+        x, mask, update = _arrays.readable(arrays[0]), *arrays[1:]
         ends, third = self.node == "ending", self.variant == "alphafold3"
         if ends:
             x, update = x.swapaxes(0, 1), update.swapaxes(0, 1)
-        biasing = {"alphafold2": x, "alphafold3": pair, "openfold3": x.swapaxes(0, 1)}
-        bias = self._bias(biasing[self.variant], run)
+        bias = self._bias(x, run, are_keys=self.variant == "openfold3" or (third and ends))
         run.layers.run(x, mask.T if ends or third else mask, bias, update, run.adds, run.workers)
 
 
@@ -202,6 +213,7 @@ class PairBiasAttention(WithQueries, WithPair):
     normalize: bool = True
 
     _SHAPES: ClassVar = {"x": "n c", "mask": "n", "pair": "n n c_z", "out": "n c_out"}
+    _PAYS_FOR_SHARDS: ClassVar = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -211,10 +223,11 @@ class PairBiasAttention(WithQueries, WithPair):
             raise TypeError("bias_w must be given with pair_scale or pair_offset, got None")
         self._sizes.setdefault("c_z", self.heads)
 
+    def _sharding(self, held: int) -> Sharding:
+        """The other ranks only help with the bias."""
+        return Sharding(None, None, None)
+
     def _fill_one(self, arrays: list[Array], run: Run) -> None:
         x, mask, pair, update = arrays
-        if self.bias_w is None:
-            bias = blocked_bias(pair.transpose(2, 0, 1))
-        else:
-            bias = self._bias(pair, run)
+        bias = self._bias(pair, run)
         run.layers.run(x[None], mask[None], bias, update[None], run.adds, run.workers)

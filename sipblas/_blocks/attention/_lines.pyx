@@ -72,6 +72,8 @@ cdef class LineLoop:
 
     def run(self, x, mask, cnp.ndarray bias, update, bint adds, int workers):
         """Attend along the second axis of `x` and `update`, and the last of `mask`."""
+        if not x.size:
+            return
         cdef cnp.ndarray source = readable(x), kept = dense(mask)
         cdef Job job
         job.loop, job.x, job.mask = <void *>self, grid_of(source), <float *>kept.data

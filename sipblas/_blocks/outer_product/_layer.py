@@ -12,10 +12,11 @@ from sipblas._blocks._ranks import Ranks
 from sipblas._blocks.outer_product import _masks
 from sipblas._blocks.outer_product._contraction import Contraction, copy_projection
 from sipblas._blocks.outer_product._weights import Weights, activations, require_weights
-from sipblas._call._dtypes import BFLOAT16, FLOAT32
+from sipblas._call._dtypes import BFLOAT16
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._gemm._panels import has_bfloat16
+from sipblas._machine._threads import default_threads
 
 _CONTRACT = Signature(
     "contract",
@@ -68,29 +69,7 @@ def outer_product_mean(
     >>> sipblas.opm.outer_product_mean(np.ones((5120, 1, 1), np.float16), None, weights)
     array([[[16.]]], dtype=float16)
     """
-    ranks = Ranks(comm)
-    with ranks.together():
-        require_weights(weights, needs_output=True)
-        array = activations("act", act, weights, "..., n_seq, n_res")
-        if not (progress is None or callable(progress)):
-            raise TypeError(f"progress must be callable or None, got {progress!r}")
-    core = array.shape[-3], sum(ranks.exchange(array.shape[-2]))
-    with ranks.together():
-        call = weights._bind((array, _masks.checked(mask, core)), act, out, dtype, workers)
-        [result], inputs = call.results, call.inputs
-        # The ranks gather a projection, so all of them must hold it in one type.
-        rounds = storage_type(array.dtype, result.dtype) == BFLOAT16 and has_bfloat16()
-    ranks.agree(
-        lambda: {
-            "the shape of mask": (shape := result.shape[:-3] + core),
-            "the checksum of mask": _masks.checksum(np.broadcast_to(inputs[1], shape)),
-            "the checksums of weights": weights._checksums(),
-        }
-    )
-    rounds = all(ranks.exchange(rounds))
-    with ranks.together():
-        layers = weights._layers(rounds)
-    done = 0
+    ranks, done = Ranks(comm), 0
 
     def report(rows: int) -> None:
         nonlocal done
@@ -98,8 +77,27 @@ def outer_product_mean(
         if progress is not None:
             progress(done, math.prod(result.shape[:-2]))
 
-    storage = BFLOAT16 if rounds else FLOAT32
-    weights._fill([*inputs, result], Run(layers, storage, call.workers), ranks, report)
+    with ranks.together():
+        require_weights(weights, needs_output=True)
+        array = activations("act", act, weights, "..., n_seq, n_res")
+        if not (progress is None or callable(progress)):
+            raise TypeError(f"progress must be callable or None, got {progress!r}")
+        core = array.shape[-3], ranks.starts(array.shape[-2])[-1]
+        call = weights._bind((array, _masks.checked(mask, core)), act, out, dtype, workers)
+        [result], inputs, threads = call.results, call.inputs, call.workers
+        if ranks.size > 1:
+            ranks.agree(
+                {
+                    "the shape of mask": (shape := result.shape[:-3] + core),
+                    "the checksum of mask": _masks.checksum(np.broadcast_to(inputs[1], shape)),
+                    "the checksums of weights": weights._checksums(),
+                }
+            )
+            share = ranks.share_of_cores()
+            threads = threads or min(share, default_threads())
+        storage = storage_type(array.dtype, result.dtype)
+        layers = weights._layers(storage == BFLOAT16 and has_bfloat16())
+        weights._fill([*inputs, result], Run(layers, storage, threads, ranks=ranks), report)
     return call.finish()
 
 

@@ -8,8 +8,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from sipblas._blocks import _arrays
-from sipblas._blocks._block import Block, Run, cached
-from sipblas._blocks._ranks import ALONE, Ranks
+from sipblas._blocks._block import COLUMNS, ROWS, Block, Run, Sharding, cached
 from sipblas._blocks._steps import Layer
 from sipblas._blocks.outer_product import _masks, _tuning
 from sipblas._blocks.outer_product._contraction import Contraction
@@ -17,7 +16,7 @@ from sipblas._blocks.outer_product._project import project
 from sipblas._call._arguments import as_real_array
 from sipblas._call._dtypes import BFLOAT16, FLOAT32, Array
 from sipblas._call._slices import blocks
-from sipblas._gemm._panels import Packed, padded
+from sipblas._gemm._panels import Packed, has_bfloat16, padded
 from sipblas._models import _checkpoints
 from sipblas._models._model import MEAN
 
@@ -66,6 +65,7 @@ class Weights(Block, name="outer_product_mean"):
     _SHAPES: ClassVar = {"act": "s r c_m", "mask": "s g", "out": "r g c_z"}
     # The lengths of a call decide how the output layer is packed.
     _NEEDS_ITS_ARRAYS: ClassVar = True
+    _PAYS_FOR_SHARDS: ClassVar = True
 
     def __post_init__(self) -> None:
         left_w = self.left_w = as_real_array("left_w", self.left_w)
@@ -161,32 +161,29 @@ class Weights(Block, name="outer_product_mean"):
         matrix = np.pad(self.outer_w, [(0, 0), (0, 0), (0, padded(self.c_i, bfloat16) - self.c_i)])
         return Packed.of(matrix.reshape(len(matrix), -1), right=True, bfloat16=bfloat16)
 
+    def _sharding(self, held: int) -> Sharding:
+        return Sharding(COLUMNS, None, ROWS)
+
     def _fill(
-        self,
-        arrays: list[Array],
-        run: Run,
-        ranks: Ranks = ALONE,
-        report: Callable[[int], None] = lambda rows: None,
+        self, arrays: list[Array], run: Run, report: Callable[[int], None] = lambda rows: None
     ) -> None:
-        """Each rank has its own residues of the input, the whole mask, and its own rows."""
-        layers, storage, workers, adds = run
-        bounds = np.cumsum([0, *ranks.exchange(arrays[-1].shape[-3])])
+        layers, storage, workers, adds, ranks = run
+        bounds = ranks.starts(arrays[-1].shape[-3])
+        # The ranks gather a projection, so all of them must hold it in one type.
+        bfloat16 = all(ranks.exchange(storage == BFLOAT16 and has_bfloat16()))
         for act, mask, out in _arrays.each_in_batch(arrays, [3, 2, 3]):
-            with ranks.together():
-                sequences, cols = _masks.shown(mask)
-                starts = np.searchsorted(cols, bounds)
-                own = slice(*starts[ranks.rank :][:2])
-                rows, n_seq = cols[own] - bounds[ranks.rank], len(sequences)
-                contraction = Contraction(self, rows, cols, n_seq, storage == BFLOAT16, workers)
-                for (piece,) in blocks(rows.shape, _tuning.PIECE_ELEMENTS // max(n_seq, 1)):
-                    shown = _masks.by_residue(mask, sequences, cols[own][piece])
-                    sides = [contraction.left[piece], contraction.right[own][piece]]
-                    positions = act, sequences, rows[piece], shown
-                    project(*positions, layers, self.layer_norm, sides, workers)
+            sequences, cols = _masks.shown(mask)
+            starts = np.searchsorted(cols, bounds).tolist()
+            own = slice(*starts[ranks.rank :][:2])
+            rows, n_seq = cols[own] - bounds[ranks.rank], len(sequences)
+            contraction = Contraction(self, rows, cols, n_seq, bfloat16, workers)
+            for (piece,) in blocks(rows.shape, _tuning.PIECE_ELEMENTS // max(n_seq, 1)):
+                shown = _masks.by_residue(mask, sequences, cols[own][piece])
+                sides = [contraction.left[piece], contraction.right[own][piece]]
+                project(act, sequences, rows[piece], shown, layers, self.layer_norm, sides, workers)
             ranks.gather(contraction.right, starts)
             norm_of = partial(_masks.band_normaliser, mask, sequences, cols[own], cols, workers)
-            with ranks.together():
-                contraction.run(out, norm_of, report, adds)
+            contraction.run(out, norm_of, report, adds)
 
 
 def require_weights(weights: object, needs_output: bool = False) -> None:

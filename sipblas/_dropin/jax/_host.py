@@ -3,6 +3,8 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from sipblas._blocks._block import storage_type
 from sipblas._blocks._checksums import checksums
 from sipblas._blocks._workspace import shared_workspace
+from sipblas._blocks.sharded._leader import Operand
+from sipblas._blocks.sharded._session import leader_for
 from sipblas._call._dtypes import BFLOAT16, Array, DType
 from sipblas._dropin import _events
 from sipblas._dropin.jax._kinds import Kind
@@ -78,17 +82,32 @@ class Host:
         self, name: str, steps: list[Step], updated: list[int], _context: Any, out: Any, given: Any
     ) -> None:
         """`out` gets the last values of the arrays with the numbers in `updated`."""
-        with shared_workspace(), _events.running(name):
+        with shared_workspace(), _events.running(name) as run, ExitStack() as sharing:
             arrays = list(map(np.asarray, given))
             for number, result in zip(updated, map(np.asarray, out), strict=True):
                 result[...], arrays[number] = arrays[number], result
-            for done, (kind, options, parameters, numbers, target) in enumerate(steps, 1):
-                operands = [arrays[number] for number in numbers]
-                storage = storage_type(operands[0].dtype, arrays[target].dtype)
-                params = {key: arrays[number] for key, number in parameters.items()}
-                block = self.block(kind, options, params, storage)
-                block._add(completed(operands), arrays[target], storage, _ALL_THREADS)
+            held = [Operand(number, array) for number, array in enumerate(arrays)]
+            calls = [self._prepared(step, arrays) for step in steps]
+            shapes = (arrays[step.operands[0]].shape for step in steps)
+            blocks = (block for block, *_ in calls)
+            if leader := sharing.enter_context(leader_for(zip(blocks, shapes, strict=True))):
+                run.ranks = leader.ranks.size
+            for done, (step, (block, whole, storage)) in enumerate(
+                zip(steps, calls, strict=True), 1
+            ):
+                if leader is None:
+                    operands = completed([arrays[number] for number in step.operands])
+                    block._add(operands, arrays[step.target], storage, _ALL_THREADS)
+                else:
+                    operands = completed([held[number] for number in step.operands])
+                    leader.add(block, whole, operands, held[step.target], storage)
                 _events.listener.advanced(name, done, len(steps))
+
+    def _prepared(self, step: Step, arrays: list[Array]) -> tuple[Any, Callable[[], Any], DType]:
+        storage = storage_type(arrays[step.operands[0]].dtype, arrays[step.target].dtype)
+        params = {key: arrays[number] for key, number in step.parameters.items()}
+        block = self.block(step.kind, step.options, params, storage)
+        return block, partial(loaded, step.kind, step.options, params), storage
 
     def block(
         self, kind: Kind, options: Mapping[str, str], given: Mapping[str, Any], storage: DType

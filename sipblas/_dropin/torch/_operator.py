@@ -11,6 +11,7 @@ import torch
 from sipblas._blocks import _diffusion, _linear, _multiplication, _transition
 from sipblas._blocks.attention import _classes
 from sipblas._blocks.outer_product._weights import Weights
+from sipblas._call._dtypes import DType
 from sipblas._call._tensors import mark_written, numpy_dtype, to_array
 from sipblas._dropin import _events
 from sipblas._dropin.torch._follow import Wanted, follow
@@ -69,12 +70,23 @@ def _arguments(description: str, weights: Sequence[Any]) -> dict[str, Any]:
     return LAYOUTS[name].arranged(dict(zip(keys, weights, strict=True)), options)
 
 
-def _built(wanted: Wanted) -> Any:
+def _constructor(wanted: Wanted) -> tuple[Any, dict[str, Any]]:
     arguments = _arguments(wanted.description, [each.detach() for each in wanted.weights])
     if (name := _class_name(wanted.description)) == MEAN:
         # `Weights` has a layer norm only if it is given a scale or an offset.
         arguments.setdefault("norm_scale", np.ones(arguments["left_w"].shape[-1]))
-    return _CLASSES[name]._packed_only(arguments, wanted.bfloat16, torch.get_num_threads())
+    return _CLASSES[name], arguments
+
+
+def _built(wanted: Wanted) -> Any:
+    cls, arguments = _constructor(wanted)
+    return cls._packed_only(arguments, wanted.bfloat16, torch.get_num_threads())
+
+
+def unpacked(wanted: Wanted) -> Any:
+    """A block with a copy of its parameters, which another rank can pack for its own tier."""
+    cls, arguments = _constructor(wanted)
+    return cls(**arguments)
 
 
 def packed(blocks: Sequence[Wanted]) -> list[Any]:
@@ -84,6 +96,11 @@ def packed(blocks: Sequence[Wanted]) -> list[Any]:
 def rounding(x: torch.dtype, result: torch.dtype | None, autocast: bool) -> torch.dtype:
     """The type to which a block may round, as in `storage_type`."""
     return (result or x) if autocast or result in (None, x) else torch.float32
+
+
+def storage_of(x: Any, result: torch.dtype | None, autocast: bool) -> DType:
+    name: str = numpy_dtype(rounding(x.dtype, result, autocast))
+    return np.dtype(name)
 
 
 def update(block: Any, x: Any, mask: Any, pair: Any, dtype: Any, autocast: bool) -> Any:
@@ -98,8 +115,8 @@ def add_update(
     """Add to a contiguous tensor what `update` would give."""
     given = (x, mask) if pair is None else (x, mask, pair)
     operands = [None if each is None else to_array("x", each) for each in given]
-    storage = np.dtype(numpy_dtype(rounding(x.dtype, dtype, autocast)))
-    block._add(operands, array := to_array("x", target), storage, torch.get_num_threads())
+    array = to_array("x", target)
+    block._add(operands, array, storage_of(x, dtype, autocast), torch.get_num_threads())
     mark_written(target, array)
 
 

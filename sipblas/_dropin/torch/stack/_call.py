@@ -27,6 +27,7 @@ from sipblas._dropin.torch.stack._contents import (
 )
 from sipblas._dropin.torch.stack._fusion import fused
 from sipblas._dropin.torch.stack._program import Schedule, Slot, guards_first, split
+from sipblas._dropin.torch.stack._sharding import taking
 from sipblas._dropin.torch.stack._tape import Functions, Tape
 
 _BLOCKS = _operator.update, _operator.add_update, apply_layer
@@ -181,22 +182,19 @@ def run_stack(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, list
         if trace.refusal:
             raise Departure(trace.refusal)
         name = module._sipblas[0].__name__
-        with torch.no_grad(), torch.autocast("cpu", enabled=False), _events.running(name):
-            values = _inputs(trace, forms.tensors)
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), _events.running(name) as run:
+            wanted = {
+                slot: Wanted(description, [forms.tensors[number] for number in numbers], bfloat16)
+                for slot, (description, numbers, bfloat16) in trace.blocks.items()
+            }
+            values = dict(zip(wanted, _operator.packed([*wanted.values()]), strict=True))
+            values |= {slot: forms.tensors[number] for slot, number in trace.inputs.items()}
             once, others = trace.schedules(None if notes is None else steady.varying(values))
             values |= steady.kept(once, values)
             total = sum(step.function in _BLOCKS for step in others.steps)
-            blocks = (step for step in others.run(values) if step.function in _BLOCKS)
-            for done, _ in enumerate(blocks, 1):
-                _events.listener.advanced(name, done, total)
+            with taking(others, values, wanted, [*values, *trace.results]) as (run.ranks, how):
+                blocks = (step for step in others.run(values, how) if step.function in _BLOCKS)
+                for done, _ in enumerate(blocks, 1):
+                    _events.listener.advanced(name, done, total)
     result = rebuilt(trace.form, lambda form: values[trace.results[form.number]])
     return result, known.contents.blocks
-
-
-def _inputs(trace: _Trace, tensors: list[Any]) -> dict[Slot, Any]:
-    wanted = [
-        Wanted(description, [tensors[number] for number in numbers], bfloat16)
-        for description, numbers, bfloat16 in trace.blocks.values()
-    ]
-    blocks = dict(zip(trace.blocks, _operator.packed(wanted), strict=True))
-    return blocks | {slot: tensors[number] for slot, number in trace.inputs.items()}

@@ -73,7 +73,7 @@ def _added(block: Step, value: Any, total: Step) -> list[Step]:
     """The steps that take the place of `total`, which adds `value` to another tensor."""
     (result,), other = total.results, total.args[total.args[0] is value]
     same_shape = other.view.shape == value.view.shape
-    if not (same_shape and result.view.dtype in FLOATS and _is_contiguous(result)):
+    if not (same_shape and result.view.dtype in FLOATS and is_contiguous(result)):
         return []
     if result.memory != other.memory:
         first = Step(copied, (other, result.view.dtype), {}, (result,))
@@ -96,7 +96,7 @@ def _without_copies(
             continue
         source, result, following = step.args[0], step.results[0], steps[index + 1]
         is_read = following.function is add_update and _may_overwrite(following.args[1:], source)
-        is_alike = source.view.dtype == result.view.dtype and _is_contiguous(source)
+        is_alike = source.view.dtype == result.view.dtype and is_contiguous(source)
         if is_alike and last[source.memory] <= index + is_read and not source.view.offset:
             steps[index] = Step(_same, (source,), {}, (result,))
             merged[result.memory] = merged.get(source.memory, source.memory)
@@ -112,7 +112,7 @@ def _may_overwrite(args: Sequence[Any], target: Slot) -> bool:
     return (is_apart[0] or x.view == target.view) and all(is_apart[1:])
 
 
-def _is_contiguous(slot: Any) -> bool:
+def is_contiguous(slot: Any) -> bool:
     shape, strides, *_ = slot.view
     return all(n == 1 or strides[i] == math.prod(shape[i + 1 :]) for i, n in enumerate(shape))
 

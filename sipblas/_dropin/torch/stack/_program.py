@@ -90,25 +90,7 @@ def split(steps: Sequence[Step], varying: Collection[object]) -> tuple[list[Step
             return [step for step in steps if step not in taken], others
 
 
-class Schedule:
-    """Steps that drop each value after its last use, but for those that are kept."""
-
-    def __init__(self, steps: Sequence[Step], kept: Collection[Slot]) -> None:
-        last = {slot: step for step in steps for slot in step.makes + step.reads}
-        self.steps: dict[Step, list[Slot]] = {step: [] for step in steps}
-        for slot in last.keys() - set(kept):
-            self.steps[last[slot]].append(slot)
-
-    def run(self, values: dict[Slot, Any]) -> Iterator[Step]:
-        """Yield each step when it is done."""
-        for step, spent in self.steps.items():
-            _take(step, values)
-            for slot in spent:
-                del values[slot]
-            yield step
-
-
-def _take(step: Step, values: dict[Slot, Any]) -> None:
+def take(step: Step, values: dict[Slot, Any]) -> None:
     args, kwargs = mapped(values.__getitem__, (step.args, step.kwargs), Slot)
     result = step.function(*args, **kwargs)
     is_several = step.results[0].view is not None and not torch.is_tensor(result)
@@ -123,3 +105,23 @@ def _as_traced(tensor: Any, view: View) -> Any:
     if all(n == 1 or ours == theirs for n, ours, theirs in axes) or not tensor.numel():
         return tensor
     return tensor.new_empty_strided(view.shape, view.strides).copy_(tensor)
+
+
+class Schedule:
+    """Steps that drop each value after its last use, but for those that are kept."""
+
+    def __init__(self, steps: Sequence[Step], kept: Collection[Slot]) -> None:
+        last = {slot: step for step in steps for slot in step.makes + step.reads}
+        self.steps: dict[Step, list[Slot]] = {step: [] for step in steps}
+        for slot in last.keys() - set(kept):
+            self.steps[last[slot]].append(slot)
+
+    def run(
+        self, values: dict[Slot, Any], how: Callable[[Step, dict[Slot, Any]], None] = take
+    ) -> Iterator[Step]:
+        """Yield each step when it is done."""
+        for step, spent in self.steps.items():
+            how(step, values)
+            for slot in spent:
+                del values[slot]
+            yield step
