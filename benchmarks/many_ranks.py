@@ -44,10 +44,8 @@ class Counting:
 
 def layer(n: int, leader: Any) -> Any:
     """A call of Boltz-2's seven blocks, whose pair tensor stays on the ranks."""
-    from sipblas._blocks.sharded._leader import Operand
-
     module, (s, z, mask, pair_mask) = (call := real.stack(n, 1)).func, call.args
-    s, z, mask, pair_mask = (Operand(id(t), t.numpy()) for t in (s, z, mask, pair_mask))
+    s, z, mask, pair_mask = (t.numpy() for t in (s, z, mask, pair_mask))
     steps = [
         (cls.from_torch(module.state_dict(), f"layers.0.{path}", **options), operands, target)
         for cls, path, options, operands, target in [
@@ -75,7 +73,7 @@ def layer(n: int, leader: Any) -> Any:
 
     def run() -> None:
         for block, operands, target in steps:
-            leader.add(block, lambda: None, operands, target, z.array.dtype)
+            leader.add(block, lambda: None, operands, target, z.dtype)
 
     return run
 

@@ -113,7 +113,8 @@ class Ranks:
         with suppress(Exception):
             pickled = pickle.dumps(error)
         trace = f"rank {self.rank} failed:\n{''.join(traceback.format_exception(error))}"
-        own = Failure(pickled, f"{type(error).__name__}: {error}", trace.rstrip(), is_last)
+        summary = "".join(traceback.format_exception_only(error))
+        own = Failure(pickled, summary.rstrip(), trace.rstrip(), is_last)
         return own if self.size == 1 else pickle.loads(self._rounds.fail(pickle.dumps(own)))
 
     @contextmanager

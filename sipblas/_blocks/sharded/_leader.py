@@ -1,11 +1,11 @@
 """Rank 0's side of a stack: it moves the program's arrays to the ranks, and back when needed."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,9 @@ from sipblas._blocks.sharded._server import Server, View, turned
 from sipblas._call._dtypes import Array, DType
 
 
-class Operand(NamedTuple):
-    """An array of the program. Those that may overlap name the same memory."""
-
-    memory: Hashable
-    array: Array
-
-
 @dataclass(eq=False)
 class _Sharded:
     number: int
-    memory: Hashable
     array: Array
     # The shards then have newer values than the array. No other that overlaps it is sharded.
     is_stale: bool = False
@@ -73,21 +65,20 @@ class Leader:
         self,
         block: Block,
         whole: Callable[[], Block],
-        operands: Sequence[Operand | None],
-        target: Operand,
+        operands: list[Any],
+        target: Array,
         storage: DType,
     ) -> None:
         """Do what `Block._add` does. `whole` makes a block that still has its parameters."""
         x, mask, *pair = operands
-        assert x is not None
-        arrays, sharding = [x, *filter(None, pair), target], block._sharding(ROWS)
-        given = [None if each is None else each.array for each in operands]
+        arrays, sharding = [x, *pair, target], block._sharding(ROWS)
         if mask is not None:
-            self.fetch(mask.memory)
+            self.fetch(mask)
         if sharding is None or not (block._PAYS_FOR_SHARDS or any(map(self.holds, arrays))):
             for each in arrays:
-                self.fetch(each.memory, writes=each is target)
-            block._add(given, target.array, storage, self.workers)
+                self.fetch(each)
+            self.release(target)
+            block._add(operands, target, storage, self.workers)
             return
         if block not in self._sent:
             number = next(self._numbers)
@@ -96,52 +87,43 @@ class Leader:
             weakref.finalize(block, self._spent_blocks.append, number)
         axes = sharding.x, *[ROWS for _ in pair], sharding.out
         views = [self._view(*each) for each in zip(arrays, axes, strict=True)]
-        if sharding.out is None:
-            self.fetch(target.memory, writes=True)
         theirs = [each if isinstance(each, View) else each[..., :0, :] for each in views]
-        first = self._sent[block], storage, block._completed(*given)[1]
+        first = self._sent[block], storage, block._completed(*operands)[1]
         self._tell("add", *first, *theirs)
         self._server.add(*first, *views, block=block)
-        if sharding.out is not None:
-            self._written(target)
+        written = None if sharding.out is None else self._sharded[_place(_plain(target)[0])]
+        self._drop([each for each in self._overlapping(target) if each is not written])
+        if written:
+            written.is_stale = True
 
-    def holds(self, operand: Operand) -> bool:
-        return operand.array.ndim >= 3 and _place(_plain(operand.array)[0]) in self._sharded
+    def holds(self, array: Array) -> bool:
+        return array.ndim >= 3 and _place(_plain(array)[0]) in self._sharded
 
-    def copy(self, source: Operand, target: Operand) -> None:
+    def copy(self, source: Array, target: Array) -> None:
         """The ranks hold the source, and the target is new and contiguous."""
-        array, _ = _plain(target.array)
-        made = self._sharded[_place(array)] = _Sharded(
-            next(self._numbers), target.memory, array, True
-        )
+        array, _ = _plain(target)
+        made = self._sharded[_place(array)] = _Sharded(next(self._numbers), array, is_stale=True)
         self._command("copy", made.number, self._view(source, ROWS), array.dtype)
 
-    def fetch(self, memory: Hashable, writes: bool = False) -> None:
-        """Call this before other code reads that memory, or writes to it."""
-        self._fetch([each for each in self._sharded.values() if each.memory == memory])
-        if writes:
-            self.release(memory)
+    def fetch(self, array: Array) -> None:
+        """Bring its values up to date, before other code reads it or writes to it."""
+        self._fetch(self._overlapping(array))
 
-    def release(self, memory: Hashable) -> None:
-        """What the ranks hold of that memory is no longer wanted."""
-        self._drop([each for each in self._sharded.values() if each.memory == memory])
+    def release(self, array: Array) -> None:
+        """The ranks drop all that overlaps it, as that is spent or is about to change."""
+        self._drop(self._overlapping(array))
 
-    def _view(self, operand: Operand, axis: int | None) -> Any:
+    def _view(self, given: Array, axis: int | None) -> Any:
         if axis is None:
-            self.fetch(operand.memory)
-            return operand.array
-        array, is_transposed = _plain(operand.array)
+            self.fetch(given)
+            return given
+        array, is_transposed = _plain(given)
         if (place := _place(array)) not in self._sharded:
-            self._fetch(self._overlapping(array))
-            made = self._sharded[place] = _Sharded(next(self._numbers), operand.memory, array)
+            self.fetch(array)
+            made = self._sharded[place] = _Sharded(next(self._numbers), array)
             axis = turned(axis, is_transposed)
             self._command("scatter", made.number, array.shape, array.dtype, axis, whole=array)
-        return View(self._sharded[place].number, is_transposed, operand.array.ndim)
-
-    def _written(self, target: Operand) -> None:
-        written = self._sharded[_place(_plain(target.array)[0])]
-        written.is_stale = True
-        self._drop([each for each in self._overlapping(target.array) if each is not written])
+        return View(self._sharded[place].number, is_transposed, given.ndim)
 
     def _overlapping(self, array: Array) -> list[_Sharded]:
         return [each for each in self._sharded.values() if np.may_share_memory(each.array, array)]

@@ -11,8 +11,8 @@ import numpy as np
 
 from sipblas._blocks._block import storage_type
 from sipblas._blocks._checksums import checksums
+from sipblas._blocks._ranks import RankError
 from sipblas._blocks._workspace import shared_workspace
-from sipblas._blocks.sharded._leader import Operand
 from sipblas._blocks.sharded._session import leader_for
 from sipblas._call._dtypes import BFLOAT16, Array, DType
 from sipblas._dropin import _events
@@ -53,6 +53,12 @@ def check_masks(warn: Callable[[], None], _context: Any, out: Any, masks: list[A
         warn()
 
 
+def _name_the_rank(_: Any, error: BaseException | None, __: Any) -> None:
+    """JAX passes on only the text of an exception, and not its cause."""
+    if error is not None and isinstance(error.__cause__, RankError):
+        raise error.__cause__
+
+
 class Host:
     """Keeps the blocks that were used last. XLA reuses memory, so they are known by content.
 
@@ -86,7 +92,7 @@ class Host:
             arrays = list(map(np.asarray, given))
             for number, result in zip(updated, map(np.asarray, out), strict=True):
                 result[...], arrays[number] = arrays[number], result
-            held = [Operand(number, array) for number, array in enumerate(arrays)]
+            sharing.push(_name_the_rank)
             calls = [self._prepared(step, arrays) for step in steps]
             shapes = (arrays[step.operands[0]].shape for step in steps)
             blocks = (block for block, *_ in calls)
@@ -95,12 +101,11 @@ class Host:
             for done, (step, (block, whole, storage)) in enumerate(
                 zip(steps, calls, strict=True), 1
             ):
+                operands = completed([arrays[number] for number in step.operands])
                 if leader is None:
-                    operands = completed([arrays[number] for number in step.operands])
                     block._add(operands, arrays[step.target], storage, _ALL_THREADS)
                 else:
-                    operands = completed([held[number] for number in step.operands])
-                    leader.add(block, whole, operands, held[step.target], storage)
+                    leader.add(block, whole, operands, arrays[step.target], storage)
                 _events.listener.advanced(name, done, len(steps))
 
     def _prepared(self, step: Step, arrays: list[Array]) -> tuple[Any, Callable[[], Any], DType]:

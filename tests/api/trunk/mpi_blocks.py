@@ -15,7 +15,6 @@ from mpi4py.MPI import COMM_WORLD as WORLD
 from sipblas import opm, trunk
 from sipblas._blocks._ranks import RankError, Ranks
 from sipblas._blocks.sharded import _session
-from sipblas._blocks.sharded._leader import Operand
 from sipblas._blocks.sharded._server import Server
 from sipblas._call._dtypes import BFLOAT16, FLOAT32
 from sipblas._machine._threads import usable_cpus
@@ -74,13 +73,13 @@ def run(steps, given, storage=FLOAT32, sharded=True):
     found = copy.deepcopy(given)
     found["zt"] = found["z"].swapaxes(-3, -2)
     with _session.leader_for([(multiplication(), (2**20 * sharded, C))]) as leader:
-        assert (leader is not None) == (sharded and LAST > 0)
+        assert (leader is not None) == (sharded and _session._leader is not None)
         for block, names in steps:
-            *operands, target = (Operand(name.rstrip("t"), found[name]) for name in names.split())
+            *operands, target = (found[name] for name in names.split())
             if leader:
                 leader.add(block, lambda block=block: block, operands, target, storage)
             else:
-                block._add([each.array for each in operands], target.array, storage, 1)
+                block._add(operands, target, storage, 1)
     return found
 
 
@@ -93,6 +92,7 @@ def assert_agrees(steps, given, storage=FLOAT32, tolerance=1e-5):
 def values():
     with trunk.distributed() as leads:
         assert leads == (WORLD.rank == 0)
+        assert (_session._leader is not None) == (leads and LAST > 0)
         for shape in [((), 7, 70), ((2, 1), 2, 11), ((1,), 1, 3), ((), 3, 1)] * leads:
             given, steps = arrays(*shape), every_block()
             assert_agrees(steps, given)
@@ -120,6 +120,10 @@ def weights_go_once_and_are_dropped():
 class Unpicklable(Exception):
     def __init__(self, first, second):
         super().__init__(first)
+
+
+class Mute(Exception):
+    __str__ = None
 
 
 def failures():
@@ -151,6 +155,8 @@ def failures():
 
 
 def endings():
+    with pytest.raises(Mute), trunk.distributed():
+        raise Mute
     for error in (SystemExit(3), KeyboardInterrupt(), FileNotFoundError(2, "gone")):
         with pytest.raises(type(error)) as caught, trunk.distributed() as leads:
             assert leads

@@ -9,6 +9,7 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+import pytest
 from mpi4py.MPI import COMM_WORLD as WORLD
 
 from sipblas import trunk
@@ -123,8 +124,17 @@ def after_two_blocks(code, mask, self, z, other):
     return code(self, z + self.tri_mul_out(z, mask), other)
 
 
+def writes_to_both(mask, self, z, other):
+    z += self.tri_mul_out(z, mask)
+    other *= 2
+    z += self.tri_mul_out(z, mask)
+    return other + 1
+
+
 @on_rank_0
 def any_code_between_the_blocks():
+    import torch
+
     from tests.api.trunk.test_torch_stacks import TRACED, Glue
     from tests.support.trunk_dropin import N, events, pairs, ragged
 
@@ -133,6 +143,15 @@ def any_code_between_the_blocks():
         with events() as log:
             assert_agrees(torch_call(module, pairs(), pairs()))
         assert log == ["Glue"] * 2
+
+    # The two arguments overlap, and yet have different storages.
+    module, z = torch_call(Glue(partial(writes_to_both, ragged(N, N)))).module, pairs().numpy()
+
+    def call():
+        given = z.copy()
+        return module(torch.from_numpy(given), torch.from_numpy(given[1:])).numpy(), given
+
+    assert_agrees(call)
 
 
 @on_rank_0
@@ -152,6 +171,10 @@ def alphafold():
     apply, arguments = haiku.transformed(function, rng, m, z, masks)
     compiled = haiku.jit(trunk.accelerate_haiku(apply))
     assert_agrees(lambda: list(map(np.asarray, compiled(*arguments).values())), (2, 2))
+    # The other ranks have no block of this number.
+    with commands(), pytest.raises(Exception, match=r"(?s)rank 1 failed.*KeyError"):
+        _session._leader._sent.update(dict.fromkeys(_session._leader._sent, -1))
+        haiku.jax.block_until_ready(compiled(*arguments))
 
 
 if __name__ == "__main__":

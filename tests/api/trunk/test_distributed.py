@@ -15,11 +15,11 @@ pytestmark = needs_mpi
 RUN = [sys.executable, "-m", "sipblas", "run", "--mpi", "program.py"]
 # It is in a sharded stack, or between two, until something stops it.
 LOOP = """
-    from tests.api.trunk.mpi_blocks import arrays, every_block, run
+    from tests.api.trunk.mpi_blocks import _session, arrays, every_block, run
 
     steps, given = every_block(), arrays((), 7, 30)
     run(steps, given)
-    print("started", flush=True)
+    print(_session._leader.ranks.size, flush=True)
     while True:
         run(steps, given)
 """
@@ -71,7 +71,9 @@ def start(tmp_path):
     ("ending", "status", "text"),
     [
         ("", 0, "nothing ran here"),
-        ("sys.exit(7)", 7, "nothing ran here"),
+        ("class Status(int): pass\nsys.exit(Status(7))", 7, "nothing ran here"),
+        ("from mpi4py import MPI\nsys.exit(4 * MPI.COMM_WORLD.allreduce(1))", 4, "nothing"),
+        ("sys.exit(sum('MPI_LOCAL' in name for name in os.environ))", 0, "nothing"),
         ("sys.exit('no input')", 1, "no input"),
         ("class Own(Exception): pass\nraise Own('bad')", 1, "Own: bad"),
         (
@@ -91,7 +93,7 @@ def test_the_program_runs_once_and_every_rank_has_its_status(start, tmp_path, en
 
 def test_ctrl_c_ends_every_rank(start, tmp_path):
     launcher = start(LOOP)
-    assert launcher.stdout.readline() == "started\n"
+    assert launcher.stdout.readline() == "3\n"
     launcher.send_signal(signal.SIGINT)
     assert launcher.communicate(timeout=120)[1].count("KeyboardInterrupt") == 1
     assert (tmp_path / "statuses").read_text().split() == ["130"] * 3

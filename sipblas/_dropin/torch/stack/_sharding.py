@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from sipblas._blocks.sharded._leader import Leader, Operand
+from sipblas._blocks.sharded._leader import Leader
 from sipblas._blocks.sharded._session import leader_for
 from sipblas._call._tensors import mark_written, to_array
 from sipblas._dropin.torch._describe import FLOATS
@@ -59,40 +59,43 @@ class _Steps:
         self._kept = {slot.memory for slot in kept}
 
     def take(self, step: Step, values: dict[Slot, Any]) -> None:
-        result = step.results[0]
+        leader, result = self._leader, step.results[0]
         if step.function is add_update:
             self._add(values, *step.args)
             values[result] = None
         elif step.function is update:
             values[result] = torch.zeros(result.view.shape, dtype=result.view.dtype, device="cpu")
             self._add(values, result, *step.args)
-        elif _is_plain_copy(step) and self._leader.holds(held := _operand(values, step.args[0])):
+        elif _is_plain_copy(step) and leader.holds(held := to_array("x", values[step.args[0]])):
             values[result] = torch.empty(result.view.shape, dtype=result.view.dtype, device="cpu")
-            self._leader.copy(held, _operand(values, result))
+            leader.copy(held, to_array("x", values[result]))
         elif _is_copy_onto_itself(step):
             values[result] = values[step.args[0]]
         else:
             for slot in [] if _ignores_values(step) else step.reads:
-                self._leader.fetch(slot.memory, slot.memory in step.writes)
+                self._reclaim(slot, values, fetches=True, releases=slot.memory in step.writes)
             take(step, values)
         for slot in step.reads + step.makes:
             if self._last[slot.memory] is step:
-                if slot.memory in self._kept:
-                    self._leader.fetch(slot.memory)
-                self._leader.release(slot.memory)
+                self._reclaim(slot, values, fetches=slot.memory in self._kept, releases=True)
+
+    def _reclaim(self, slot: Slot, values: dict[Slot, Any], fetches: bool, releases: bool) -> None:
+        if slot.view is not None:
+            storage = values[slot].untyped_storage()
+            memory = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+            if fetches:
+                self._leader.fetch(memory)
+            if releases:
+                self._leader.release(memory)
 
     def _add(self, values: dict[Slot, Any], target: Slot, block: Slot, x: Slot, *rest: Any) -> None:
         mask, pair, dtype, autocast = rest
         slots = (x, mask) if pair is None else (x, mask, pair)
-        operands = [None if each is None else _operand(values, each) for each in slots]
-        whole, written = partial(unpacked, self._blocks[block]), _operand(values, target)
+        operands = [None if each is None else to_array("x", values[each]) for each in slots]
+        whole, written = partial(unpacked, self._blocks[block]), to_array("x", values[target])
         storage = storage_of(values[x], dtype, autocast)
         self._leader.add(values[block], whole, operands, written, storage)
-        mark_written(values[target], written.array)
-
-
-def _operand(values: dict[Slot, Any], slot: Any) -> Operand:
-    return Operand(slot.memory, to_array("x", values[slot]))
+        mark_written(values[target], written)
 
 
 def _is_plain_copy(step: Step) -> bool:
