@@ -6,6 +6,8 @@ The upsampled signal has `up - 1` zeros after each sample of x. All arrays have 
 signal is along the last axis.
 """
 
+import math
+
 import numpy as np
 
 from sipblas._call._convert import as_type, kernels_read, store
@@ -100,7 +102,8 @@ def _in_pieces(
     if precision != FLOAT32:
         taps = _scipy.prepared(x, taps, outputs)
     least = _tuning.TIMES_OVERLAP * max(taps.length // down, up)
-    step = min(max(_tuning.PIECE * up // max(up, down), least), outputs)
+    # Even pieces, as a short last one would leave its thread idle.
+    step = math.ceil(outputs / math.ceil(outputs / max(_tuning.PIECE * up // max(up, down), least)))
     signals = _tuning.PIECE // max(step, step * down // up + taps.depth)
 
     def fill(piece: tuple[tuple[slice, ...], int]) -> None:
