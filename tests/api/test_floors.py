@@ -22,7 +22,7 @@ BELOW = {
     "_models": "_call",
     "_blocks": "_machine _call _gemm _models",
     "_dropin": "_call _models _blocks",
-    "_run": "_machine _dropin acl",
+    "_run": "_machine _blocks _dropin acl",
     "opm": "_models _blocks _dropin",
     "trunk": "_blocks _dropin",
     "acl": "_machine _call _elementwise _products fft signal",
