@@ -6,6 +6,7 @@
 import re
 
 from benchmarks import (
+    arrays,
     as_found,
     beside_scipy,
     cliffs,
@@ -42,6 +43,7 @@ SECTIONS = {
     "Solvers and factorisations": (solvers, factorisations),
     "Transforms and filters": (transforms, filters, cubes),
     "Radio and radar chains": (receiver, front_ends),
+    "NumPy code on wrapped arrays": (arrays,),
     "Single calls, layouts and hard inputs": (overhead, as_found, cliffs),
     "Odd inputs, and the price of accuracy": (beside_scipy, conditioning),
     "Proteins": (opm, layer, pairformer, evoformer, stacks),

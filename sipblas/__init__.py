@@ -5,6 +5,7 @@ from numpy import complex64
 
 from sipblas import acl, blas, fft, opm, trunk
 from sipblas import signal as signal
+from sipblas._array._array import Array, asarray
 from sipblas._call._dtypes import bcomplex32, complex32
 from sipblas._elementwise._arithmetic import abs2, add, angle, colwise_mul, mul
 from sipblas._elementwise._conversions import cast, from_iq, to_iq
@@ -36,11 +37,13 @@ complex16 = complex32
 
 # Not `signal` and `sum`: a star import would replace Python's own.
 __all__ = [
+    "Array",
     "LmmseResult",
     "abs2",
     "acl",
     "add",
     "angle",
+    "asarray",
     "bcomplex32",
     "bfloat16",
     "blas",

@@ -19,6 +19,8 @@ cdef class Call:
     cdef Array *arrays[MAX_OPERANDS]
     cdef object out
     cdef bint as_tensors
+    # The results are wrapped as this `sipblas.Array` is, if there is one.
+    cdef object wrapped
     cdef Flags flags
     # Some work ran on another library's threads, whose flags are out of sight.
     cdef public bint unwatched

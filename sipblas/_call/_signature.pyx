@@ -27,6 +27,7 @@ from sipblas.kernels.common.types cimport (COMPLEX32, COMPLEX128, FLOAT16, FLOAT
 
 from sipblas._call import _checks, _dtypes, _grammar, _mappings, _overflow, _tensors
 from sipblas._call._arguments import as_real_array
+from sipblas._call._wrapped import Wrapped, unwrapped
 
 cnp.import_array()
 
@@ -108,7 +109,7 @@ cdef class Signature:
         o.workers = call.workers = resolve_workers(workers)
         o.in_double = has_double_scalar or has_double_inputs(call)
         if out is None:
-            call.as_tensors = is_tensor(values[0] if like is None else like)
+            follow(call, values[0] if like is None else like)
         if make_results(call, o, dtype, &placement):
             o.in_double = True
         elif o.in_double and self.narrows and not has_double_scalar:
@@ -136,7 +137,9 @@ cdef class Signature:
         cdef Placement placement = Placement(0, 0, -1)
         cdef Call call = new_call(self, out)
         call.in_double = read_inputs(call, values) or has_double_inputs(call)
-        call.workers, call.as_tensors = resolve_workers(workers), out is None and is_tensor(like)
+        call.workers = resolve_workers(workers)
+        if out is None:
+            follow(call, like)
         o.core_ndim, o.ndim = 0, len(shape)
         cdef int axis
         for axis in range(o.ndim):
@@ -242,12 +245,20 @@ cdef int report_underflow(Call call) except -1:
     return 0
 
 
-cdef inline bint is_tensor(value) except -1:
-    return not cnp.PyArray_Check(value) and _tensors.is_tensor(value)
+cdef inline int follow(Call call, like) except -1:
+    """The results are to be the kind of object that `like` is."""
+    if cnp.PyArray_Check(like):
+        return 0
+    call.as_tensors = _tensors.is_tensor(like)
+    if isinstance(like, Wrapped):
+        call.wrapped, call.promoted = like, _dtypes.promote(call.promoted, like.dtype)
+    return 0
 
 
 cdef inline object returned(Call call, int index):
     result = <object>call.arrays[index]
+    if call.wrapped is not None:
+        return call.wrapped._wrap(result)
     return _tensors.from_array(result) if call.as_tensors else result
 
 
@@ -284,6 +295,9 @@ cdef bint read_inputs(Call call, tuple values) except -1:
         elif is_weak(<object>value) and not (p.real and type(<object>value) is complex):
             has_double_scalar |= hold_scalar(call, i, as_scalar(s.names[i], <object>value), p.real)
             continue
+        elif isinstance(<object>value, Wrapped) and not p.real:
+            hold(call, i, (<object>value).stored)
+            others = (others or []) + [(<object>value).dtype] * (not p.weak) or None
         else:
             hold(call, i, as_real_array(s.names[i], <object>value) if p.real
                  else as_array(s.names[i], <object>value))
@@ -508,10 +522,10 @@ cdef inline cnp.dtype default_type(Call call, const Parameter *p, const Paramete
 
 
 cdef cnp.ndarray checked_out(out, int ndim, const Size *shape, cnp.dtype dtype, frozenset allowed):
-    if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out)):
+    if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out) or isinstance(out, Wrapped)):
         refuse_device_array("out", out)
         raise TypeError(f"out must be an array or a tensor, got {type(out).__name__}")
-    cdef cnp.ndarray array = as_array("out", out)
+    cdef cnp.ndarray array = as_array("out", unwrapped(out))
     cdef bint fits = array.ndim == ndim and (
         array.descr is dtype or (dtype is None and array.descr in allowed)
     )

@@ -12,6 +12,7 @@ from sipblas._core cimport SCALE, Operation, apply, from_pairs, to_pairs
 from sipblas.kernels.common.types cimport Size
 
 from sipblas._call import _dtypes, _tensors
+from sipblas._call._wrapped import unwrapped
 
 cnp.import_array()
 
@@ -134,7 +135,7 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, frames=False, scale=None, offset=None, ou
     >>> sipblas.to_iq(np.array([0.5 - 2j], np.complex64))
     array([ 16384, -32768], dtype=int16)
     """
-    array = as_array("x", x)
+    array = as_array("x", unwrapped(x))
     if dtype is None or dtype is DEFAULT_SAMPLES:
         dtype = np.int16 if out is None else None
     cdef bint in_frames = as_flag("frames", frames)

@@ -18,6 +18,7 @@ from scipy.linalg import blas as _scipy
 from sipblas._call import _dtypes, _tensors
 from sipblas._call._arguments import as_array, as_scalar, as_transposition
 from sipblas._call._dtypes import COMPLEX32, COMPLEX64, COMPLEX128, DType
+from sipblas._call._wrapped import like
 from sipblas._elementwise._arithmetic import axpy
 from sipblas._elementwise._conversions import cast
 from sipblas._products import _multiply, gemm_batched, gemv_batched
@@ -60,7 +61,7 @@ def _product(
     beta = as_scalar("beta", beta)
     if addend is None:
         result = product(*arrays, alpha=alpha, **trans)
-        return _tensors.from_array(result) if _tensors.is_tensor(operands["a"]) else result
+        return like(operands["a"], result)
     _, _, [shape] = signature.measure(*arrays, None, transposed=transposed)
     updated = Updated(name, addend, dtype, overwrite, shape)
     product(*arrays, alpha=alpha, beta=beta, out=updated.array, **{name: updated.array}, **trans)

@@ -7,7 +7,7 @@ cimport numpy as cnp
 
 from sipblas._call._arguments cimport as_array, as_flag, as_index
 
-from sipblas._call import _checks, _dtypes, _tensors
+from sipblas._call import _checks, _dtypes, _tensors, _wrapped
 from sipblas._call._arguments import broadcast, unbroadcast
 from sipblas._elementwise._conversions import cast
 
@@ -15,7 +15,7 @@ cnp.import_array()
 
 
 def converted(str name, value, dtype):
-    array = as_array(name, value)
+    array = as_array(name, _wrapped.unwrapped(value))
     if array.descr is dtype or array.descr == dtype:
         return array
     return np.broadcast_to(cast(unbroadcast(array), dtype), np.shape(array))
@@ -23,14 +23,14 @@ def converted(str name, value, dtype):
 
 def as_matrix(str name, value):
     """A vector is a column."""
-    array = as_array(name, value)
+    array = as_array(name, _wrapped.unwrapped(value))
     if array.ndim > 2:
         raise ValueError(
             f"{name} must be one matrix, got shape {np.shape(array)}: use a batched routine"
         )
     if array.ndim == 2:
         return value
-    return (value if _tensors.is_tensor(value) else array).reshape(-1, 1)
+    return (value if _tensors.is_tensor(value) else _wrapped.like(value, array)).reshape(-1, 1)
 
 
 cdef (Py_ssize_t, Py_ssize_t) steps(str name, offset, increment) except *:
@@ -76,7 +76,7 @@ def zeros(str name, n, offset, increment, like):
     """The shortest vector that holds those elements."""
     start, step = steps(name, offset, increment)
     vector = np.zeros(span(n, start, step), _dtypes.available(_dtypes.COMPLEX32))
-    return _tensors.from_array(vector) if _tensors.is_tensor(like) else vector
+    return _wrapped.like(like, vector)
 
 
 @cython.final
@@ -90,7 +90,8 @@ cdef class Updated:
     cdef bint in_place, is_tensor
 
     def __init__(self, str name, value, dtype, overwrite, tuple product=None):
-        cdef cnp.ndarray array = as_array(name, value)
+        stored = _wrapped.unwrapped(value)
+        cdef cnp.ndarray array = as_array(name, stored)
         self.name, self.value, self.array = name, value, array
         self.is_tensor = not cnp.PyArray_Check(value) and _tensors.is_tensor(value)
         if product is not None:
@@ -98,7 +99,7 @@ cdef class Updated:
             array = array if shape == np.shape(array) else np.broadcast_to(array, shape)
         self.in_place = (
             as_flag("overwrite_c" if name == "c" else "overwrite_y", overwrite)
-            and (self.is_tensor or cnp.PyArray_Check(value)) and cnp.PyArray_ISWRITEABLE(array)
+            and (self.is_tensor or cnp.PyArray_Check(stored)) and cnp.PyArray_ISWRITEABLE(array)
             and (array.descr is dtype or _dtypes.native(array.descr) == dtype)
         )
         if not self.in_place:
@@ -116,7 +117,7 @@ cdef class Updated:
         if self.flat is not None and not np.may_share_memory(self.flat, self.array):
             self.array[...] = self.flat.reshape(np.shape(self.array), order="F")
         if not self.in_place:
-            return _tensors.from_array(self.array) if self.is_tensor else self.array
+            return _wrapped.like(self.value, self.array)
         if self.is_tensor:
             _tensors.mark_written(self.value, self.array)
         return self.value

@@ -11,6 +11,7 @@ from sipblas._call._axes import NativeOrder, needs_double
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
 from sipblas._call._overflow import may_fit_in_double
 from sipblas._call._signature import Signature
+from sipblas._call._wrapped import unwrapped
 from sipblas._machine._threads import overflows
 from sipblas.fft import _kernels, _scipy
 from sipblas.fft._plans import LONGEST
@@ -253,7 +254,7 @@ def ifft2(
 def _run(
     name: str, given: Any, out: Any, dtype: Any, workers: Any, plan: None, check: _Check, *rest: Any
 ) -> Any:
-    x = as_array("x", given)
+    x = as_array("x", unwrapped(given))
     refuse_plan(plan)
     request = check(name, x.shape, *rest)
     call = SIGNATURES[name].bind_to(request.result_shape(x.shape), (x,), out, dtype, workers, given)

@@ -12,6 +12,7 @@ from sipblas._call._arguments import as_array, as_index, as_real_array, as_scala
 from sipblas._call._axes import as_axis
 from sipblas._call._dtypes import COMPLEX64, COMPLEX128, Array, DType
 from sipblas._call._signature import Signature
+from sipblas._call._wrapped import unwrapped
 from sipblas._elementwise._arithmetic import multiply_three
 from sipblas.signal._arguments import along_last
 
@@ -56,7 +57,7 @@ def mix(
     >>> sipblas.signal.mix(np.ones(2, np.complex64), 0.25, start=10**15)
     array([1.+0.j, 0.+1.j], dtype=complex64)
     """
-    array, start = as_array("x", x), as_index("start", start)
+    array, start = as_array("x", unwrapped(x)), as_index("start", start)
     cycles, turns = _as_fraction("frequency", frequency), _as_fraction("phase", phase)
     axis = as_axis(axis, array.ndim)
     call = _SIGNATURE.bind_to(array.shape, (array,), out, dtype, workers, x)

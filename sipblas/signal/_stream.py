@@ -7,11 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sipblas._call import _dtypes, _tensors
+from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array, as_index
 from sipblas._call._axes import as_axis, with_length
 from sipblas._call._convert import converted
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
+from sipblas._call._wrapped import like, unwrapped
 from sipblas.signal import _types
 from sipblas.signal._arguments import along_last, as_factor, as_taps, upsampled_length
 from sipblas.signal._fir import fir
@@ -97,7 +98,7 @@ class Filter:
         with self._lock():
             if self._stream:
                 nothing, reach = self._stream.nothing, len(self._h)
-                dtype = nothing.dtype if dtype is None and out is None else dtype
+                dtype = unwrapped(nothing).dtype if dtype is None and out is None else dtype
             else:
                 nothing, reach = np.zeros((0,) * (max(self._axis, ~self._axis) + 1), FLOAT32), 0
             result, _ = self._advance(nothing, reach, out, dtype, workers)
@@ -111,7 +112,7 @@ class Filter:
         self, given: Any, reach: int, out: Any, dtype: Any, workers: Any
     ) -> tuple[Any, _Stream]:
         """Compute the outputs that are less than `reach` steps after the block's last sample."""
-        x, up, down = as_array("x", given), self._up, self._down
+        x, up, down = as_array("x", unwrapped(given)), self._up, self._down
         axis = as_axis(self._axis, x.ndim)
         shape, default = with_length(x.shape, axis, 0), _types.result_type(x.dtype, self._h.dtype)
         history, time, nothing = self._stream or (None, 0, None)
@@ -140,8 +141,6 @@ class Filter:
 
         if x.shape[-1] > depth:
             seam = converted(x[..., -depth:], _dtypes.in_precision(seam.dtype, exact))
-        nothing = np.zeros(shape, _dtypes.native(result.dtype))
-        if _tensors.is_tensor(returned):
-            nothing = _tensors.from_array(nothing)
+        nothing = like(returned, np.zeros(shape, _dtypes.native(result.dtype)))
         time += count * down - x.shape[-1] * up
         return returned, _Stream(seam[..., -depth:], time, nothing)

@@ -7,6 +7,7 @@ from sipblas._call import _dtypes
 from sipblas._call._axes import needs_double
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, DType, Shape
 from sipblas._call._signature import Call, Signature
+from sipblas._call._wrapped import Wrapped
 
 _REAL_TYPES = _dtypes.REAL_TYPES | {FLOAT64}
 
@@ -37,6 +38,7 @@ def bind(
     workers: Any,
     like: Any,
 ) -> Call:
+    default = _dtypes.promote(default, like.dtype) if isinstance(like, Wrapped) else default
     dtype = default if dtype is None and out is None else dtype
     return signature_for(name, default).bind_to(shape, operands, out, dtype, workers, like)
 

@@ -18,6 +18,7 @@ BELOW = {
     "_linalg": "_machine _call _products",
     "blas": "_machine _call _elementwise _products",
     "fft": "_machine _call",
+    "_array": "_call _elementwise _products _linalg fft",
     "signal": "_machine _call _elementwise _products fft",
     "_models": "_call",
     "_blocks": "_machine _call _gemm _models",

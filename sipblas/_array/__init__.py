@@ -1,0 +1,1 @@
+"""`sipblas.Array`: a complex array whose NumPy expressions run in the kernels."""
