@@ -61,6 +61,10 @@ def _wrapping(stored: Any, memory: Memory | None = None) -> "Array":
     return made
 
 
+def _outranks(other: Any) -> bool:
+    return getattr(other, "__array_priority__", 0) > 0
+
+
 class Array(Wrapped, NDArrayOperatorsMixin):
     """A complex array that NumPy cannot misread. `asarray` makes one.
 
@@ -100,6 +104,9 @@ class Array(Wrapped, NDArrayOperatorsMixin):
             return getattr(self._stored, name)
         if name in ("itemsize", "nbytes"):
             return self.dtype.itemsize * (self.size if name == "nbytes" else 1)
+        is_dense = self._stored.flags.forc
+        if self._is_half and (name in ("ctypes", "data") or (name == "strides" and not is_dense)):
+            raise ValueError(f"complex64 is not what lies in its memory: use stored.{name}")
         if name in ("T", "mT"):
             return self._moved(np.transpose if name == "T" else lambda x: x.swapaxes(-1, -2))
         if callable(member := getattr(np.ndarray, name)):
@@ -127,6 +134,13 @@ class Array(Wrapped, NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch(self, function, args, kwargs)
+
+    # As with an ndarray, a matrix of NumPy's or a sparse one decides what these mean.
+    def __mul__(self, other: Any) -> Any:
+        return self._widened() * other if _outranks(other) else super().__mul__(other)
+
+    def __matmul__(self, other: Any) -> Any:
+        return self._widened() @ other if _outranks(other) else super().__matmul__(other)
 
     def __getitem__(self, index: Any) -> Any:
         return self._moved(lambda stored: stored[index])
@@ -156,6 +170,12 @@ class Array(Wrapped, NDArrayOperatorsMixin):
 
     def __format__(self, form: str) -> str:
         return format(self._widened(), form) if form else str(self)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._widened())
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return memoryview(self._widened())
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._widened().__dlpack__(**options)
@@ -188,7 +208,11 @@ class Array(Wrapped, NDArrayOperatorsMixin):
     def _call(self, method: Any, *args: Any, **kwargs: Any) -> Any:
         if method in (np.ndarray.conj, np.ndarray.conjugate) and self.ndim:
             return np.conjugate(self, *args, **kwargs)
-        if method is np.ndarray.view and not (args or kwargs):
+        if method is np.ndarray.resize:
+            raise ValueError("an Array cannot be resized in place: use reshape or numpy.resize")
+        is_view = method is np.ndarray.view and not kwargs
+        is_kept = method is np.ndarray.astype and kwargs == {"copy": False}
+        if (is_view or is_kept) and args in [(), (self.dtype,)]:
             return self[...]
         return dispatch(self, method, (self, *args), kwargs)
 
@@ -203,9 +227,9 @@ class Array(Wrapped, NDArrayOperatorsMixin):
 
     def _factor(self) -> tuple[Any, bool]:
         """The same, or those whose conjugates it is to hold, for a kernel that can conjugate."""
-        if self._memory.source is None or not self._stored.size:
+        if (source := self._memory.source) is None or not self._stored.size:
             return self._read(), False
-        return self._memory.in_source(self._stored), True
+        return self._memory.in_source(source._stored, self._stored), True
 
     def _widened(self, writable: bool = False) -> Any:
         """A copy is read-only by default, so that no write to it is lost in silence."""
@@ -244,7 +268,7 @@ class Array(Wrapped, NDArrayOperatorsMixin):
             n * source.itemsize for n in root.strides
         ]
         is_private = getrefcount(self._memory.root) == getrefcount(self._token)
-        owner = self._memory.root
+        owner = None if self._memory.is_exposed else self._memory.root
         if not (is_dense and is_private and type(owner) is np.ndarray and owner.flags.owndata):
             made._memory.fill()
         return made

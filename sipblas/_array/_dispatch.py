@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sipblas._array._table import TABLE
 from sipblas._call._wrapped import Wrapped, unwrapped
@@ -42,6 +43,11 @@ def replaced(change: Callable[[Any], Any], value: Any, cls: Any = Wrapped) -> An
     """With each `cls` in the containers changed."""
     if isinstance(value, cls):
         return change(value)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        objects = value.copy()
+        for index, each in np.ndenumerate(value):
+            objects[index] = replaced(change, each, cls)
+        return objects if any(isinstance(each, cls) for each in value.flat) else value
     if isinstance(value, dict):
         return {key: replaced(change, each, cls) for key, each in value.items()}
     if isinstance(value, tuple | list | deque):
@@ -57,6 +63,11 @@ def dispatch(
     is_own = bool(args) and args[0] is self
     if function in _MOVES and is_own and (len(args) == 1 or function not in _ON_EACH):
         return self._moved(lambda stored: function(stored, *args[1:], **kwargs))
+    if function is sliding_window_view and is_own:
+        # NumPy cannot restride ml_dtypes' types, so the view is of plain bytes.
+        stored = self.stored
+        windows = function(stored.view(f"V{stored.itemsize}"), *args[1:], **kwargs)
+        return self._wrap(windows.view(stored.dtype))
     if function in _BLIND or function in _ADDRESSES:
         stand_in = unwrapped if function in _ADDRESSES else _blank
         return _wrapped(self, function(*replaced(stand_in, args), **replaced(stand_in, kwargs)))

@@ -1,7 +1,8 @@
 """The memory under an `Array` and its views. That of a conjugate is filled only when needed."""
 
+from threading import Lock
 from typing import Any
-from weakref import WeakSet
+from weakref import ref
 
 import numpy as np
 
@@ -14,35 +15,37 @@ class Memory:
         self.root = root
         # Each `Array` on this memory holds the token, and one view of the root.
         self.token = object()
+        # Once other code has seen the address, it may write there at any time.
+        self.is_exposed = False
         # Until a conjugate is filled, this is the `Array` that it is of.
         self.source: Any = None
-        self._conjugates: WeakSet[Memory] | None = None
+        self._filling = Lock()
+        self._conjugates: list[ref[Memory]] = []
 
     def put_off(self, source: Any) -> None:
         """The root is to hold its conjugate. The two are dense, and in one order."""
-        theirs, self.source = source._memory, source
-        theirs._conjugates = theirs._conjugates or WeakSet()
-        theirs._conjugates.add(self)
+        self.source, waiting = source, source._memory._conjugates
+        waiting.append(ref(self, waiting.remove))
 
     def fill(self) -> None:
         """This comes before any read."""
-        if (source := self.source) is not None:
-            values = source._stored
-            if values.dtype != self.root.dtype:
-                values = cast(values, None, out=self.root)
-            np.conjugate(values, out=self.root)
-            self.source = None
+        with self._filling:
+            if self.source is not None:
+                values = self.source._stored
+                if values.dtype != self.root.dtype:
+                    values = cast(values, None, out=self.root)
+                np.conjugate(values, out=self.root)
+                self.source = None
 
     def expose(self) -> None:
         """This comes before any write, and before other code gets a view."""
-        self.fill()
-        for each in list(self._conjugates or ()):
-            each.fill()
-        self._conjugates = None
+        self.is_exposed = True
+        for memory in [self, *[each() for each in self._conjugates.copy()]]:
+            if memory is not None:
+                memory.fill()
 
-    def in_source(self, view: Array) -> Array:
+    def in_source(self, source: Array, view: Array) -> Array:
         """The elements of the source whose conjugates that view of the root is to hold."""
-        source = self.source._stored
         size, offset = source.itemsize, view.ctypes.data - self.root.ctypes.data
         start, *strides = (each * size // view.itemsize for each in (offset, *view.strides))
         return np.ndarray(

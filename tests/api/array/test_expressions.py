@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.linalg
-import scipy.signal  # noqa: F401
+import scipy.signal
+import scipy.sparse  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,6 +28,13 @@ few = settings(max_examples=settings().max_examples // 15 + 1)
 def saved(x):
     np.save(file := io.BytesIO(), x)
     return np.load(io.BytesIO(file.getvalue()))
+
+
+def objects(*arrays):
+    found = np.empty(len(arrays), object)
+    for index, array in enumerate(arrays):
+        found[index] = array
+    return found
 
 
 def rebuilt(u, s, vh):
@@ -82,6 +90,7 @@ OTHERS = """
     np.einsum("bij,bjk", a[..., :1], b); np.einsum(a, [0, 1, 2], v, [2]); np.fft.fftshift(a)
     np.array(a); np.asarray(a, complex); np.array([v, v]); saved(a); np.ma.masked_less(r, 0) * a
     scipy.linalg.pinv(p[0]); scipy.fft.fft(a); scipy.signal.lfilter([1], [1, -0.5], a)
+    np.stack(objects(a, b)); a[0] * scipy.sparse.csr_matrix(r[0]); bytes(v)
     scipy.signal.fftconvolve(v, v); a[:0] @ b[:0]; a[:0].conj() @ b[:0]; a[:, :0].sum(1)
 """
 ERRORS = """

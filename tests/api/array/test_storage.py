@@ -1,8 +1,10 @@
 """What an `Array` shares with its views and its source, and what a write does."""
 
 import copy
+import ctypes
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -164,3 +166,38 @@ def test_a_later_operand_counts_too_and_a_stream_stays_wrapped():
     stream = signal.Filter([1, 2])
     for piece in stream(wrapped), stream.flush():
         assert piece.stored.dtype == "F"
+
+
+@every_complex
+def test_threads_fill_a_conjugate_once(dtype, rng):
+    values = random(rng, (4, 50_000), dtype)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(20):
+            conjugate = sipblas.asarray(values.copy()).conj()
+            list(pool.map(lambda row: row.__imul__(2), list(conjugate)))
+            np.testing.assert_array_equal(np.asarray(conjugate), 2 * values.astype("F").conj())
+
+
+def test_an_address_that_was_handed_out():
+    x = sipblas.asarray(np.array([1j, 2j]))
+    address = x.ctypes.data
+    conjugate = x.conj()
+    ctypes.memset(address, 0, 16)
+    assert conjugate.tolist() == [-1j, -2j]
+
+
+@every_complex
+def test_other_views_follow_a_buffer_that_is_filled_again(dtype):
+    x = sipblas.asarray(np.zeros(4, dtype))
+    views = np.lib.stride_tricks.sliding_window_view(x, 2), x.view("F"), x.astype("F", copy=False)
+    x[:] = 3j
+    assert all((each == 3j).all() for each in views)
+    with pytest.raises(ValueError, match="cannot be resized"):
+        x.resize(2, 2)
+
+
+@needs_halves
+@pytest.mark.parametrize("name", ["ctypes", "data", "strides"])
+def test_the_layout_of_a_widened_copy_is_not_passed_off_as_its_own(name):
+    with pytest.raises(ValueError, match=rf"use stored\.{name}"):
+        getattr(sipblas.asarray(np.zeros(4, sipblas.complex32))[::2], name)
