@@ -89,13 +89,17 @@ def command_row(program: str) -> str:
     )
 
 
+# `boltz predict` works in bfloat16, which takes the stock program too long without such products.
+HAS_BFLOAT16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
 ROWS: dict[str, Callable[[], str]] = {
-    f"command {program}": partial(command_row, program) for program in commands.COMMANDS
+    f"command {program}": partial(command_row, program)
+    for program in commands.COMMANDS
+    if program != "boltz" or HAS_BFLOAT16
 } | {
     f"model {name} n={n}": partial(model_row, name, n)
     for name in MODELS
     for n in SIZES
-    if "bfloat16" not in name or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    if "bfloat16" not in name or HAS_BFLOAT16
 }
 
 

@@ -23,7 +23,8 @@ def scipy_function(name: str) -> Any:
     """SciPy's own, also in a program that has put ours in its place in scipy.signal."""
     with _importing:
         signal = import_module("scipy.signal")
-    return getattr(getmodule(signal.choose_conv_method), name, getattr(signal, name))
+    homes = getmodule(signal.choose_conv_method), getmodule(signal.periodogram), signal
+    return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 
 def named_window(window: Any, length: int, periodic: bool) -> Array:

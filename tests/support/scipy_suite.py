@@ -1,4 +1,4 @@
-"""Runs SciPy's own tests of its four filters on ours: `python -m tests.support.scipy_suite`."""
+"""Runs SciPy's tests of filters and spectra on ours: `python -m tests.support.scipy_suite`."""
 
 import collections
 import inspect
@@ -11,11 +11,11 @@ import scipy.signal
 
 from sipblas import signal
 
-NAMES = ["convolve", "correlate", "upfirdn", "resample_poly"]
+NAMES = ["convolve", "correlate", "upfirdn", "resample_poly", "welch", "spectrogram"]
 # Older versions also test arrays of Python objects, which sipblas refuses.
 SELECTION = (
     "(TestConvolve or TestCorrelate or TestResample or TestUpfirdn or TestDecimate "
-    "or test_correlation_lags) and not 2d and not Decimal"
+    "or TestWelch or TestSpectrogram or test_correlation_lags) and not 2d and not Decimal"
 )
 calls = collections.Counter()
 
@@ -42,7 +42,7 @@ def ours(name):
         calls[name] += 1
         given = inspect.signature(function).bind(*arguments, **keywords).arguments
         taps = given.get("h", given.get("window"))
-        if name != "resample_poly" or isinstance(taps, np.ndarray | list):
+        if "h" in given or (name == "resample_poly" and isinstance(taps, np.ndarray | list)):
             given["x"] = widened(given["x"], taps)
         return function(**given)
 
@@ -61,7 +61,9 @@ class Plugin:
 
 if __name__ == "__main__":
     folder = Path(scipy.signal.__file__).parent
-    files = [str(folder / "tests" / f"test_{name}.py") for name in ("signaltools", "upfirdn")]
+    files = [
+        str(folder / "tests" / f"test_{name}.py") for name in ("signaltools", "upfirdn", "spectral")
+    ]
     options = ["-q", "-p", "no:cacheprovider", "-c", "/dev/null", "-W", "ignore", "-k", SELECTION]
     options += ["--rootdir", str(folder.parent), "--confcutdir", str(folder.parent)]
     status = pytest.main([*options, *sys.argv[1:], *files], [Plugin()])
