@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sipblas
 from benchmarks.data import reseed
@@ -34,14 +34,33 @@ class Contest:
     restore: Callable[[], Any] | None = None
 
 
+class Target(NamedTuple):
+    ratio: float | None
+    # The share of the machine's limit that meets the target as well.
+    share: float | None = None
+    # The share that is wanted besides.
+    least_share: float = 0
+
+    def verdict(self, ratio: float, share: float) -> str:
+        goals = [(f"{self.ratio:.2g}x", ratio >= self.ratio)] if self.ratio else []
+        goals += [(f"{self.share:.0%}", share >= self.share)] if self.share else []
+        either = " or ".join(goal for goal, _ in goals)
+        wanted = " and ".join(
+            filter(None, [either, self.least_share and f"{self.least_share:.0%}"])
+        )
+        if math.isnan(ratio) or (math.isnan(share) and (self.share or self.least_share)):
+            return f"{wanted} unknown"
+        missed = (goals and not any(met for _, met in goals)) or share < self.least_share
+        return wanted + " missed" * bool(missed)
+
+
 @dataclass
 class Case:
     name: str
     target: float | None
     build: Callable[[], Contest]
-    # The share of the machine's limit that meets the target as well.
+    # These two are as in `Target`.
     share: float | None = None
-    # The share that is wanted besides.
     least_share: float = 0
     # A ratio above this is physically impossible.
     most: float = math.inf
@@ -52,13 +71,4 @@ class Case:
         return self.build()
 
     def verdict(self, ratio: float, share: float) -> str:
-        goals = [(f"{self.target:.2g}x", ratio >= self.target)] if self.target else []
-        goals += [(f"{self.share:.0%}", share >= self.share)] if self.share else []
-        either = " or ".join(goal for goal, _ in goals)
-        wanted = " and ".join(
-            filter(None, [either, self.least_share and f"{self.least_share:.0%}"])
-        )
-        if math.isnan(ratio) or (math.isnan(share) and (self.share or self.least_share)):
-            return f"{wanted} unknown"
-        missed = (goals and not any(met for _, met in goals)) or share < self.least_share
-        return wanted + " missed" * bool(missed)
+        return Target(self.target, self.share, self.least_share).verdict(ratio, share)

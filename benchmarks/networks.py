@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import one_hot
 
+from benchmarks import flops
+from benchmarks.flops import ATOMS_PER_RESIDUE
 from tools.programs.weights import randomized
 
-ATOMS_PER_RESIDUE, ALIGNMENT_ROWS = 8, 300
+ALIGNMENT_ROWS, STEPS = 300, 200
 
 
 class Network(NamedTuple):
@@ -20,8 +22,10 @@ class Network(NamedTuple):
     predict: Callable[[Any, int, int], torch.Tensor]
     # These are the paths of the trunk's stacks, and last of the network that a step calls.
     parts: str
-    # Its defaults are so many passes, and 200 steps.
+    # Its defaults are so many passes, and `STEPS`.
     passes: int
+    # This counts the layers of its stacks with those defaults, and nothing between them.
+    flops: float
 
 
 def atoms(n: int, count: int) -> dict[str, torch.Tensor]:
@@ -94,7 +98,10 @@ def boltz(n: int, bfloat16: bool = False) -> Network:
         return result["sample_atom_coords"]
 
     parts = "template_module msa_module pairformer_module structure_module.score_model"
-    return Network(randomized(Boltz2(**settings())), predict, parts, 4)
+    one_pass = 64 * flops.pairformer_layer(n) + 4 * flops.msa_layer(n, ALIGNMENT_ROWS)
+    step = 24 * flops.token_layer(n) + 6 * flops.atom_layer(n)
+    work = 4 * one_pass + STEPS * step + 8 * flops.pairformer_layer(n)
+    return Network(randomized(Boltz2(**settings())), predict, parts, 4, work)
 
 
 def protenix_features(n: int, rows: int) -> dict[str, torch.Tensor]:
@@ -137,6 +144,9 @@ def protenix(n: int) -> Network:
         with torch.no_grad():
             return model(dict(features), None, None, mode="inference")[0]["coordinate"]
 
-    return Network(
-        network, predict, "msa_module pairformer_stack diffusion_module", configs.model.N_cycle
-    )
+    passes, samples = configs.model.N_cycle, configs.sample_diffusion.N_sample
+    # It draws the number of its alignment's rows at random, so they do not count.
+    one_pass = 48 * flops.pairformer_layer(n) + 4 * flops.pair_layer(n)
+    step = 24 * flops.token_layer(n, 11, flops.C_S, samples) + 6 * flops.atom_layer(n, 11, samples)
+    work = passes * one_pass + STEPS * step + 4 * samples * flops.pairformer_layer(n)
+    return Network(network, predict, "msa_module pairformer_stack diffusion_module", passes, work)

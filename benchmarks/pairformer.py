@@ -11,9 +11,11 @@ from torch import nn
 import sipblas
 from benchmarks.checks import error_from
 from benchmarks.data import FLOAT32, as_array, random, rng, tensor, wide
+from benchmarks.flops import C_M, C_S, C_Z, pair_layer
+from benchmarks.flops import msa_layer as msa_flops
 from benchmarks.harness import Case, Contest
 
-C_Z, C_S, C_M, N_SEQ = 128, 384, 64, 512
+N_SEQ = 512
 # Against the model's own code in float32, as it cannot run in double precision.
 TOLERANCE = {False: 1e-5, True: 2e-2}
 
@@ -57,17 +59,13 @@ def transition(n: int) -> Subject:
     return Subject(Transition(C_Z, 4 * C_Z), pairs(n)[:1], forms, 24 * n * n * C_Z**2)
 
 
-def pair_flops(n: int) -> float:
-    return 2 * n * n * C_Z * (34 * C_Z + 6 * n)
-
-
 def pairformer_layer(n: int) -> Subject:
     from boltz.model.layers.pairformer import PairformerLayer
 
     z, mask = pairs(n)
     arguments = activations(n, C_S), z, torch.ones(1, n), mask
     forms = [{"chunk_size_tri_attn": size} for size in (4, 16)]
-    return Subject(PairformerLayer(C_S, C_Z, v2=True), arguments, forms, pair_flops(n))
+    return Subject(PairformerLayer(C_S, C_Z, v2=True), arguments, forms, pair_layer(n))
 
 
 def msa_layer(n: int) -> Subject:
@@ -79,8 +77,7 @@ def msa_layer(n: int) -> Subject:
         {"chunk_size_tri_attn": 4, "chunk_size_outer_product": size, "chunk_heads_pwa": bool(size)}
         for size in (None, 4)
     ]
-    own = 2 * n * N_SEQ * (25 * C_M**2 + 256 * n) + 2 * n * n * 1024 * (N_SEQ + C_Z)
-    return Subject(MSALayer(C_M, C_Z, 0, 0), arguments, forms, pair_flops(n) + own)
+    return Subject(MSALayer(C_M, C_Z, 0, 0), arguments, forms, msa_flops(n, N_SEQ))
 
 
 def esmfold_block(n: int) -> Subject:
@@ -90,7 +87,7 @@ def esmfold_block(n: int) -> Subject:
     module = EsmFoldTriangularSelfAttentionBlock(TrunkConfig())
     arguments = activations(n, 1024), pairs(n)[0], torch.ones(1, n, dtype=torch.long)
     forms = [{"chunk_size": size} for size in (4, 16)]
-    return Subject(module, arguments, forms, pair_flops(n) - 8 * n * n * C_Z**2)
+    return Subject(module, arguments, forms, pair_layer(n) - 8 * n * n * C_Z**2)
 
 
 def randomized(module: nn.Module) -> nn.Module:

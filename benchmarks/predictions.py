@@ -13,20 +13,24 @@ import torch
 
 import sipblas
 from benchmarks import networks
+from benchmarks.harness import Target
+from benchmarks.limits import peak_flops
 from benchmarks.markdown import duration, heading, row
+from benchmarks.networks import STEPS
 from benchmarks.resident import free_kept_pages
 from tools.programs import commands
 
-STEPS, SHORT_STEPS = 200, 6
-MODELS: dict[str, tuple[Callable[[int], networks.Network], float]] = {
-    "Boltz-2 float32": (networks.boltz, 2.5),
-    "Boltz-2 bfloat16": (partial(networks.boltz, bfloat16=True), 1.8),
-    "Protenix, 5 samples": (networks.protenix, 2.5),
+SHORT_STEPS = 6
+# The target is a ratio, or else a share of the peak.
+MODELS: dict[str, tuple[Callable[[int], networks.Network], Target]] = {
+    "Boltz-2 float32": (networks.boltz, Target(2.5, 0.7)),
+    "Boltz-2 bfloat16": (partial(networks.boltz, bfloat16=True), Target(1.8)),
+    "Protenix, 5 samples": (networks.protenix, Target(2.5, 0.7)),
 }
 # A row has so many residues, and runs so many passes through the trunk.
 SIZES = {120: 2, 400: 1}
 MODEL_COLUMNS = {"case": 36, "pass": 18, "step": 18, "first pass": 10, "scaled to defaults": 18}
-MODEL_COLUMNS |= {"ratio": 6, "target": 11, "distance": 8}
+MODEL_COLUMNS |= {"ratio": 6, "of peak": 7, "target": 18, "distance": 8}
 COMMAND_COLUMNS = {"case": 24, "stock": 7, "sipblas run": 11, "ratio": 6, "peak GiB": 10}
 
 
@@ -64,8 +68,9 @@ def model_row(name: str, n: int) -> str:
     if distance > (0.05 if "bfloat16" in name else 1e-4):
         raise ValueError(f"the coordinates differ by {distance:.2g}")
     cells = *both[:2], f"{ours[2]:.2f}" * (passes > 1), both[-1], f"{ratio:.2f}x"
-    verdict = f"{target}x{' missed' * (ratio < target)}"
-    return row(MODEL_COLUMNS, f"model {name} n={n}", *cells, verdict, f"{distance:.0e}")
+    share = network.flops / ours[-1] / peak_flops("bfloat16" in name)
+    judged = f"{share:.0%}", target.verdict(ratio, share), f"{distance:.0e}"
+    return row(MODEL_COLUMNS, f"model {name} n={n}", *cells, *judged)
 
 
 def command_row(program: str) -> str:

@@ -12,13 +12,14 @@ from unittest.mock import patch
 import torch
 
 import sipblas
+from benchmarks import flops
 from benchmarks.checks import error_from
 from benchmarks.data import as_array, wide
+from benchmarks.flops import C_ATOM, C_S, C_TOKEN, C_Z, HEADS
 from benchmarks.harness import THREADS, Case, Contest
-from benchmarks.pairformer import C_S, C_Z, TOLERANCE, activations, pair_flops, pairs
+from benchmarks.pairformer import TOLERANCE, activations, pairs
 from tools.programs.weights import randomized
 
-C_TOKEN, C_ATOM, HEADS = 768, 128, 16
 # The weights of so many token layers are far larger than any cache.
 TOKEN_LAYERS, ATOM_LAYERS = 8, 3
 
@@ -27,12 +28,11 @@ def pairformer(n: int, layers: int) -> tuple[Any, tuple[Any, ...], float]:
     from boltz.model.layers.pairformer import PairformerModule
 
     z, mask = pairs(n)
-    single = 2 * n * C_S * (17 * C_S + 2 * n) + 2 * n * n * C_Z * HEADS
     module = PairformerModule(C_S, C_Z, layers, v2=True)
     return (
         module,
         (activations(n, C_S), z, torch.ones(1, n), mask),
-        layers * (pair_flops(n) + single),
+        layers * flops.pairformer_layer(n),
     )
 
 
@@ -44,8 +44,8 @@ def tokens(n: int) -> tuple[Any, tuple[Any, ...], float]:
         activations(n, C_TOKEN),
         activations(n, n, TOKEN_LAYERS * HEADS),
     )
-    flops = TOKEN_LAYERS * n * C_TOKEN * (38 * C_TOKEN + 4 * n)
-    return DiffusionTransformer(TOKEN_LAYERS, HEADS, C_TOKEN), (a, s, bias, torch.ones(1, n)), flops
+    work = TOKEN_LAYERS * flops.token_layer(n)
+    return DiffusionTransformer(TOKEN_LAYERS, HEADS, C_TOKEN), (a, s, bias, torch.ones(1, n)), work
 
 
 def atoms(n: int) -> tuple[Any, tuple[Any, ...], float]:
@@ -61,8 +61,7 @@ def atoms(n: int) -> tuple[Any, tuple[Any, ...], float]:
         activations(windows, 32, 128, 4 * ATOM_LAYERS),
     )
     module = AtomTransformer(32, 128, depth=ATOM_LAYERS, heads=4, dim=C_ATOM)
-    flops = ATOM_LAYERS * m * C_ATOM * (26 * C_ATOM + 512)
-    return module, (q, c, bias, to_keys, torch.ones(1, m)), flops
+    return module, (q, c, bias, to_keys, torch.ones(1, m)), ATOM_LAYERS * flops.atom_layer(n)
 
 
 def in_a_sampler(module: Any, arguments: tuple[Any, ...], varying: int) -> Callable[[], Any]:
@@ -87,7 +86,7 @@ def in_chunks(stack: Any, size: int, s: Any, z: Any, *masks: Any) -> Any:
 
 
 def contest(build: Callable[[], Any], varying: int | None, bfloat16: bool) -> Contest:
-    stock, arguments, flops = build()
+    stock, arguments, work = build()
     ours = sipblas.trunk.accelerate(copy.deepcopy(randomized(stock)))
 
     def run(call: Callable[[], Any], autocast: bool = bfloat16) -> torch.Tensor:
@@ -105,7 +104,7 @@ def contest(build: Callable[[], Any], varying: int | None, bfloat16: bool) -> Co
     error = error_from(corner(as_array(run(own, False))), corner)
     peers = {"own code": partial(run, own)}
     tolerance = TOLERANCE[bfloat16]
-    return Contest(partial(run, call), lambda: peers, error, tolerance, flops, bfloat16=bfloat16)
+    return Contest(partial(run, call), lambda: peers, error, tolerance, work, bfloat16=bfloat16)
 
 
 def cases() -> Iterator[Case]:
