@@ -14,7 +14,7 @@ from sipblas._call._convert cimport FROM, TO, convert
 from sipblas._call._operands cimport MAX_OPERANDS, Operand, assign, assign_all, batch_size, product
 from sipblas._machine._threads cimport default_threads
 from sipblas.kernels.common.types cimport (COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, OTHER_FORMAT,
-                                           ceil_div, is_complex, is_readable)
+                                           ceil_div, is_complex, is_readable, round_up)
 
 from sipblas._machine._each import for_each
 
@@ -33,6 +33,9 @@ cdef enum:
     LEAST_TASKS = 16
     # Each piece takes the GIL several times, and more threads would only wait for it.
     MOST_THREADS = 64
+    CACHE_LINE = 64
+
+cdef cnp.dtype BYTE = cnp.PyArray_DescrFromType(cnp.NPY_UINT8)
 
 cdef struct Cuts:
     const Operands *o
@@ -77,13 +80,13 @@ cdef int run(Operands *o, const Loop *loop) except -1:
     cuts.o, cuts.loop = o, loop
     choose_steps(&cuts)
     cdef Pieces pieces = Pieces.of(&cuts)
-    cdef int threads = min(o.workers or default_threads(), <int>MOST_THREADS)
+    cdef int threads = pieces.count > 1 and min(o.workers or default_threads(), <int>MOST_THREADS)
     if 1 < min(threads, <int>LEAST_TASKS) <= pieces.count and suit_tasks(&cuts):
         pieces.workers = 1
         for_each(pieces, range(pieces.count), threads)
     else:
         for index in range(pieces.count):
-            pieces(index)
+            pieces.compute(index)
     return 0
 
 
@@ -189,12 +192,12 @@ cdef void choose_steps(Cuts *cuts) noexcept:
 @cython.final
 @cython.internal
 cdef class Buffers:
-    """Those of one thread, and the piece whose inputs they hold."""
+    """Those of one thread, and the part of each input that they hold."""
 
-    cdef list memory
+    cdef cnp.ndarray memory
     cdef char *data[MAX_OPERANDS]
-    cdef Size staged_at[MAX_AXES]
-    cdef bint are_filled
+    cdef char *origins[MAX_OPERANDS]
+    cdef Size size[MAX_AXES]
 
 
 @cython.final
@@ -217,6 +220,9 @@ cdef class Pieces:
         return self
 
     def __call__(self, Size index):
+        self.compute(index)
+
+    cdef int compute(self, Size index) except -1:
         cdef const Cuts *cuts = self.cuts
         cdef Buffers buffers = self.idle.pop() if self.idle else new_buffers(cuts)
         cdef Position position
@@ -237,6 +243,7 @@ cdef class Pieces:
             position.start[summed] += cuts.step[summed]
             position.adds = True
         self.idle.append(buffers)
+        return 0
 
 
 cdef inline Size steps_along(const Cuts *cuts, int axis) noexcept:
@@ -245,16 +252,17 @@ cdef inline Size steps_along(const Cuts *cuts, int axis) noexcept:
 
 cdef Buffers new_buffers(const Cuts *cuts):
     cdef Buffers buffers = Buffers()
-    cdef cnp.ndarray memory
-    cdef Size length
+    cdef Size starts[MAX_OPERANDS]
+    cdef Size total = 0
     cdef int i
-    buffers.memory = []
     for i in range(cuts.o.count):
+        starts[i] = total
         if cuts.formats[i] != IN_PLACE:
-            length = <Size>min(elements(cuts, i), 2.0**58)
-            memory = allocate(1, &length, staged_type(cuts, i))
-            buffers.memory.append(memory)
-            buffers.data[i] = memory.data
+            total += round_up(<Size>min(elements(cuts, i) * staged_type(cuts, i).itemsize, 2.0**58),
+                              CACHE_LINE)
+    buffers.memory = allocate(1, &total, BYTE)
+    for i in range(cuts.o.count):
+        buffers.data[i] = buffers.memory.data + starts[i]
     return buffers
 
 
@@ -264,32 +272,31 @@ cdef int run_piece(const Cuts *cuts, const Position *position, Buffers buffers,
     cdef int i, axis
     cdef Operands piece
     cdef Operands pair
-    cdef char *origins[MAX_OPERANDS]
     cdef bint moved
     assign_all(&piece, o)
     piece.workers = workers
     for axis in range(o.ndim):
         piece.size[axis] = min(cuts.step[axis], o.size[axis] - position.start[axis])
     for i in range(o.count):
-        moved = not buffers.are_filled
+        moved = False
         for axis in range(o.ndim if piece.operand[i].data else 0):
             piece.operand[i].data += position.start[axis] * o.operand[i].stride[axis]
-            moved |= varies(cuts, i, axis) and position.start[axis] != buffers.staged_at[axis]
-        origins[i] = piece.operand[i].data
+            moved |= varies(cuts, i, axis) and piece.size[axis] != buffers.size[axis]
+        moved |= piece.operand[i].data != buffers.origins[i]
+        buffers.origins[i] = piece.operand[i].data
         if cuts.formats[i] == IN_PLACE:
             continue
         stage(cuts, &piece, i, buffers.data[i])
         if i >= o.results and moved:
-            convert(pair_of(&pair, cuts, &piece, i, origins[i], FROM))
-    buffers.are_filled = True
+            convert(pair_of(&pair, cuts, &piece, i, buffers.origins[i], FROM))
     for axis in range(o.ndim):
-        buffers.staged_at[axis] = position.start[axis]
+        buffers.size[axis] = piece.size[axis]
 
     assign_all(&pair, &piece)  # the loop may rearrange its own copy
     cuts.loop.compute(&pair, position, cuts.loop.options)
     for i in range(0 if position.continues else o.results):
         if cuts.formats[i] != IN_PLACE:
-            convert(pair_of(&pair, cuts, &piece, i, origins[i], TO))
+            convert(pair_of(&pair, cuts, &piece, i, buffers.origins[i], TO))
     return 0
 
 

@@ -230,8 +230,9 @@ cdef int report_overflow(Call call, bint flagged) except -1:
 
 cdef int report_underflow(Call call) except -1:
     """Nearly every large result has a tiny element, so the usual case must end here, and soon."""
-    cdef uint16_t first
-    cdef int i, format
+    cdef uint16_t sample
+    cdef char *middle
+    cdef int i, axis, format
     for i in range(call.signature.results):
         result = <cnp.ndarray>call.arrays[i]
         format = format_of(result.descr)
@@ -239,8 +240,12 @@ cdef int report_underflow(Call call) except -1:
         if (format not in (COMPLEX32, FLOAT16, SWAPPED_COMPLEX32, SWAPPED_FLOAT16)
                 or call.signature.parameters[i].stored or not cnp.PyArray_SIZE(result)):
             continue
-        memcpy(&first, result.data, sizeof(first))
-        if not (format <= FLOAT16 and first & 0x7c00 and error_state(None) is None):
+        # Windows and filters leave the tiny values at the ends.
+        middle = result.data
+        for axis in range(result.ndim):
+            middle += result.shape[axis] // 2 * result.strides[axis]
+        memcpy(&sample, middle, sizeof(sample))
+        if not (format <= FLOAT16 and sample & 0x7c00 and error_state(None) is None):
             _overflow.report_underflow(call.signature.name, result)
     return 0
 

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define SIPBLAS_SEPARATE_HALVES
+#define SIPBLAS_ALL_OF
 #define SIPBLAS_EXTEND_BYTES
 #define SIPBLAS_TRANSPOSE_SHORTS
 #define SIPBLAS_NEGATED_FMA
@@ -99,6 +100,7 @@ INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Vec square_root(Vec v) { return _mm256_sqrt_ps(v); }
 INLINE Vec negated_fma(Vec a, Vec b, Vec c) { return _mm256_fnmadd_ps(a, b, c); }
 INLINE Vec subtract_add(Vec a, Vec b) { return _mm256_addsub_ps(a, b); }
+INLINE bool all_of(decltype(Vec{} < 0) mask) { return _mm256_movemask_ps(Vec(mask)) == 0xff; }
 INLINE Vec splat_pair(const void *from) { return Vec(_mm256_set1_pd(read<double>(from))); }
 
 }  // namespace

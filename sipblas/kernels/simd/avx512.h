@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#define SIPBLAS_ALL_OF
 #define SIPBLAS_EXTEND_BYTES
 #define SIPBLAS_NEGATED_FMA
 #define SIPBLAS_SUBTRACT_ADD
@@ -57,6 +58,7 @@ INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Vec square_root(Vec v) { return _mm512_maskz_sqrt_ps(ALL, v); }
 INLINE Vec negated_fma(Vec a, Vec b, Vec c) { return _mm512_fnmadd_ps(a, b, c); }
 INLINE Vec subtract_add(Vec a, Vec b) { return _mm512_fmaddsub_ps(a, _mm512_set1_ps(1), b); }
+INLINE bool all_of(decltype(Vec{} < 0) mask) { return _mm512_movepi32_mask(__m512i(mask)) == ALL; }
 INLINE Vec splat_pair(const void *from) { return Vec(_mm512_set1_pd(read<double>(from))); }
 
 }  // namespace

@@ -11,9 +11,10 @@
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*           tile sizes that fit its registers
 //
-// It may add complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla, bfloat16_pairs,
-// extend_bytes, load_duplicating, negated_fma, subtract_add or transpose_shorts, and say so with a
-// macro. With SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
+// It may add all_of, complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla,
+// bfloat16_pairs, extend_bytes, load_duplicating, negated_fma, subtract_add or transpose_shorts,
+// and say so with a macro.
+// With SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
 // SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //
 // Arithmetic, comparisons and shuffles are the compiler's generic vector operations.
@@ -205,7 +206,9 @@ INLINE Vec sum_lanes(Vec v) {
     return v;
 }
 
+#ifndef SIPBLAS_ALL_OF
 INLINE bool all_of(Mask mask) { return sum_lanes(mask ? Vec{} : splat(1))[0] == 0; }
+#endif
 
 // Calls body(start, count) for each vector of n elements, of which Step fill one.
 template <int Step = LANES, class Body>

@@ -18,7 +18,7 @@ INLINE Range range_of(const int *exponents, Size count) {
 
 // Finds the largest exponent in each row, and returns their range.
 template <class T>
-Range measure_rows(Dense<T> a, int *exponents, Multiplier &multiplier) {
+INLINE Range measure_rows(Dense<T> a, int *exponents, Multiplier &multiplier) {
     for (Size i = 0; i < a.rows; i++) exponents[i] = ZERO_EXPONENT;
     for (Size j = 0; j < a.cols && multiplier.allows(a.rows); j++)
         for (Size i = 0; i < a.rows; i++) exponents[i] = max(exponents[i], exponent_of(a(i, j)));
