@@ -107,6 +107,7 @@ arm-kernels:
 	$(BIN)/python tools/arm_kernels.py
 
 examples: build peers $(PLOTS)
+	$(BIN)/python examples/sionna_link.py
 	$(BIN)/python examples/boltz_module.py
 	$(BIN)/python examples/boltz_trunk.py
 	$(BIN)/python examples/alphafold_block.py

@@ -20,6 +20,7 @@ from benchmarks import (
     front_ends,
     interrupts,
     layer,
+    links,
     many_ranks,
     memory,
     opm,
@@ -30,7 +31,9 @@ from benchmarks import (
     products,
     ranks,
     receiver,
+    recursions,
     reductions,
+    short_blocks,
     solvers,
     spectra,
     stacks,
@@ -42,9 +45,10 @@ SECTIONS = {
     "Element-wise work and reductions": (elementwise, streams, reductions),
     "Products": (products,),
     "Solvers and factorisations": (solvers, factorisations),
-    "Transforms and filters": (transforms, filters, spectra, cubes),
+    "Transforms and filters": (transforms, filters, recursions, spectra, cubes),
     "Radio and radar chains": (receiver, front_ends),
     "NumPy code on wrapped arrays": (arrays,),
+    "PyTorch code as it is": (links,),
     "Single calls, layouts and hard inputs": (overhead, as_found, cliffs),
     "Odd inputs, and the price of accuracy": (beside_scipy, conditioning),
     "Proteins": (opm, layer, pairformer, evoformer, stacks),
@@ -54,6 +58,7 @@ CASES = {case.name: case for _, case in _ROWS}
 SECTION_OF = {case.name: title for title, case in _ROWS}
 # These are tables of their own, and no races.
 TABLES = {
+    "short blocks": short_blocks.report,
     "peak memory": memory.report,
     "Ctrl-C": interrupts.report,
     "trunk time by part": pairformer_tables.time_report,

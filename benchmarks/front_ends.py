@@ -9,7 +9,7 @@ import scipy.fft
 import scipy.signal
 
 from benchmarks.checks import TOLERANCE, error_from
-from benchmarks.data import COMPLEX64, FLOAT32, rng, sample, wide
+from benchmarks.data import COMPLEX32, COMPLEX64, FLOAT32, rng, sample, wide
 from benchmarks.harness import THREADS, Case, Contest, Peers
 from examples import fm, radar
 
@@ -59,10 +59,10 @@ def fm_in_scipy(recording: np.ndarray, decimate: Decimator, block: int) -> np.nd
         y = np.concatenate([y[-1:], decimate(channel_taps, x, fm.RATE // fm.CHANNEL_RATE)])
         angles = np.concatenate([angles[1 - len(audio_taps) :], np.angle(y[1:] * y[:-1].conj())])
         audio.append(decimate(audio_taps, angles, fm.CHANNEL_RATE // fm.AUDIO_RATE))
-    return np.concatenate(audio)
+    return scipy.signal.sosfilt(fm.DE_EMPHASIS.astype(FLOAT32), np.concatenate(audio))
 
 
-def fm_audio() -> Contest:
+def fm_audio(ours: tuple[int, np.dtype], theirs: tuple[int, ...]) -> Contest:
     with tempfile.NamedTemporaryFile() as file:
         fm.broadcast(rng, seconds=2).tofile(file.name)
         recording = np.memmap(file, np.uint8, "r")
@@ -73,11 +73,11 @@ def fm_audio() -> Contest:
                 fm_in_scipy, recording, decimate, block
             )
             for decimate in (by_upfirdn, by_transforms)
-            for block in (60_000, 240_000, fm.BLOCK)
+            for block in theirs
         }
 
     return Contest(
-        lambda: np.concatenate([*fm.receive(recording)]),
+        lambda: np.concatenate([*fm.receive(recording, *ours)]),
         peers,
         error_from(fm.receive_in_scipy(recording), wide),
         TOLERANCE["complex32"],
@@ -86,4 +86,7 @@ def fm_audio() -> Contest:
 
 def cases() -> Iterator[Case]:
     yield Case("radar", 3, radar_map)
-    yield Case("FM receiver", 10, fm_audio)
+    yield Case(
+        "FM receiver", 10, partial(fm_audio, (1_200_000, COMPLEX32), (60_000, 240_000, 1_200_000))
+    )
+    yield Case("FM receiver, blocks of 4096", None, partial(fm_audio, (4096, COMPLEX64), (4200,)))

@@ -115,7 +115,7 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
     )
     usual = (name for name in names if name in CASES or name in TABLES)
     for title, rows in groupby(usual, SECTION_OF.get):
-        yield f"\n## {title or 'Memory, interrupts and profiles'}"
+        yield f"\n## {title or 'Short blocks, memory, interrupts and profiles'}"
         if title:
             yield ""
             yield from section((CASES[name] for name in rows), failures)

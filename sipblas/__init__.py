@@ -5,6 +5,7 @@ from numpy import complex64
 
 from sipblas import acl, blas, fft, opm, trunk
 from sipblas import signal as signal
+from sipblas import torch as torch
 from sipblas._array._array import Array, asarray
 from sipblas._call._dtypes import bcomplex32, complex32
 from sipblas._elementwise._arithmetic import abs2, add, angle, colwise_mul, mul
@@ -35,7 +36,7 @@ __version__ = _VERSION
 
 complex16 = complex32
 
-# Not `signal` and `sum`: a star import would replace Python's own.
+# Not `signal`, `sum` and `torch`: a star import would replace the caller's own.
 __all__ = [
     "Array",
     "LmmseResult",

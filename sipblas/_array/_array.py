@@ -12,12 +12,11 @@ from sipblas._array._dispatch import dispatch, replaced
 from sipblas._array._memory import Memory
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array
-from sipblas._call._dtypes import BCOMPLEX32, COMPLEX32, COMPLEX64, DType, Shape
+from sipblas._call._dtypes import COMPLEX64, DType, Shape
 from sipblas._call._wrapped import Wrapped, unwrapped
 from sipblas._elementwise._conversions import cast
 
 _PICKLE_FORMAT = 1
-_HALVES = {COMPLEX32, BCOMPLEX32}
 
 
 def asarray(x: Any, *, storage: Any = None) -> Any:
@@ -53,12 +52,15 @@ def asarray(x: Any, *, storage: Any = None) -> Any:
 
 def _wrapping(stored: Any, memory: Memory | None = None) -> "Array":
     made = object.__new__(Array)
-    made._stored = stored.view(np.ndarray)
-    made._is_half = _dtypes.native(stored.dtype) in _HALVES
-    shares = memory is not None and made._stored.base is memory.root
-    made._memory = memory if memory and shares else Memory(made._stored.base)
-    made._token = made._memory.token
+    made._hold(stored, memory)
     return made
+
+
+def _part(name: str) -> property:
+    def write(self: "Array", value: Any) -> None:
+        dispatch(self, setattr, (self, name, value), {}, writes=True)
+
+    return property(lambda self: getattr(self._widened(), name), write, doc="As an ndarray's.")
 
 
 def _outranks(other: Any) -> bool:
@@ -84,7 +86,7 @@ class Array(Wrapped, NDArrayOperatorsMixin):
     @property
     def dtype(self) -> DType:  # type: ignore[override]
         """The type of the values: complex64 for a half storage."""
-        return COMPLEX64 if self._is_half else np.dtype(self._stored.dtype)
+        return COMPLEX64 if self._is_half else self._stored.dtype
 
     @property
     def stored(self) -> Any:  # type: ignore[override]
@@ -113,11 +115,7 @@ class Array(Wrapped, NDArrayOperatorsMixin):
             return partial(self._call, member)
         return getattr(self._widened(), name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("real", "imag", "flat"):
-            dispatch(self, setattr, (self, name, value), {}, writes=True)
-        else:
-            object.__setattr__(self, name, value)
+    real, imag, flat = map(_part, ("real", "imag", "flat"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if self._is_half and copy is False:
@@ -201,9 +199,13 @@ class Array(Wrapped, NDArrayOperatorsMixin):
     def __setstate__(self, state: tuple[int, Any]) -> None:
         if state[0] > _PICKLE_FORMAT:
             raise ValueError(f"this array is in format {state[0]}, from a later sipblas")
-        made = _wrapping(state[1])
-        for name in ("_stored", "_is_half", "_memory", "_token"):
-            setattr(self, name, getattr(made, name))
+        self._hold(state[1])
+
+    def _hold(self, stored: Any, memory: Memory | None = None) -> None:
+        self._stored = view = stored.view(np.ndarray)
+        self._is_half = stored.itemsize == 4
+        self._memory = memory if memory and view.base is memory.root else Memory(view.base)
+        self._token = self._memory.token
 
     def _call(self, method: Any, *args: Any, **kwargs: Any) -> Any:
         if method in (np.ndarray.conj, np.ndarray.conjugate) and self.ndim:
@@ -236,7 +238,7 @@ class Array(Wrapped, NDArrayOperatorsMixin):
         if not self._is_half:
             return self.stored
         values = cast(self._read(), None, out=np.empty_like(self._stored, COMPLEX64))
-        values.flags.writeable = writable
+        values.setflags(write=writable)
         return values
 
     def _narrow(self, values: Any) -> None:
@@ -264,9 +266,8 @@ class Array(Wrapped, NDArrayOperatorsMixin):
         source, root = self._read(), np.empty_like(self._stored, _dtypes.native(self.dtype))
         made = _wrapping(root)
         made._memory.put_off(self[...])
-        is_dense = [n * root.itemsize for n in source.strides] == [
-            n * source.itemsize for n in root.strides
-        ]
+        widening = root.itemsize // source.itemsize
+        is_dense = root.strides == tuple([n * widening for n in source.strides])
         is_private = getrefcount(self._memory.root) == getrefcount(self._token)
         owner = None if self._memory.is_exposed else self._memory.root
         if not (is_dense and is_private and type(owner) is np.ndarray and owner.flags.owndata):

@@ -35,6 +35,7 @@ _BLIND = _named(
     "can_cast common_type empty_like iscomplexobj isrealobj ndim ones_like result_type shape size "
     "zeros_like",
 )
+_CONTAINERS = np.ndarray, dict, tuple, list, deque
 _ON_EACH = np.atleast_1d, np.atleast_2d, np.atleast_3d
 _ADDRESSES = np.may_share_memory, np.shares_memory
 
@@ -43,17 +44,19 @@ def replaced(change: Callable[[Any], Any], value: Any, cls: Any = Wrapped) -> An
     """With each `cls` in the containers changed."""
     if isinstance(value, cls):
         return change(value)
-    if isinstance(value, np.ndarray) and value.dtype == object:
+    if not isinstance(value, _CONTAINERS):
+        return value
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind != "O":
+            return value
         objects = value.copy()
         for index, each in np.ndenumerate(value):
             objects[index] = replaced(change, each, cls)
         return objects if any(isinstance(each, cls) for each in value.flat) else value
     if isinstance(value, dict):
         return {key: replaced(change, each, cls) for key, each in value.items()}
-    if isinstance(value, tuple | list | deque):
-        items = [replaced(change, each, cls) for each in value]
-        return getattr(value, "_make", tuple if isinstance(value, tuple) else list)(items)
-    return value
+    items = [replaced(change, each, cls) for each in value]
+    return getattr(value, "_make", tuple if isinstance(value, tuple) else list)(items)
 
 
 def dispatch(
@@ -71,13 +74,15 @@ def dispatch(
     if function in _BLIND or function in _ADDRESSES:
         stand_in = unwrapped if function in _ADDRESSES else _blank
         return _wrapped(self, function(*replaced(stand_in, args), **replaced(stand_in, kwargs)))
-    outs = kwargs.get("out")
+    outs = kwargs.get("out", ())
     outs = [each for each in (outs if isinstance(outs, tuple) else [outs]) if each is not None]
     if function in TABLE and len(outs) <= 1:
         with suppress(TypeError, ValueError, AttributeError):
             given = kwargs | {"out": unwrapped(outs[0])} if outs else kwargs
             result = TABLE[function](*args, **given)
-            return outs[0] if outs else _wrapped(self, replaced(_scalar, result, np.ndarray))
+            if outs:
+                return outs[0]
+            return replaced(lambda x: self._wrap(x if x.ndim else x[()]), result, np.ndarray)
     return _in_numpy(self, function, args, kwargs, [*outs, *args[: writes or function in _WRITES]])
 
 
@@ -89,8 +94,7 @@ def _in_numpy(
 
     def values(each: Any) -> Any:
         if id(each) not in plain:
-            is_target = any(each is target for target in targets)
-            plain[id(each)] = each._widened(writable=is_target)
+            plain[id(each)] = each._widened(writable=id(each) in map(id, targets))
         return plain[id(each)]
 
     result = function(*replaced(values, args), **replaced(values, kwargs))
@@ -108,7 +112,3 @@ def _wrapped(self: Any, result: Any) -> Any:
 def _blank(x: Any) -> Any:
     """Its pages are never touched."""
     return np.empty_like(x._stored, x.dtype)
-
-
-def _scalar(x: Any) -> Any:
-    return x if x.ndim else x[()]

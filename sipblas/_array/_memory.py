@@ -6,8 +6,8 @@ from weakref import ref
 
 import numpy as np
 
+from sipblas._call._convert import store
 from sipblas._call._dtypes import Array
-from sipblas._elementwise._conversions import cast
 
 
 class Memory:
@@ -29,12 +29,11 @@ class Memory:
 
     def fill(self) -> None:
         """This comes before any read."""
+        if self.source is None:
+            return
         with self._filling:
             if self.source is not None:
-                values = self.source._stored
-                if values.dtype != self.root.dtype:
-                    values = cast(values, None, out=self.root)
-                np.conjugate(values, out=self.root)
+                store(self.root, self.source._stored, conj=True)
                 self.source = None
 
     def expose(self) -> None:

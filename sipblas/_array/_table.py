@@ -15,6 +15,7 @@ from sipblas._array._einsum import as_product
 from sipblas._call._dtypes import COMPLEX64, COMPLEX128, DType
 from sipblas._call._wrapped import Wrapped
 from sipblas._elementwise import _arithmetic, _reductions
+from sipblas._elementwise._conversions import cast
 from sipblas._linalg import _factorisations, _solvers
 from sipblas._products import gemm_batched, vecdot
 
@@ -28,8 +29,10 @@ def _require(condition: object) -> None:
 
 def _type(*operands: Any) -> DType:
     """That of NumPy's result. A subclass of ndarray may mean something else by an operator."""
-    _require(all(type(x) in _PLAIN or isinstance(x, Wrapped | np.number) for x in operands))
-    dtype: DType = np.result_type(*[x.dtype if isinstance(x, Wrapped) else x for x in operands])
+    kinds = [x.dtype if isinstance(x, Wrapped) else x for x in operands]
+    for x, kind in zip(operands, kinds, strict=True):
+        _require(kind is not x or type(x) in _PLAIN or isinstance(x, np.number))
+    dtype: DType = np.result_type(*kinds)
     _require(dtype in (COMPLEX64, COMPLEX128))
     return dtype
 
@@ -97,6 +100,18 @@ def _vdot(x: Any, y: Any) -> Any:
 def _einsum(subscripts: str, a: Any, b: Any, *, optimize: Any = False) -> Any:
     _type(a, b)
     return as_product(subscripts, a, b, _matmul)
+
+
+def _concatenate(arrays: Any, axis: int = 0) -> Any:
+    """Each is widened straight into its place."""
+    _require(isinstance(arrays, list | tuple))
+    parts = [_read(each).swapaxes(axis, 0) for each in arrays]
+    shape = list(arrays[0].shape)
+    shape[axis], start = sum(map(len, parts)), 0
+    whole = np.empty_like(parts[0].swapaxes(0, axis), _type(*arrays), shape=shape)
+    for part in parts:
+        cast(part, None, out=whole.swapaxes(axis, 0)[start : (start := start + len(part))])
+    return whole
 
 
 def _angle(z: Any) -> Any:
@@ -178,6 +193,7 @@ TABLE: dict[Any, Callable[..., Any]] = {
     np.vdot: _vdot,
     np.einsum: _einsum,
     np.angle: _angle,
+    np.concatenate: _concatenate,
     **dict.fromkeys([np.dot, np.ndarray.dot], _dot),
     **dict.fromkeys([np.sum, np.ndarray.sum], partial(_reduce, _reductions.sum)),
     **dict.fromkeys([np.mean, np.ndarray.mean], partial(_reduce, _reductions.mean)),

@@ -91,3 +91,32 @@ cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
     for axis in range(min(len(shape), MAX_NDIM)):
         lengths[axis] = shape[axis]
     return allocate(len(shape), lengths, dtype)
+
+
+def view_of_tensor(tensor, cnp.dtype dtype):
+    """Of a dense tensor's memory, whatever its flags. It is valid only while the tensor is.
+
+    `Tensor.numpy` would forbid the program to resize the tensor ever after.
+    """
+    cdef Size[MAX_NDIM] shape, strides
+    cdef int axis = 0
+    cdef tuple steps = tensor.stride()
+    if len(steps) > MAX_NDIM:
+        raise ValueError(f"a tensor must have at most {MAX_NDIM} axes, got {len(steps)}")
+    for length, stride in zip(tensor.shape, steps):
+        shape[axis], strides[axis] = length, stride * dtype.itemsize
+        axis += 1
+    return view_at(<char *><size_t>tensor.data_ptr(), dtype, axis, shape, strides)
+
+
+def frames(cnp.ndarray array, Size count, Size hop, Size length):
+    """A view whose last two axes are `count` stretches of the array's last, `hop` apart."""
+    cdef Size[MAX_NDIM + 1] shape, strides
+    cdef int axis, last = array.ndim - 1
+    for axis in range(array.ndim):
+        shape[axis], strides[axis] = array.shape[axis], array.strides[axis]
+    shape[last], shape[last + 1], strides[last + 1] = count, length, strides[last]
+    strides[last] *= hop
+    view = view_at(array.data, array.descr, last + 2, shape, strides)
+    cnp.set_array_base(view, array)
+    return view

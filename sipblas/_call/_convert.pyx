@@ -96,10 +96,11 @@ def as_type(cnp.ndarray source, cnp.dtype dtype):
     return source if source.descr == dtype else converted(source, dtype)
 
 
-def store(cnp.ndarray to, cnp.ndarray source):
+def store(cnp.ndarray to, cnp.ndarray source, bint conj=False):
     """Copy and round. A complex128 `to` is contiguous, unless the source is in double too."""
     cdef Operands pair
     line_up(&pair, (to, source), to.ndim)
+    pair.operand[FROM].conj = conj
     convert(&pair)
 
 

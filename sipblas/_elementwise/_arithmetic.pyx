@@ -6,8 +6,7 @@ They are compiled because a function in Python would add half to the time of a s
 from sipblas._call._arguments cimport as_flag, as_scalar
 from sipblas._call._operands cimport Operands
 from sipblas._call._signature cimport Call, Signature
-from sipblas._core cimport (ANGLE, MULTIPLY, MULTIPLY_THREE, SCALE_AND_ADD, SQUARE, Operation, Y,
-                            apply)
+from sipblas._core cimport ANGLE, MULTIPLY, SCALE_AND_ADD, SQUARE, Operation, Y, apply
 
 MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
 COLWISE_MUL = Signature(
@@ -19,7 +18,6 @@ cdef Signature ARGUMENT = Signature("angle", "x() -> real ()")
 cdef Signature AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
 # The loop scales its first input.
 cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()")
-cdef Signature THREE_FACTORS = Signature("mul", "in_place x(), y(), z() -> ()")
 
 
 def mul(x, y, *, conj=False, out=None, dtype=None, workers=None):
@@ -145,15 +143,3 @@ def axpy(double complex alpha, x, y):
     cdef Call call = AXPY.start(&o, (x, y), y, None, None)
     apply(&o, Operation(SCALE_AND_ADD, alpha, 0))
     return call.finish()
-
-
-def multiply_three(x, y, z, out, int workers):
-    """out = x * (y * z), as a step of another operator, which reports any overflow."""
-    cdef Operands o
-    if z.size == 1:  # then one product serves all rows
-        y = mul(y, z)
-        _arrays = (<Signature>MUL).start(&o, (x, y), out, None, workers or None)
-        apply(&o, Operation(MULTIPLY, 1, 0))
-        return
-    _arrays = THREE_FACTORS.start(&o, (x, y, z), out, None, workers or None)
-    apply(&o, Operation(MULTIPLY_THREE, 1, 0))

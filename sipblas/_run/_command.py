@@ -15,7 +15,7 @@ from sipblas.acl._runtime import RUNTIME
 
 def main() -> None:
     parser = argparse.ArgumentParser("sipblas", description="Alone, it prints the configuration.")
-    about = "run a Python program as it is, with its protein models in sipblas"
+    about = "run a Python program as it is, with all that sipblas can take running here"
     run = parser.add_subparsers(dest="command").add_parser(
         "run", help=about, description=about, usage="sipblas run [OPTIONS] PROGRAM [ARGS ...]"
     )

@@ -62,7 +62,7 @@ class Report(_events.Listener):
             yield f"{name} ran {where} for {seconds:.1f} s, in {calls} call{'s' * (calls > 1)}"
         yield from self._reasons
         if not (self._calls or self._reasons):
-            yield "nothing ran here, as this process called no model that sipblas knows"
+            yield "nothing ran here, as this process called nothing that sipblas takes"
 
 
 def report_at_exit(quiet: bool) -> None:

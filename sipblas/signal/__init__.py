@@ -4,6 +4,7 @@ from sipblas.signal._convolution import convolve, correlate
 from sipblas.signal._interpolate import interpolate
 from sipblas.signal._mix import mix
 from sipblas.signal._resampling import resample_poly, upfirdn
+from sipblas.signal._sections import sosfilt
 from sipblas.signal._spectra import spectrogram, welch
 from sipblas.signal._stream import Filter
 
@@ -14,6 +15,7 @@ __all__ = [
     "interpolate",
     "mix",
     "resample_poly",
+    "sosfilt",
     "spectrogram",
     "upfirdn",
     "welch",

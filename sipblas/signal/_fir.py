@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from sipblas._call._arrays import frames
 from sipblas._call._convert import as_type, kernels_read, store
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, in_precision, is_real, promote
 from sipblas._call._overflow import is_finite, may_fit_in_double, noting_overflow
@@ -85,7 +86,7 @@ def _by_short_taps(
 def _dot_products(x: Array, taps: Taps, out: Array, workers: int) -> None:
     # A dot product conjugates its first operand, and that of a correlation needs no copy.
     h = taps._replace(h=taps.h[..., ::-1], conj=not taps.conj).values()[..., None, :]
-    windows = _kernels.frames(x, out.shape[-1], 1, taps.length)
+    windows = frames(x, out.shape[-1], 1, taps.length)
     with noting_overflow():
         if x.dtype == h.dtype == taps.precision:
             sums = (h.conj()[..., None, :] @ windows[..., None])[..., 0, 0]

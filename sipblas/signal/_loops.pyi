@@ -3,7 +3,7 @@ from sipblas._call._dtypes import Array
 LANES: int
 
 def polyphase(
-    x: Array, taps: Array, out: Array, up: int, down: int, offset: int, workers: int
+    taps: Array, up: int, down: int, x: Array, out: Array, offset: int, workers: int
 ) -> None: ...
 def mend(x: Array, taps: Array, out: Array, offset: int, workers: int) -> None: ...
 def interpolate(

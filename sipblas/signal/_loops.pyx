@@ -1,11 +1,10 @@
 """The loops of filters that are computed term by term. Each runs along the last axis."""
 
-from math import gcd
-
 cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.stdlib cimport labs
 from libc.string cimport memset
+from libcpp.numeric cimport gcd
 
 from sipblas._call._arrays cimport line_up, rows_of
 from sipblas._call._operands cimport Operands, batch_size
@@ -25,6 +24,8 @@ cdef const Table *kernels = <const Table *>family_table("filter")
 cdef const Elementwise *elementwise = <const Elementwise *>family_table("elementwise")
 
 LANES = common.lanes
+cdef double TAP_CYCLES = _tuning.TAP_CYCLES, MOVE_TAPS = _tuning.MOVE_TAPS
+cdef double SCATTER_FACTOR = _tuning.SCATTER_FACTOR
 
 cdef enum:
     OUT, X, TAPS
@@ -70,7 +71,7 @@ cdef Polyphase filter_of(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, const
     return f
 
 
-def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size down, Size offset,
+def polyphase(cnp.ndarray taps, Size up, Size down, cnp.ndarray x, cnp.ndarray out, Size offset,
               int workers):
     """`taps` is contiguous float32 or complex64, with x's batch axes, then phases and depth."""
     cdef Operands o
@@ -90,7 +91,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
     cdef double across = ceil_div(signals.size, together) * cost(f, length)
     cdef double along = signals.size * cost(f, stretch) * ceil_div(length, kernels.lanes * stretch)
     if labs(f.x.view.stride[2]) < labs(f.x.view.stride[1]):
-        across *= _tuning.SCATTER_FACTOR
+        across *= SCATTER_FACTOR
     if along < across and stretch < length:
         f.out.hop, f.x.hop = stretch, stretch // period * (down // common_factor)
         f.x.view.stride[1] = f.out.view.stride[1] = 0
@@ -99,7 +100,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
         f.count = job.span = chunk
     cut(signals, 0, together, together)
 
-    cdef double cycles = _tuning.TAP_CYCLES * min(across, along) * (batch_size(&o) // signals.size)
+    cdef double cycles = TAP_CYCLES * min(across, along) * (batch_size(&o) // signals.size)
     cdef int threads = thread_count(workers, cycles)
     cdef Size tiles = count_tiles(&job.walk)
     job.spans = ceil_div(length, job.span)
@@ -110,7 +111,7 @@ def polyphase(cnp.ndarray x, cnp.ndarray taps, cnp.ndarray out, Size up, Size do
 
 cdef double cost(const Polyphase *f, double outputs) except -1:
     cdef double inputs = outputs * f.down / f.up + f.depth
-    return outputs * f.depth * (1 + f.complex_taps) + _tuning.MOVE_TAPS * (inputs + outputs)
+    return outputs * f.depth * (1 + f.complex_taps) + MOVE_TAPS * (inputs + outputs)
 
 
 cdef void filter_spans(const void *shared, Size index, char *scratch) noexcept nogil:

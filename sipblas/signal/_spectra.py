@@ -1,36 +1,33 @@
-"""The public spectra. A few segments at a time go from the signal to their power, in the cache."""
+"""The public spectra."""
 
 import math
 import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.fft
 
-from sipblas import fft
 from sipblas._call import _dtypes
 from sipblas._call._arguments import as_array
+from sipblas._call._arrays import frames
 from sipblas._call._axes import as_axis
 from sipblas._call._convert import as_type
-from sipblas._call._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, Array, DType, Shape
+from sipblas._call._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, Array, Shape
 from sipblas._call._overflow import caller_level, noting_overflow
 from sipblas._call._scipy_signal import named_window, scipy_function
 from sipblas._call._signature import Call, Signature
-from sipblas._call._slices import blocks
 from sipblas._call._wrapped import like, unwrapped
-from sipblas._elementwise._arithmetic import abs2, add, angle
-from sipblas._elementwise._reductions import mean, vector_norm
-from sipblas._machine._each import for_each
+from sipblas._elementwise._arithmetic import abs2, angle
+from sipblas._elementwise._reductions import vector_norm
 from sipblas.signal._arguments import require_few_taps
-from sipblas.signal._kernels import frames
+from sipblas.signal._periodograms import Index, Segments
 from sipblas.signal._tuning import PIECE
 
 _WELCH, _SPECTROGRAM = (Signature(name, "x() -> real ()") for name in ("welch", "spectrogram"))
 _COMPLEX = Signature("spectrogram", "x() -> ()", result_types=frozenset([COMPLEX64, COMPLEX128]))
 _DEFAULT_LENGTH = 256
-_Index = tuple[slice, ...]
 
 
 def _phase(spectra: Array, out: Array) -> None:
@@ -44,54 +41,6 @@ _MODES: dict[str, Callable[[Array, Array], Any]] = {
     "angle": lambda spectra, out: angle(spectra, out=out, workers=1),
     "phase": _phase,
 }
-
-
-class _Segments(NamedTuple):
-    # Its last two axes are the segments and their samples. The window includes the scale.
-    samples: Array
-    window: Array
-    hop: int
-    nfft: int
-    detrend: Any
-    is_onesided: bool
-
-    @property
-    def shape(self) -> Shape:
-        return *self.samples.shape[:-1], self.nfft // 2 + 1 if self.is_onesided else self.nfft
-
-    def frequencies(self, fs: float) -> Any:
-        return (scipy.fft.rfftfreq if self.is_onesided else scipy.fft.fftfreq)(self.nfft, 1 / fs)
-
-    def transform(self, use: Callable[[_Index, Array], None], call: Call) -> None:
-        """Call use(index, spectra) for each piece. The pieces do not depend on the threads."""
-        precision = COMPLEX128 if call.in_double else COMPLEX64
-
-        def piece(index: _Index) -> None:
-            with noting_overflow():
-                samples = self._detrended(self.samples[index], precision)
-                spectra = fft.fft(
-                    samples, self.nfft, window=self.window, dtype=precision, workers=1
-                )
-                if self.is_onesided:
-                    # The first frequency is real, and so is the middle one if there is one.
-                    spectra.imag[..., :: self.nfft if self.nfft % 2 else self.nfft // 2] = 0
-                use(index, spectra[..., : self.shape[-1]])
-
-        for_each(piece, blocks(self.shape[:-1], PIECE // self.nfft), call.workers)
-
-    def fold(self, power: Array) -> None:
-        """Add to each positive frequency the power of its negative one."""
-        if self.is_onesided:
-            power[..., 1 : (self.nfft + 1) // 2] *= 2
-
-    def _detrended(self, samples: Array, precision: DType) -> Any:
-        if not self.detrend:
-            return samples
-        if self.detrend == "linear":
-            own = _dtypes.in_precision(samples.dtype, _dtypes.promote_real(precision))
-            return scipy_function("detrend")(as_type(samples, own))
-        level = mean(samples, -1, keepdims=True, dtype=precision, workers=1)
-        return add(samples, level, alpha=-1, dtype=precision, workers=1)
 
 
 def welch(
@@ -144,7 +93,7 @@ def welch(
     step = max(PIECE // segments.nfft, 1)
     sums = np.zeros((*batch, math.ceil(count / step), bins))
 
-    def use(index: _Index, spectra: Array) -> None:
+    def use(index: Index, spectra: Array) -> None:
         norms = vector_norm(spectra, axis=-2, workers=1)
         sums[(*index[:-1], index[-1].start // step)] = np.square(norms, dtype=FLOAT64)
 
@@ -191,7 +140,7 @@ def spectrogram(
         warnings.warn(message, stacklevel=caller_level())
     call = _bind(signature, segments.shape, array, dtype, workers)
 
-    def use(index: _Index, spectra: Array) -> None:
+    def use(index: Index, spectra: Array) -> None:
         _MODES[mode](spectra, out := call.results[0][index])
         if mode == "psd":
             segments.fold(out)
@@ -214,7 +163,7 @@ def _segments(
     is_onesided: Any,
     scaling: Any,
     axis: Any,
-) -> _Segments | None:
+) -> Segments | None:
     """By default a segment shares one part in `overlaps`. With None, SciPy answers or refuses."""
     is_usual = (
         isinstance(fs, Real) and 0 < float(fs) < math.inf and scaling in ("density", "spectrum")
@@ -250,7 +199,7 @@ def _segments(
         return None
     samples = frames(x, (x.shape[-1] - length) // hop + 1, hop, length)
     is_onesided = bool(is_onesided) and _dtypes.is_real(x.dtype)
-    return _Segments(samples, window / gain, hop, nfft, detrend, is_onesided)
+    return Segments(samples, window / gain, hop, nfft, detrend, is_onesided)
 
 
 def _bind(signature: Signature, shape: Shape, x: Array, dtype: Any, workers: Any) -> Call:

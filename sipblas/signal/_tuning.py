@@ -14,12 +14,23 @@ FEW_OUTPUTS, LONG_DOT = 64, 1024
 NUMPY_TERMS = 1 << 13
 # A vector of direct sums takes these cycles for each real or complex tap, and for its moves.
 REAL_TAP_CYCLES, COMPLEX_TAP_CYCLES, OUTPUT_CYCLES = 0.75, 1.75, 16
-# Overlap-save takes these for its set-up in Python, for each point of the taps' spectrum, and for
-# each sample that is searched for bursts.
-SET_UP_CYCLES, SPECTRUM_CYCLES, SEARCH_CYCLES = 200_000, 30, 0.6
+# Overlap-save takes these for its set-up in Python, and as many again for so many points of the
+# taps' spectrum. The last are for each sample that is searched for bursts.
+SET_UP_CYCLES, SET_UP_POINTS, SEARCH_CYCLES = 200_000, 6700, 0.6
 # In the polyphase kernel a real tap takes so many cycles for all lanes, and a move so many taps.
 TAP_CYCLES, MOVE_TAPS = 2, 8
 # Lanes that lie far apart are slower by this factor, as they are too many runs to fetch ahead.
 SCATTER_FACTOR = 1.3
 # Interpolation takes these for each position, and for each vector of its taps.
 POSITION_CYCLES, WEIGHT_CYCLES = 16, 4
+# A section takes so many cycles for one sample in all lanes, on a Zen 3.
+SECTION_CYCLES = 5
+# Signals that fill fewer vectors than this are cut into stretches, which are then filtered twice.
+LEAST_VECTORS = 2
+# There are so many stretches for each delay, and each has so many samples for each. Joining them,
+# which takes a power of the delays, is then a small part of the work.
+STRETCH_PER_DELAY = 16
+# A stream joins a block of at most so many samples to its history, to filter both in one call.
+JOINED_SAMPLES = 1 << 15
+# This takes the place of SET_UP_CYCLES for a stream, which keeps the spectrum of its taps.
+STREAM_SET_UP_CYCLES = 15_000

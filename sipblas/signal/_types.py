@@ -28,6 +28,11 @@ def signature_for(name: str, default: DType) -> Signature:
     return Signature(name, "x(), weak h() -> ()", result_types=allowed | {default})
 
 
+def beside(like: Any, default: DType) -> DType:
+    """A `sipblas.Array` counts as its `dtype`, and not as its storage."""
+    return _dtypes.promote(default, like.dtype) if isinstance(like, Wrapped) else default
+
+
 def bind(
     name: str,
     default: DType,
@@ -38,7 +43,7 @@ def bind(
     workers: Any,
     like: Any,
 ) -> Call:
-    default = _dtypes.promote(default, like.dtype) if isinstance(like, Wrapped) else default
+    default = beside(like, default)
     dtype = default if dtype is None and out is None else dtype
     return signature_for(name, default).bind_to(shape, operands, out, dtype, workers, like)
 

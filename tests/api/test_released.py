@@ -18,6 +18,7 @@ MODULES = [
     "sipblas.blas",
     "sipblas.fft",
     "sipblas.signal",
+    "sipblas.torch",
     "sipblas.opm",
     "sipblas.opm.torch",
     "sipblas.acl",

@@ -21,7 +21,7 @@ WORDS = ["--", "--quiet", "-m", "-h", "a b", "$HOME; `id`", "*", "", "é"]
 SHOW = (
     "import json, sys\ndef main():\n    print(json.dumps([sys.argv[1:], __name__, sys.path[0]]))\n"
 )
-NOTHING = "sipblas: nothing ran here, as this process called no model that sipblas knows\n"
+NOTHING = "sipblas: nothing ran here, as this process called nothing that sipblas takes\n"
 MODEL = """
     import pickle, torch
     from boltz.model.layers.pairformer import PairformerNoSeqModule
@@ -131,6 +131,23 @@ def test_a_pytorch_model_is_found_and_shows_progress_on_a_terminal(run):
     assert (
         second == "sipblas: Transition runs its own code, not sipblas: norm.weight is torch.float64"
     )
+
+
+def test_operators_of_pytorch_and_scipy_run_here_if_they_are_large(run):
+    if pytest.importorskip("torch").__version__ < "2.9":
+        pytest.skip("needs PyTorch 2.9")
+    done = run("""
+        import numpy as np, scipy.fft, torch
+        for count in (2, 9000):
+            a = torch.eye(4, dtype=torch.complex64).repeat(count, 1, 1) * 2j
+            assert torch.equal(torch.linalg.inv(a), -a / 4)
+            assert (scipy.fft.fft(np.ones((count, 8), "F"))[:, 0] == 8).all()
+        assert scipy.fft.dct(np.ones(2**16))[0] == 2**17
+    """)
+    assert sorted(re.sub(r"for \S+ s, ", "", done.stderr).splitlines()) == [
+        "sipblas: SciPy's fft ran here in 1 call",
+        "sipblas: torch's linalg_inv_ex ran here in 1 call",
+    ]
 
 
 def test_a_haiku_model_is_found(run):

@@ -35,8 +35,8 @@ SINGLE = 2.0**-24
 
 
 def public_names(module):
-    """Two are left out of `__all__`, as a star import would replace Python's own."""
-    return module.__all__ + ["signal", "sum"] * (module is sipblas)
+    """Three are left out of `__all__`, as a star import would replace the caller's own."""
+    return module.__all__ + ["signal", "sum", "torch"] * (module is sipblas)
 
 
 def wide(array):

@@ -80,6 +80,12 @@ def valid_calls(batch, seed=0, n=7):
         | to_matrices,
         signal.upfirdn: {"h": real(4), **rates, "out": half(batch, 5)},
         signal.resample_poly: {"window": real(7), **rates, "out": half(batch, 4)},
+        signal.sosfilt: {
+            "sos": np.array([[1, 2, 1, 1, -0.5, 0.25]] * 3),
+            "x": matrices(),
+            "axis": 1,
+        }
+        | to_matrices,
         signal.mix: {"x": matrices(), "frequency": 0.1, "start": 7, "axis": 0, **to_matrices},
         signal.interpolate: {"x": matrices(), "positions": real(5), "taps": 4, "axis": 1}
         | to_matrices,

@@ -11,11 +11,12 @@ import scipy.signal
 
 from sipblas import signal
 
-NAMES = ["convolve", "correlate", "upfirdn", "resample_poly", "welch", "spectrogram"]
+NAMES = ["convolve", "correlate", "upfirdn", "resample_poly", "sosfilt", "welch", "spectrogram"]
 # Older versions also test arrays of Python objects, which sipblas refuses.
 SELECTION = (
     "(TestConvolve or TestCorrelate or TestResample or TestUpfirdn or TestDecimate "
-    "or TestWelch or TestSpectrogram or test_correlation_lags) and not 2d and not Decimal"
+    "or TestSOSFilt or TestWelch or TestSpectrogram or test_correlation_lags) "
+    "and not 2d and not Decimal"
 )
 calls = collections.Counter()
 
@@ -41,8 +42,10 @@ def ours(name):
     def call(*arguments, **keywords):
         calls[name] += 1
         given = inspect.signature(function).bind(*arguments, **keywords).arguments
-        taps = given.get("h", given.get("window"))
-        if "h" in given or (name == "resample_poly" and isinstance(taps, np.ndarray | list)):
+        taps = given.get("h", given.get("sos", given.get("window")))
+        if given.keys() & {"h", "sos"} or (
+            name == "resample_poly" and isinstance(taps, np.ndarray | list)
+        ):
             given["x"] = widened(given["x"], taps)
         return function(**given)
 

@@ -198,9 +198,8 @@ INLINE void copy_any(const View *to, const View *from, const Size *size, bool co
     if (to->format == COMPLEX64)
         with_readable(from->format, [&](auto type) { copy_as<Complex64, decltype(type)>(plan); });
     else if (is_real(to->format))
-        with_part(to->format, [&](auto part) {
-            copy_scattered<RealAsComplex<decltype(part)>, Complex64>(plan);
-        });
+        with_part(to->format,
+                  [&](auto part) { copy_as<RealAsComplex<decltype(part)>, Complex64>(plan); });
     else if (to->format == COMPLEX32)
         copy_as<Complex<Float16>, Complex64>(plan);
     else

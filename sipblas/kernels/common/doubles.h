@@ -31,6 +31,17 @@ INLINE Doubles doubles_of(Vec v) {
 #endif
 }
 
+INLINE Vec joined(HalfVec low, HalfVec high) {
+#if defined(__AVX512F__)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#elif defined(__AVX2__)
+    return _mm256_set_m128(high, low);
+#else
+    const HalfVec halves[2] = {low, high};
+    return read<Vec>(halves);
+#endif
+}
+
 // to = convert(from), a vector at a time. The last one passes through a padded copy.
 template <class To, class From, class Convert>
 INLINE void convert_numbers(const void *from, void *to, Size n, Convert convert) {

@@ -30,6 +30,11 @@ void axpy_as(Scalar alpha, const Run &x_run, const Run *y_run, char *out, Size n
 
 void axpy(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream) {
     if (!y && x->step && alpha.im == 0) return convert_run(alpha.re, *x, *out, n, stream);
+    // Only y must have the result's format, and a plain sum is the same either way round.
+    if (y && y->format != out->format && is_complex(y->format) && equals(alpha, 1)) {
+        const Run *first = x;
+        x = y, y = first;
+    }
     if (is_complex(x->format) && (!y || y->format == out->format))
         return with_part(x->format, [&](auto x_part) {
             with_part(out->format, [&](auto out_part) {

@@ -1,4 +1,4 @@
-// Filters along one axis, computed term by term.
+// Filters along one axis, computed term by term; and the ends of the transforms in a spectrum.
 #pragma once
 
 #include "../common/types.h"
@@ -34,6 +34,18 @@ struct Interpolation {
     bool blends;  // between the two nearest rows; else the nearest is taken
 };
 
+// In the views, stride[1] leads to the next signal and stride[2] to the next sample.
+struct Recursion {
+    View x, out;  // Without out.data, only the state is wanted.
+    // A signal has one part, or two if it is complex. Together they fill at most a vector.
+    Size signals, parts, length;
+    const double *sections;  // Each of `count` is b0, b1, b2, 1, a1, a2.
+    Size count;
+    // A signal has two delays for each section, each with its parts, as doubles. They are updated.
+    char *state;
+    Size state_stride;
+};
+
 struct Table {
     Size lanes;  // at most, in one call of `polyphase`
     // The outputs of a lane that are best computed at once.
@@ -43,6 +55,14 @@ struct Table {
     Scalar (*sample)(const Run *x, Size index);
     // The scratch holds `pitch` floats.
     void (*interpolate)(const Interpolation *interpolation, char *scratch);
+    Size (*recursion_scratch)(Size sections);
+    void (*recurse)(const Recursion *recursion, char *scratch);
+    // Multiplies rows of n real numbers or parts by a window, after it `centres` each on its mean.
+    void (*taper)(const Rows *x, Size rows, Size n, const float *window, bool centres,
+                  const Rows *out);
+    // Gives half + 1 frequencies of real signals, from the transforms of their samples in pairs.
+    // `half` fills a vector, and each row of z has space for one more number.
+    void (*untangle)(const Rows *z, Size rows, Size half, const Scalar *twiddles, const Rows *out);
 };
 
 }  // namespace sipblas::filter

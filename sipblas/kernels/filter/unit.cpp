@@ -1,5 +1,7 @@
 #include "interpolate.h"
 #include "polyphase.h"
+#include "sections.h"
+#include "segments.h"
 
 namespace sipblas::SIPBLAS_TIER {
 
@@ -8,7 +10,11 @@ constexpr filter::Table TABLE = {.lanes = FILTER_LANES,
                                  .scratch = polyphase_scratch,
                                  .polyphase = polyphase,
                                  .sample = sample,
-                                 .interpolate = interpolate};
+                                 .interpolate = interpolate,
+                                 .recursion_scratch = recursion_scratch,
+                                 .recurse = recurse,
+                                 .taper = taper,
+                                 .untangle = untangle};
 SIPBLAS_EXPORT(TABLE);
 
 }  // namespace sipblas::SIPBLAS_TIER

@@ -25,7 +25,7 @@ def test_scipys_own_tests():
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout
     calls = ast.literal_eval(done.stdout.splitlines()[-1])
-    assert calls.pop("welch") > 50 and calls.pop("spectrogram") > 5
+    assert calls.pop("welch") > 50 and calls.pop("spectrogram") > 5 and calls.pop("sosfilt") > 50
     assert len(calls) == 5
     assert min(calls.values()) > 100
 

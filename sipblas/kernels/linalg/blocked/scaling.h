@@ -28,8 +28,8 @@ INLINE Range measure_rows(Dense<T> a, int *exponents, Multiplier &multiplier) {
 // Divides each row by 2**shifts[i], if there are any, and each column by what brings it to
 // about 1 or by 2**least, if that is more. Returns the exponent of the smallest column after.
 template <class T>
-int scale_columns(Dense<T> a, const int *shifts, int *exponents, Multiplier &multiplier,
-                  int least = ZERO_EXPONENT) {
+INLINE int scale_columns(Dense<T> a, const int *shifts, int *exponents, Multiplier &multiplier,
+                         int least = ZERO_EXPONENT) {
     int smallest = 0;
     for (Size j = 0; j < a.cols && multiplier.allows(a.rows); j++) {
         int own = 2 * ZERO_EXPONENT;

@@ -81,11 +81,14 @@ class Workspace {
             to.view.format == FLOAT64 ? write(at, element(j)) : write(at, float(element(j)));
     }
 
-    __attribute__((noinline)) void fill_with_nan(const Stack &to, Size index) {
-        constexpr double NAN_ = __builtin_nan("");
-        if (to.view.format == FLOAT32 || to.view.format == FLOAT64)
-            return store_reals(to, index, [=](Size) { return NAN_; });
-        store(to, index, 0, to.cols, [=](Size, Size) { return Number<double>{NAN_, NAN_}; });
+    // All bits set is a NaN in every format.
+    static void fill_with_nan(const Stack &to, Size index) {
+        const View &view = to.view;
+        const Size bytes = element_bytes(view.format);
+        for (Size i = 0; i < to.rows; i++)
+            for (Size j = 0; j < to.cols; j++)
+                memset(view.data + index * view.stride[0] + i * view.stride[1] + j * view.stride[2],
+                       0xff, bytes);
     }
 
    private:

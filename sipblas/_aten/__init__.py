@@ -1,0 +1,1 @@
+"""Takes the place of PyTorch's CPU kernels for some operators. Its modules import PyTorch."""
