@@ -37,7 +37,7 @@ export PYTHONPATH := $(CURDIR)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test test-tiers test-amx-model test-serial test-sanitized test-oldest test-arm test-npu
-.PHONY: test-programs programs arm-kernels examples docs wheel bench lint build peers environment clean
+.PHONY: test-headers test-programs programs arm-kernels examples docs wheel bench lint build peers environment clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -84,13 +84,18 @@ test-programs: programs $(VENV)/test.group
 	$(BIN)/python -m pytest tools/programs
 
 test-arm: build $(VENV)/test.group arm-kernels
-	$(BIN)/python -m pytest tools/test_tier_choice.py
+	$(BIN)/python -m pytest tools/test_tier_choice.py tools/test_lazy_save.py
 	+$(PARALLEL) $(addprefix test-tier-,sme sve512 sve256 neon_fcma neon)
+
+# Huawei's wheel has the runtime's real headers. It is unpacked, and never installed.
+test-headers: build $(VENV)/test.group
+	$(INSTALL) --upgrade --no-deps --no-compile --target build/torch-npu torch-npu==2.13.0
+	$(BIN)/python -m pytest tools/test_vendor_header.py
 
 # On a machine with an Ascend NPU, after both set_env.sh. `make test` runs these on a test double.
 test-npu: build $(VENV)/test.group
 	$(BIN)/python examples/ascend.py
-	$(BIN)/python -m pytest tests/api/acl/operators.py tests/api/acl/signals.py $(ARGS)
+	$(BIN)/python -m pytest $(addprefix tests/api/acl/,operators.py signals.py tensors.py) $(ARGS)
 	$(BIN)/python -m benchmarks.npu
 
 # Natively if this CPU has the tier, else on an emulated one, where the references are quickest

@@ -3,7 +3,7 @@
 This imports anywhere; the vendor's libraries are opened on first use.
 """
 
-from sipblas.acl._array import DeviceArray, asarray, asnumpy, empty
+from sipblas.acl._array import DeviceArray, asarray, asnumpy, empty, from_dlpack
 from sipblas.acl._errors import AclError
 from sipblas.acl._filters import convolve
 from sipblas.acl._handles import Device, Event, Stream, device_count, is_available
@@ -24,6 +24,7 @@ __all__ = [
     "empty",
     "fft",
     "fft2",
+    "from_dlpack",
     "gemm_batched",
     "gemv_batched",
     "ifft",

@@ -8,10 +8,14 @@ import numpy as np
 from sipblas._call import _arrays, _tensors
 from sipblas._call._arguments import as_array
 from sipblas._call._dtypes import COMPLEX64, Array, DType, OnDevice, Shape, is_number, native
-from sipblas.acl import _binding
+from sipblas.acl import _binding, _capsules, _dlpack
 from sipblas.acl._errors import AclError
 from sipblas.acl._handles import Device, Local, current
-from sipblas.acl._queue import pending
+from sipblas.acl._pool import Lease
+from sipblas.acl._queue import Buffer, Tickets, pending
+from sipblas.acl._runtime import RUNTIME
+
+_CPU = 1, 0
 
 
 class DeviceArray(Local, OnDevice):
@@ -68,6 +72,42 @@ class DeviceArray(Local, OnDevice):
     def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
         raise TypeError("a DeviceArray is in an NPU's memory: sipblas.acl.asnumpy copies it here")
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _capsules.EXTENSION_DEVICE, self._context.index
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Wait for all work on the array, so that any `stream` may use it, and share its memory."""
+        if dl_device is not None and tuple(dl_device) == _CPU and copy is not False:
+            version = {} if max_version is None else {"max_version": max_version}
+            return asnumpy(self).__dlpack__(**version)  # type: ignore[arg-type]
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError(f"the array is on {self.__dlpack_device__()}, and not on {dl_device}")
+        if self.dtype not in _dlpack.CODES:
+            raise BufferError(f"DLPack has no type for {self.dtype}")
+        with self.device:
+            array = asarray(asnumpy(self)) if copy else self
+        buffer = array._lease.buffer
+        # A loop of exports thus gets back the memory of the earlier ones.
+        self._context.wait_for_torch()
+        array._wait(buffer.uses, buffer.sources)
+        buffer.is_shared, is_versioned = True, max_version is not None and max_version[0] >= 1
+        place = buffer.address if array.size else 0, self._context.index
+        return _capsules.export(array, *place, _dlpack.CODES[self.dtype], is_versioned, bool(copy))
+
+    def _wait(self, *work: Tickets) -> None:
+        with self._context.entered():
+            self._context.synchronize({queue for each in work for queue in pending(each)})
+        if fault := self._lease.buffer.fault:
+            message = f"this array was being computed then, so its values are lost. {fault.message}"
+            raise AclError(message.strip(), fault.call, fault.code)
+
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self._context.index})"
 
@@ -84,19 +124,44 @@ def empty(shape: Any, dtype: Any = COMPLEX64) -> DeviceArray:
     return DeviceArray(shape, dtype)
 
 
+def from_dlpack(x: Any) -> DeviceArray:
+    """Return a `DeviceArray` on the memory of a ``torch_npu`` tensor, without a copy.
+
+    Operators on that memory wait for PyTorch's work before they start, and for their own before
+    they return. The same holds for an array once ``torch.from_dlpack`` has taken it.
+
+    Parameters
+    ----------
+    x : Tensor, or any object with ``__dlpack__``
+        On an NPU, contiguous, and aligned to 32 bytes. Else this raises `BufferError`.
+    """
+    return x if isinstance(x, DeviceArray) else borrowed("x", x)
+
+
+def borrowed(name: str, x: Any) -> DeviceArray:
+    owner, dtype = _dlpack.imported(name, x)
+    array = object.__new__(DeviceArray)
+    array._context = RUNTIME.context(owner.device[1])
+    array._layout = np.broadcast_to(np.zeros((), dtype), owner.shape)
+    array._lease = Lease(Buffer(owner.address, array.nbytes, owner), [])
+    return array
+
+
 def asarray(x: Any, dtype: Any = None) -> DeviceArray:
     """Return `x` as a `DeviceArray` on the current device. It is copied, unless it is there.
 
     Parameters
     ----------
-    x : array_like or DeviceArray
-        In any layout. One that is on another device, or of another type, passes through the host.
-        It may change once this returns.
+    x : array_like, DeviceArray or Tensor
+        A host array may have any layout, and may change once this returns. A tensor on an NPU is
+        taken by `from_dlpack`. What is on another device, or of another type, passes through the
+        host.
     dtype : dtype, optional
         The type to convert to, on the host.
     """
     context = current()[0]
     dtype = None if dtype is None else _number_type(dtype)
+    x = borrowed("x", x) if _dlpack.is_npu_tensor(x) else x
     if isinstance(x, DeviceArray):
         if x._context is context and (dtype is None or dtype == x.dtype):
             return x
@@ -120,16 +185,16 @@ def asnumpy(d: Any) -> Array:
     An array that is on the host already is returned as a NumPy array. If the device reported a
     fault while that work was queued, this raises `AclError`.
     """
+    d = borrowed("d", d) if _dlpack.is_npu_tensor(d) else d
     if not isinstance(d, DeviceArray):
         current()
         return as_array("d", d)
     context, buffer = d._context, d._lease.buffer
     host = _arrays.empty(d.shape, d.dtype)
-    with context.entered():
-        context.synchronize(pending(buffer.sources))
-        if fault := buffer.fault:
-            message = f"this array was being computed then, so its values are lost. {fault.message}"
-            raise AclError(message.strip(), fault.call, fault.code)
-        if d.size:
+    if buffer.is_shared:
+        context.wait_for_torch()
+    d._wait(buffer.sources)
+    if d.size:
+        with context.entered():
             context.blocking(_binding.download, host.ctypes.data, buffer.address, d.nbytes)
     return host

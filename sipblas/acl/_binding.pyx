@@ -76,6 +76,13 @@ def chip_name():
     return text(<const char *>outcome.value)
 
 
+def runtime_version():
+    """It is empty if the runtime cannot say."""
+    cdef char version[v.VERSION_BYTES]
+    cdef v.Outcome outcome = v.aclsysGetVersionStr(<char *>"runtime", <char *>version)
+    return text(version) if outcome.ending == v.RETURNED and outcome.value == 0 else ""
+
+
 def device_count():
     cdef uint32_t count = 0
     check(v.aclrtGetDeviceCount(&count))
@@ -181,6 +188,10 @@ def upload(Handle device, Handle host, size_t size):
 
 def download(Handle host, Handle device, size_t size):
     check(v.aclrtMemcpy(<void *>host, size, <void *>device, size, v.DEVICE_TO_HOST))
+
+
+def copy(Handle to, Handle source, size_t size):
+    check(v.aclrtMemcpy(<void *>to, size, <void *>source, size, v.DEVICE_TO_DEVICE))
 
 
 def queue_copy(Handle stream, Handle to, Handle source, size_t size):

@@ -18,7 +18,8 @@ from sipblas.acl import _moves
 from sipblas.acl._array import DeviceArray, asarray, asnumpy
 from sipblas.acl._errors import AclError
 from sipblas.acl._handles import current
-from sipblas.acl._launches import LONGEST_TRANSPOSED, Launch
+from sipblas.acl._launches import Launch
+from sipblas.acl._lengths import LONGEST_TRANSPOSED
 
 # Atlas A2 and A3 have all of SiP. The Ascend 950 has only its transforms and `mul`.
 ATLAS_CHIPS = r"Ascend910B\d|Ascend910_93"

@@ -4,6 +4,8 @@ Finalizers never call the vendor, since they may run in any thread and at any po
 what they held on a list, and the next call picks it up.
 """
 
+import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,13 +23,18 @@ _MOST_MARKERS = 4096
 MOST_TRANSFORMS = 16
 
 T = TypeVar("T")
+# In bytes: where a run goes, where it comes from, and its length.
+Run = tuple[int, int, int]
 
 
 class Context:
-    """All methods but `entered` and `close` are called inside `entered`."""
+    """All methods but `entered`, `wait_for_torch` and `close` are called inside `entered`."""
 
     def __init__(self, index: int) -> None:
         self.index, self.chip = index, _binding.chip_name()
+        version = re.findall(r"\d+", _binding.runtime_version())
+        # CANN promises a queued copy at any address only from 9.1 on.
+        self._copy_alignment = 1 if [*map(int, version)] >= [9, 1] else 64
         self.refusal: str | None = None
         self.pool = Pool()
         self.queues: list[Queue] = []
@@ -167,7 +174,7 @@ class Context:
             plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
             if not plans.items() <= queue.plans.items():
                 continue
-            sizes = [plan.workspace_size() + r.slack for r, plan in plans.items()]
+            sizes = [plan.workspace_size() for plan in plans.values()]
             sizes += [workspace()] if workspace else []
             memory = self.allocate(max(sizes), queue) if sizes else None
             # Another thread may have retired one while this one waited.
@@ -206,6 +213,8 @@ class Context:
         ticket = queue.next_ticket()
         for buffer in (*reads, written):
             buffer.uses[queue] = ticket
+            if buffer.owner is not None:
+                queue.owners.append((ticket, buffer.owner))
         # Whatever follows this piece follows those too.
         written.uses, written.write = {queue: ticket}, {queue: ticket}
 
@@ -222,6 +231,31 @@ class Context:
         yield
         written.sources = sources
         written.fault = next((buffer.fault for buffer in reads if buffer.fault), None)
+
+    def copy(self, queue: Queue, to: Buffer, source: Buffer, runs: Iterable[Run]) -> None:
+        """It waits for the queue if the runtime cannot queue one of the runs."""
+        copies = [(to.address + at, source.address + start, size) for at, start, size in runs]
+        can_queue = not any((at | start) % self._copy_alignment for at, start, _ in copies)
+        with self.queueing(queue, [source], to):
+            for each in copies if can_queue else ():
+                _binding.queue_copy(queue.handle, *each)
+        if not can_queue:
+            self.synchronize([queue])
+            for each in copies:
+                _binding.copy(*each)
+
+    def wait_for_torch(self) -> None:
+        """Wait for all that torch_npu has queued here, and take back the memory that it let go.
+
+        PyTorch lets go of a tensor when the last work on it is queued, and not when that is done.
+        """
+        with self.entered():
+            released = self.pool.released()
+        npu = getattr(sys.modules.get("torch_npu"), "npu", None)
+        if npu is not None and npu.is_initialized():
+            npu.synchronize(self.index)
+        with self.entered():
+            self.pool.take_back(released)
 
     def _destroy_retired_events(self) -> None:
         while self._retired_events:

@@ -10,6 +10,7 @@ from sipblas._call._dtypes import COMPLEX32, COMPLEX64, Array, is_real, promote_
 from sipblas.acl import _launches, _moves
 from sipblas.acl._array import DeviceArray
 from sipblas.acl._call import ATLAS_CHIPS, SignalCall
+from sipblas.acl._torch_npu import takes_tensors
 from sipblas.signal._convolution import kept_outputs
 from sipblas.signal._types import result_type, signature_for
 
@@ -17,6 +18,7 @@ _FEWEST_TAPS, _MOST_TAPS = 8, 32
 _SHORTEST, _LONGEST = 12, 26208
 
 
+@takes_tensors
 def convolve(
     x: Any,
     h: Any,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,13 +18,8 @@ MOST_ELEMENTS = 2**30
 MOST_GEMMS = 26208
 MOST_GEMVS = 314496
 MOST_SIGNALS = 768
-# Its transposition keeps a quarter of a side in 16 bits.
-LONGEST_TRANSPOSED = 2**18
 # The workspace of a transform grows with its batch.
 MOST_TRANSFORMED = 2**24
-# Some plans call operators of aclnn, and give them 2 KiB whatever they ask for. Those come last in
-# the workspace, which therefore has these bytes more, and space for a copy of the data.
-_LEAST_SLACK = 2**24
 # GEMV always deals its batch into this many shares, and computes one for each vector core.
 GEMV_SHARES = 40
 # Tensors start on 32-byte boundaries, and the smallest item takes 4 bytes.
@@ -63,7 +58,7 @@ class Launch:
         steps = [array.nbytes // self.items for array in (*inputs, out)]
         steps[-2] *= not self.shares_last
         pieces = self._pieces()
-        with context.entered(), ExitStack() as queued:
+        with context.entered():
             context.limit_markers()
             if inputs[0].size == 0:
                 with context.queueing(queue, [], target):
@@ -72,28 +67,26 @@ class Launch:
             # A lone item is computed twice. SiP also promises nothing in place.
             doubles = self.needs_two and self.items == 1
             pairs = [context.allocate(2 * step, queue) for step in steps[:-1] if doubles]
-            needs_spare = doubles or target in reads
+            needs_spare = doubles or any(map(target.overlaps, reads))
             spare = context.allocate(out.nbytes << doubles, queue) if needs_spare else None
+            for i, pair in enumerate(pairs):
+                twice = [(0, 0, steps[i]), (steps[i], 0, steps[i])]
+                context.copy(queue, pair.buffer, reads[i], twice)
+                reads[i] = pair.buffer
+            # Nothing may wait between here and the launch, or another thread could take the plans.
             recipes = {count: self.plan(count) for _, count in pieces} if self.plan else {}
             plans, workspace = context.prepare(queue, recipes, self.workspace)
-            for i, pair in enumerate(pairs):
-                with context.queueing(queue, [reads[i]], pair.buffer):
-                    for to in (pair.buffer.address, pair.buffer.address + steps[i]):
-                        _binding.queue_copy(queue.handle, to, reads[i].address, steps[i])
-                reads[i] = pair.buffer
             written = spare.buffer if spare else target
             unplanned = (queue.handle, workspace.buffer.address) if workspace else (queue.handle,)
-            if workspace:
-                queued.enter_context(context.queueing(queue, [], workspace.buffer))
-            with context.queueing(queue, reads, written):
+            scratch = context.queueing(queue, [], workspace.buffer) if workspace else nullcontext()
+            with scratch, context.queueing(queue, reads, written):
                 for first, count in pieces:
                     buffers = zip([*reads, written], steps, strict=True)
                     starts = (buffer.address + step * first for buffer, step in buffers)
                     handles = (plans[count],) if plans else unplanned
                     self.call(*handles, *self.arguments, count, *starts)
             if spare:
-                with context.queueing(queue, [written], target):
-                    _binding.queue_copy(queue.handle, target.address, written.address, out.nbytes)
+                context.copy(queue, target, written, [(0, 0, out.nbytes)])
         return out
 
     def _pieces(self) -> list[tuple[int, int]]:
@@ -147,9 +140,8 @@ def most_gemvs() -> int:
 
 def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
     def plan(count: int) -> Recipe:
-        slack = _LEAST_SLACK + 8 * count * math.prod(lengths)
         tables = sum(map(table_bytes, lengths))
-        return Recipe(_binding.plan_transform, (kind, inverse, count, *lengths), tables, slack)
+        return Recipe(_binding.plan_transform, (kind, inverse, count, *lengths), tables)
 
     most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
     return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)

@@ -5,8 +5,11 @@ from functools import lru_cache
 
 MOST_POINTS = 2**27
 _LARGEST_FACTOR = 199
-# Beyond this factor SiP multiplies matrices, whose tables take 16 bytes times it for each point.
-_LARGEST_RADIX, _MOST_TABLE_BYTES = 47, 2**30
+_LARGEST_RADIX = 47
+# Up to these lengths, complex and real, a transform is one kernel's product with a dense matrix.
+_LONGEST_DENSE = 256, 1024
+# SiP's transposition keeps a quarter of a side in 16 bits.
+LONGEST_TRANSPOSED = 2**18
 
 
 @lru_cache
@@ -22,20 +25,27 @@ def _prime_factors(n: int) -> list[int]:
 
 def table_bytes(n: int) -> int:
     """Enough for a plan's twiddles or matrices."""
-    largest = _prime_factors(n)[-1]
-    return 2**25 + 16 * n * (largest if largest > _LARGEST_RADIX else 2)
+    return 2**25 + 32 * n
+
+
+def is_one_kernel(chip: str, lengths: list[int]) -> bool:
+    """Any other plan for two axes calls CANN's copy with less workspace than that may use."""
+    return len(lengths) == 1 or chip.startswith("Ascend950") or {*lengths} <= {32, 64, 128}
 
 
 def refusal(chip: str, lengths: list[int], real: bool, inverse: bool) -> str | None:
     """The limit that these lengths pass, if any."""
     if math.prod(lengths) > MOST_POINTS:
         return f"a transform has at most 2**27 points, got {math.prod(lengths)}"
+    if min(lengths) > 1 and not is_one_kernel(chip, lengths) and max(lengths) > LONGEST_TRANSPOSED:
+        return f"an image has sides of at most 2**18, got {max(lengths)}"
     for n in lengths:
         largest = _prime_factors(n)[-1]
         if largest > _LARGEST_FACTOR:
             return f"no prime factor of a length may exceed {_LARGEST_FACTOR}, got {n}"
-        if largest > _LARGEST_RADIX and 16 * n * largest > _MOST_TABLE_BYTES:
-            return f"a length times a factor over 47 may not exceed 2**26, got {n} and {largest}"
+        # SiP would call CANN's matrix product, which writes past the workspace that it is given.
+        if largest > _LARGEST_RADIX and n > _LONGEST_DENSE[real]:
+            return f"a length over {_LONGEST_DENSE[real]} has no prime factor over 47, got {n}"
         if not chip.startswith("Ascend950"):
             if largest <= _LARGEST_RADIX and not _has_radices(n // 2 if real and n % 2 == 0 else n):
                 return f"a length under 32768 must be a prime times two numbers to 128, got {n}"

@@ -37,13 +37,11 @@ def copy_runs(out: DeviceArray, x: DeviceArray, runs: Iterable[Run], clears: boo
     to, source, item = out._lease.buffer, x._lease.buffer, x.dtype.itemsize
     with context.entered():
         context.limit_markers()
-        with context.queueing(queue, [source], to):
-            if clears and out.size:
+        if clears and out.size:
+            with context.queueing(queue, [], to):
                 _binding.queue_zeros(queue.handle, to.address, out.nbytes)
-            for place, start, length in runs:
-                if length > 0:
-                    addresses = to.address + place * item, source.address + start * item
-                    _binding.queue_copy(queue.handle, *addresses, length * item)
+        in_bytes = ((at * item, start * item, n * item) for at, start, n in runs if n > 0)
+        context.copy(queue, to, source, in_bytes)
     return out
 
 

@@ -10,17 +10,20 @@ from sipblas._elementwise import _arithmetic
 from sipblas._products import _multiply
 from sipblas.acl import _launches
 from sipblas.acl._call import ALL_CHIPS, ATLAS_CHIPS, Call
+from sipblas.acl._torch_npu import takes_tensors
 
 _LONGEST_SIDE = 32
 
 
+@takes_tensors
 def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = None) -> Any:
     """Multiply complex32 or complex64 arrays element by element, on the current device.
 
     Parameters
     ----------
-    x, y : DeviceArray or array_like
+    x, y : DeviceArray, Tensor or array_like
         Of one shape. Device arrays are multiplied on the current stream, without waiting.
+        Tensors of ``torch_npu`` are read where they are, as by `from_dlpack`.
         Host arrays are copied over, and the result back.
     conj : bool, optional
         Must be false.
@@ -37,6 +40,7 @@ def mul(x: Any, y: Any, *, conj: bool = False, out: Any = None, dtype: Any = Non
     return call.run(_launches.mul, dtype)
 
 
+@takes_tensors
 def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> Any:
     """Compute `sipblas.colwise_mul` in complex64, on the current device as `mul` does.
 
@@ -48,6 +52,7 @@ def colwise_mul(mat: Any, vec: Any, *, out: Any = None, dtype: Any = None) -> An
     return call.run(_launches.colwise_mul, dtype, frozenset([COMPLEX64]))
 
 
+@takes_tensors
 def gemm_batched(
     a: Any,
     b: Any,
@@ -75,6 +80,7 @@ def gemm_batched(
     return call.run(_launches.gemm, dtype)
 
 
+@takes_tensors
 def gemv_batched(
     a: Any,
     x: Any,

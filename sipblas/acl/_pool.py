@@ -23,6 +23,8 @@ class Pool:
     def __init__(self) -> None:
         self.buffers: set[Buffer] = set()
         self._returned: list[Buffer] = []
+        # No array or tensor holds these, but another library's work may still need them.
+        self._released: set[Buffer] = set()
         self._unused: defaultdict[int, list[Buffer]] = defaultdict(list)
 
     def take(self, size: int, queue: Queue) -> Lease:
@@ -55,6 +57,17 @@ class Pool:
                 self._free(buffer)
                 unused.remove(buffer)
 
+    def released(self) -> set[Buffer]:
+        self._collect()
+        return self._released.copy()
+
+    def take_back(self, released: set[Buffer]) -> None:
+        """The other library's work on them is over."""
+        for buffer in released & self._released:
+            buffer.is_shared = False
+            self._returned.append(buffer)
+        self._released -= released
+
     def _free(self, buffer: Buffer) -> None:
         _binding.free(buffer.address)
         self.buffers.remove(buffer)
@@ -62,4 +75,7 @@ class Pool:
     def _collect(self) -> None:
         while self._returned:
             buffer = self._returned.pop()
-            self._unused[buffer.size].append(buffer)
+            if buffer.is_shared:
+                self._released.add(buffer)
+            else:
+                self._unused[buffer.size].append(buffer)

@@ -12,8 +12,6 @@ class Recipe(NamedTuple):
     arguments: tuple[int | str, ...]
     # The plan's own tables take less than this.
     table_bytes: int = 2**21
-    # It gets this many bytes of workspace beyond those that it asks for.
-    slack: int = 0
 
 
 class Marker:
@@ -39,6 +37,8 @@ class Queue:
         self.retired: list[tuple[int, _binding.Plan]] = []
         # They are kept alive until the work that records or awaits them is over.
         self.markers: list[tuple[int, Marker]] = []
+        # So are the owners of borrowed memory.
+        self.owners: list[tuple[int, object]] = []
 
     def next_ticket(self) -> int:
         self.issued += 1
@@ -54,6 +54,7 @@ class Queue:
     def finish(self, ticket: int) -> None:
         self.finished = max(self.finished, ticket)
         self.markers = [held for held in self.markers if held[0] > self.finished]
+        self.owners = [held for held in self.owners if held[0] > self.finished]
 
 
 # For some work: the last ticket that it holds on each queue.
@@ -67,10 +68,18 @@ def pending(tickets: Tickets) -> list[Queue]:
 class Buffer:
     """Device memory, and the queued work that touches it."""
 
-    def __init__(self, address: int, size: int) -> None:
-        self.address, self.size = address, size
+    def __init__(self, address: int, size: int, owner: object = None) -> None:
+        """Memory that another library allocated lives as long as its `owner`."""
+        self.address, self.size, self.owner = address, size, owner
+        # Whether another library may queue work on it too.
+        self.is_shared = owner is not None
         self.uses: Tickets = {}
         self.write: Tickets = {}
         # All the work that its values depend on, and the failure of that work.
         self.sources: Tickets = {}
         self.fault: AclError | None = None
+
+    def overlaps(self, other: "Buffer") -> bool:
+        return (
+            self.address < other.address + other.size and other.address < self.address + self.size
+        )

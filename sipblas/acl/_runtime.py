@@ -82,6 +82,10 @@ class Runtime:
     def _shut_down(self) -> None:
         if self._refusal:
             return
+        for context in self._contexts.values():
+            if any(buffer.is_shared for buffer in context.pool.buffers):
+                with suppress(RuntimeError):
+                    context.wait_for_torch()
         with self._lock:
             self._refuse("the Ascend runtime has been shut down, because Python is exiting")
             for context in self._contexts.values():

@@ -14,6 +14,7 @@ from sipblas.acl._array import DeviceArray
 from sipblas.acl._call import ALL_CHIPS, SignalCall
 from sipblas.acl._handles import current
 from sipblas.acl._runtime import RUNTIME
+from sipblas.acl._torch_npu import takes_tensors
 from sipblas.fft import _functions as cpu
 from sipblas.fft._plans import roots
 from sipblas.fft._request import Request, one_axis, refuse_plan, several_axes
@@ -34,13 +35,14 @@ def _twin(function: Callable[..., Any], doc: str) -> Callable[..., Any]:
 
     twin.__name__, twin.__qualname__, twin.__doc__ = name, name, doc
     vars(twin)["__signature__"] = signature
-    return twin
+    return takes_tensors(twin)
 
 
 fft = _twin(
     cpu.fft,
-    """Compute `sipblas.fft.fft` on the current device. No prime factor of `n` exceeds 199.
+    """Compute `sipblas.fft.fft` on the current device.
 
+    Past 256 points, `n` has no prime factor over 47.
     A device array `x` is complex64, and is transformed on the current stream without waiting.
     A host array is copied over as complex64, and the result back. `x` never changes, and `window`
     is read on the host. `out`, `dtype` and the result are as in `mul`.
@@ -109,6 +111,11 @@ def _transform(request: Request, x: DeviceArray) -> DeviceArray:
     if math.prod(request.lengths) == 1 and not request.real:
         return x
     kind, lengths = _binding.C2C, [n for n in request.lengths if n > 1] or [1]
+    if not _lengths.is_one_kernel(current()[0].chip, lengths):
+        for _ in lengths:
+            launch = _launches.transform(kind, request.inverse, x.size // x.shape[-1], x.shape[-1])
+            x = _moves.moved(launch.queue([x], DeviceArray(x.shape)), x.ndim - 2, x.ndim - 1)
+        return x
     shape, dtype = x.shape, COMPLEX64
     if request.real and request.inverse:
         kind, shape, dtype = _binding.C2R, (*shape[:-1], *lengths), FLOAT32

@@ -19,6 +19,8 @@ cdef extern from "acl/_vendor.h" namespace "vendor":
     const int FLOAT32, FLOAT16, COMPLEX64, COMPLEX32
     const int C2C, C2R, R2C, FORWARD, INVERSE, HORIZONTAL
     const int HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE
+    enum:
+        VERSION_BYTES
     const float *SINGLE_ONE
     const float *ZERO
     const uint16_t *HALF_ONE
@@ -32,7 +34,7 @@ cdef extern from "acl/_vendor.h" namespace "vendor":
     Function aclrtSynchronizeStream, aclrtCreateEvent, aclrtDestroyEvent, aclrtRecordEvent
     Function aclrtSynchronizeEvent, aclrtStreamWaitEvent, aclrtEventElapsedTime, aclrtMalloc
     Function aclrtFree, aclrtGetMemInfo, aclrtMemcpy, aclrtMemcpyAsync, aclrtMemsetAsync
-    Function aclCreateTensor, aclDestroyTensor
+    Function aclsysGetVersionStr, aclCreateTensor, aclDestroyTensor
     Function asdBlasCreate, asdBlasDestroy, asdBlasSetStream, asdBlasGetWorkspaceSize
     Function asdBlasSetWorkspace, asdBlasMakeColwiseMulPlan, asdBlasMakeHCgemmBatchedPlan
     Function asdBlasMakeCgemmBatchedPlan, asdBlasMakeHCgemvBatchedPlan, asdBlasMakeCgemvBatchedPlan

@@ -63,8 +63,26 @@ __attribute__((noinline)) void sum_outer_products(const OuterProducts &products)
     // p0, p1: its rows that exist. p2, p3: its columns.
     asm volatile(
         "   .arch_extension sme                          \n"
+        // A caller may have left its ZA to be saved only if someone needs it. AAPCS64 has us do so.
+        "   mrs     x9, tpidr2_el0                       \n"
+        "   cbz     x9, 9f                               \n"
+        "   ldp     x10, x11, [x9]                       \n"
+        "   lsr     x13, x11, #16                        \n"
+        "   cbz     x13, 7f                              \n"
+        // The block's reserved bytes are in use, so it is of a later version that we cannot save.
+        "   brk     #1                                   \n"
+        "7: mov     w12, #0                              \n"
+        "   cbz     x10, 8f                              \n"
+        "   cmp     w12, w11                             \n"
+        "   b.hs    8f                                   \n"
+        "0: str     za[w12, 0], [x10]                    \n"
+        "   add     x10, x10, #64                        \n"
+        "   add     w12, w12, #1                         \n"
+        "   cmp     w12, w11                             \n"
+        "   b.lo    0b                                   \n"
+        "8: msr     tpidr2_el0, xzr                      \n"
         // Entering or leaving streaming mode sets every floating-point flag.
-        "   mrs     x17, fpsr                            \n"
+        "9: mrs     x17, fpsr                            \n"
         "   smstart                                      \n"
         "   ptrue   p4.b                                 \n"
         "   mov     x19, #16                             \n"

@@ -139,7 +139,9 @@ def test_out_on_the_device_and_empty_arrays(rng):
     [
         ("fft", (839,), "F", {}, "no prime factor of a length may exceed 199"),
         ("fft", (0, 4), "F", {"n": 2**27 + 2}, r"at most 2\*\*27 points"),
-        ("fft", (4,), "F", {"n": 199 * 2**12}, r"may not exceed 2\*\*26"),
+        ("fft", (53 * 8,), "F", {}, "a length over 256 has no prime factor over 47"),
+        ("rfft", (53 * 32,), "f", {}, "a length over 1024 has no prime factor over 47"),
+        ("fft2", (53 * 8, 2), "F", {}, "a length over 256 has no prime factor over 47"),
         ("fft", (4,), "D", {}, "x must be one of complex64"),
         ("fft", (4,), complex32, {}, "x must be one of complex64"),
         ("fft", (4,), "F", {"dtype": complex32}, "type must be complex64"),
@@ -167,6 +169,7 @@ def test_double_precision_is_not_narrowed():
     [
         ("fft", (23 * 16,)),
         ("fft2", (23, 4)),
+        ("ifft2", (3, 139, 64)),
         ("rfft", (11 * 128,)),
         ("ifft", (23,)),
         ("rfft", (2401,)),
@@ -181,11 +184,24 @@ def test_lengths_that_only_the_950_lacks(rng, name, shape):
         assert relative_error(getattr(acl, name)(x), exactly(name, x)) < TOLERANCE
 
 
+@pytest.mark.parametrize("shape", [(2, 32, 128), (2, 32, 256), (16, 64), (1, 300, 5)])
+def test_images_that_sip_transforms_in_one_kernel_and_others(rng, shape):
+    x = random(rng, shape, complex64)
+    assert relative_error(on_device(acl.fft2, x), exactly("fft2", x)) < TOLERANCE
+
+
+def test_a_short_real_length_may_have_a_large_factor(rng):
+    x = random(rng, (3, 5 * 199), np.float32)
+    assert relative_error(acl.rfft(x), exactly("rfft", x)) < TOLERANCE
+
+
 def test_what_only_atlas_chips_lack(atlas):
     with pytest.raises(ValueError, match="a prime times two numbers"):
         acl.fft(acl.empty(13**4))
     with pytest.raises(ValueError, match="transposed for such an axis"):
         acl.fft(acl.empty((2, 2**18 + 4)), axis=0)
+    with pytest.raises(ValueError, match="an image has sides of at most"):
+        acl.fft2(acl.empty((2, 2**19)))
 
 
 def convolved(x, h, mode, axis=-1):

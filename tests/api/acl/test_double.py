@@ -12,10 +12,15 @@ pytestmark = pytest.mark.usefixtures("with_double")
 
 
 @pytest.mark.parametrize(
-    ("chip", "generation"),
-    [("Ascend910B4", "older"), ("Ascend910_9391", "later"), ("Ascend950PR_9599", "later")],
+    ("chip", "generation", "version"),
+    [
+        ("Ascend910B4", "older", "9.0.1"),
+        ("Ascend910_9391", "later", "9.1.0"),
+        ("Ascend950PR_9599", "later", "9.2.0-beta.1"),
+    ],
 )
-def test_the_operators(monkeypatch, chip, generation):
+def test_the_operators(monkeypatch, chip, generation, version):
+    monkeypatch.setenv("DOUBLE_VERSION", version)
     monkeypatch.setenv("DOUBLE_CHIP", chip)
     monkeypatch.setenv("DOUBLE_GENERATION", generation)
     run = [sys.executable, "-m", "pytest", "--capture=sys", "-rN"]
@@ -53,6 +58,9 @@ def test_the_timings_have_a_row_for_each_operator():
         ("b.mul(0, False, 4, x, x, y)", "not a live stream"),
         ("b.mul(stream, False, 4, x + 8, x, y)", "not aligned to 32 bytes"),
         ("b.mul(stream, False, 4, x, y, y)", "overlaps an operand"),
+        ("b.queue_copy(stream, y + 8, x, 8)", "not aligned to 64 bytes"),
+        ("b.plan_transform(b.C2C, False, 3, 53 * 8)", "past the plan's workspace"),
+        ("b.plan_transform(b.C2C, False, 3, 16, 64)", "past the plan's workspace"),
         ("ThreadPoolExecutor().submit(b.allocate, 8).result()", "this thread has no context"),
         ("b.set_device(1); b.synchronize_stream(stream)", "another context's stream"),
     ],
@@ -72,6 +80,7 @@ def test_the_double_punishes(misuse, offence):
         b.free(x), b.free(y), b.destroy_stream(stream), b.reset_device(0), b.finalize(True)
         """,
         check=offence is None,
+        DOUBLE_VERSION="9.0.0",
     )
     assert (done.returncode == 0) == (offence is None)
     assert re.search(offence or "^$", done.stderr)

@@ -1,5 +1,5 @@
 # make -C tests/api/acl/double OUT=folder lays the libraries out as CANN and SiP do.
-# cann-8 is an older runtime: it has only the former name, and lacks two functions.
+# cann-8 is an older runtime: it has only the former name, and lacks three functions.
 CXXFLAGS := -std=c++17 -O1 -Wall -Werror -fPIC
 LINK = mkdir -p $(@D) && $(CXX) -shared -Wl,-soname,$(@F) $^ -o $@
 SHARED := $(addprefix $(OUT)/,control.o memory.o streams.o)

@@ -64,6 +64,13 @@ int aclFinalizeReference(uint64_t *remaining) {
     return 0;
 }
 
+int aclsysGetVersionStr(char *package, char *version) {
+    ENTER;
+    if (package != std::string("runtime")) return refuse(100003, "no such package");
+    version[setting("DOUBLE_VERSION", "9.1.0").copy(version, 127)] = 0;
+    return 0;
+}
+
 int aclrtGetResInCurrentThread(int resource, uint32_t *count) {
     ENTER;
     REQUIRE(resource == 0 || resource == 1, "an unknown resource");

@@ -2,8 +2,8 @@
 // memory, leak or race there ends the process here. It says nothing about speed.
 //
 // The environment shapes it: DOUBLE_CHIP, DOUBLE_DEVICES, DOUBLE_MEMORY (bytes on each device),
-// DOUBLE_CUBE_CORES, DOUBLE_VECTOR_CORES and DOUBLE_GENERATION ("older" frees a workspace with its
-// plan, "later" does not).
+// DOUBLE_CUBE_CORES, DOUBLE_VECTOR_CORES, DOUBLE_VERSION (of the runtime) and DOUBLE_GENERATION
+// ("older" frees a workspace with its plan, "later" does not).
 #pragma once
 
 #include <cstdint>

@@ -89,11 +89,15 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
         if (n < 1 || n > 1 << 27 || batch < 1) return INVALID_PARAM;
         const int64_t factor = largest_factor(n);
         REQUIRE(factor <= 199, "a prime factor beyond the documented range");
+        REQUIRE(factor <= 47 || n <= (type == C2C ? 256 : 1024),
+                "a matrix product that writes past the plan's workspace");
         const bool throws = type == C2C ? factor > 19 && (n > 256 || lengths.size() == 2)
                                         : n > 1024 && factor > 7 && factor <= 47;
         const bool is_950 = setting("DOUBLE_CHIP", "") == "Ascend950PR_9599";
         if (is_950 ? throws : n == 13 * 13 * 13 * 13)
             throw std::runtime_error("unsupported factorization");
+        REQUIRE(is_950 || lengths.size() == 1 || n == 32 || n == 64 || n == 128,
+                "a transposition that writes past the plan's workspace");
         REQUIRE(!is_950 || type != C2C || direction == FORWARD || (n > 1 && factor <= 19),
                 "a matrix that is never copied to the device");
     }

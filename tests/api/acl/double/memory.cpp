@@ -88,17 +88,23 @@ int aclrtGetMemInfo(int attribute, size_t *free, size_t *all) {
 int aclrtMemcpy(void *to, size_t room, const void *from, size_t size, int kind) {
     ENTER;
     REQUIRE(size <= room, "a copy larger than its destination");
-    REQUIRE(kind == HOST_TO_DEVICE || kind == DEVICE_TO_HOST, "an unexpected kind of copy");
-    const bool upload = kind == HOST_TO_DEVICE;
-    const Span span = {upload ? to : from, size};
-    REQUIRE(!is_queued(span, upload), "a blocking copy races with queued work");
-    memcpy(upload ? contents(span) : to, upload ? from : contents(span), size);
+    REQUIRE(kind >= HOST_TO_DEVICE && kind <= DEVICE_TO_DEVICE, "an unexpected kind of copy");
+    const Span source = {from, size}, target = {to, size};
+    REQUIRE(!is_queued(source, false) && !is_queued(target, true),
+            "a blocking copy races with queued work");
+    // The first look at a span may move the bytes of its allocation.
+    if (kind != DEVICE_TO_HOST) contents(target);
+    const void *bytes = kind == HOST_TO_DEVICE ? from : contents(source);
+    memcpy(kind == DEVICE_TO_HOST ? to : contents(target), bytes, size);
     return 0;
 }
 
 int aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t size, int kind, void *stream) {
     ENTER;
     REQUIRE(size <= room && kind == DEVICE_TO_DEVICE, "an unexpected queued copy");
+    REQUIRE(setting("DOUBLE_VERSION", "9.1.0").compare(0, 4, "9.0.") ||
+                (uintptr_t(to) | uintptr_t(from)) % 64 == 0,
+            "a queued copy that is not aligned to 64 bytes");
     const Span source = {from, size}, target = {to, size};
     enqueue(stream,
             {{source}, {target}, [=] { memcpy(contents(target), contents(source), size); }});
