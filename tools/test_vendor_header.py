@@ -1,4 +1,4 @@
-"""Holds _vendor.h and the statuses to the headers in Huawei's torch-npu wheel: `make test-headers`."""
+"""Holds _vendor.h and the statuses to the headers in Huawei's torch-npu wheel."""
 
 import re
 import subprocess

@@ -84,22 +84,23 @@ class DeviceArray(Local, OnDevice):
         copy: bool | None = None,
     ) -> Any:
         """Wait for all work on the array, so that any `stream` may use it, and share its memory."""
-        if dl_device is not None and tuple(dl_device) == _CPU and copy is not False:
-            version = {} if max_version is None else {"max_version": max_version}
-            return asnumpy(self).__dlpack__(**version)  # type: ignore[arg-type]
-        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError(f"the array is on {self.__dlpack_device__()}, and not on {dl_device}")
         if self.dtype not in _dlpack.CODES:
             raise BufferError(f"DLPack has no type for {self.dtype}")
+        form = _dlpack.CODES[self.dtype], max_version is not None and max_version[0] >= 1
+        here = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) == _CPU and copy is not False:
+            host = asnumpy(self)
+            return _capsules.export(host, host.ctypes.data, _CPU, *form, True)
+        if dl_device is not None and tuple(dl_device) != here:
+            raise BufferError(f"the array is on {here}, and not on {dl_device}")
         with self.device:
             array = asarray(asnumpy(self)) if copy else self
         buffer = array._lease.buffer
         # A loop of exports thus gets back the memory of the earlier ones.
         self._context.wait_for_torch()
         array._wait(buffer.uses, buffer.sources)
-        buffer.is_shared, is_versioned = True, max_version is not None and max_version[0] >= 1
-        place = buffer.address if array.size else 0, self._context.index
-        return _capsules.export(array, *place, _dlpack.CODES[self.dtype], is_versioned, bool(copy))
+        buffer.is_shared = True
+        return _capsules.export(array, buffer.address if array.size else 0, here, *form, bool(copy))
 
     def _wait(self, *work: Tickets) -> None:
         with self._context.entered():

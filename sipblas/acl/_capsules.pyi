@@ -3,7 +3,7 @@ from typing import Any, final
 EXTENSION_DEVICE: int
 
 def export(
-    array: Any, address: int, device: int, code: int, versioned: bool, is_copy: bool
+    array: Any, address: int, device: tuple[int, int], code: int, versioned: bool, is_copy: bool
 ) -> Any: ...
 
 @final

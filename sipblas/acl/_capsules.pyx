@@ -1,4 +1,4 @@
-"""DLPack's capsules, for contiguous memory on an NPU. The structures are those of its version 1."""
+"""DLPack's capsules, for contiguous memory. The structures are those of its version 1."""
 
 cimport cython
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
@@ -68,9 +68,9 @@ cdef void drop_unconsumed(capsule) noexcept:
         delete_versioned(PyCapsule_GetPointer(capsule, "dltensor_versioned"))
 
 
-def export(array, uintptr_t address, int device, int code, bint versioned, bint is_copy):
+def export(array, uintptr_t address, tuple device, int code, bint versioned, bint is_copy):
     """The capsule keeps the array alive, and then its consumer does."""
-    cdef Tensor tensor = Tensor(<void *>address, EXTENSION_DEVICE, device, array.ndim, code,
+    cdef Tensor tensor = Tensor(<void *>address, device[0], device[1], array.ndim, code,
                                 8 * array.dtype.itemsize, 1, NULL, NULL, 0)
     cdef Export *made = <Export *>PyMem_RawCalloc(1, sizeof(Export))
     cdef int64_t axis, step = 1

@@ -122,6 +122,9 @@ class Context:
             return allocate(*arguments)
 
     def trim(self) -> None:
+        if self.pool.released():
+            self.blocking(self.wait_for_torch)
+            _binding.set_context(self._handle)
         self.synchronize(self.queues)
         self.constants.clear()
         self.pool.trim()
@@ -174,7 +177,11 @@ class Context:
             plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
             if not plans.items() <= queue.plans.items():
                 continue
-            sizes = [plan.workspace_size() for plan in plans.values()]
+            # SiP sizes a transform's for 20 cores, and some of its versions launch all 24.
+            sizes = [
+                plan.workspace_size() * (24 if recipe.make is plan_transform else 20) // 20
+                for recipe, plan in plans.items()
+            ]
             sizes += [workspace()] if workspace else []
             memory = self.allocate(max(sizes), queue) if sizes else None
             # Another thread may have retired one while this one waited.

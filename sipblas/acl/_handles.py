@@ -81,7 +81,6 @@ class Device:
 
     def free_unused_memory(self) -> None:
         """Wait for queued work, then give the pooled memory that no array holds to the runtime."""
-        self._context.wait_for_torch()
         with self._context.entered():
             self._context.trim()
             for queue in list(self._context.queues):

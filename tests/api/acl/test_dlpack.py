@@ -1,5 +1,6 @@
 """Memory that is shared with torch_npu. NumPy's and PyTorch's DLPack code reads the capsules."""
 
+import ctypes
 import gc
 import warnings
 import weakref
@@ -53,6 +54,10 @@ def test_copies_and_other_devices_follow_the_protocol():
     copy = acl.from_dlpack(array.__dlpack__(copy=True))
     assert address(copy) != address(array) and np.array_equal(acl.asnumpy(copy), integers(4))
     assert np.array_equal(torch.from_dlpack(array.__dlpack__(dl_device=(1, 0))), integers(4))
+    for options, is_copy in [({}, 0), ({"copy": True}, 1), ({"dl_device": (1, 0)}, 1)]:
+        capsule = array.__dlpack__(max_version=(1, 0), **options)
+        flags = ctypes.c_uint64.from_address(other.pointer_of(capsule, b"dltensor_versioned") + 24)
+        assert flags.value == is_copy << 1
     for options in [{"dl_device": (1, 0), "copy": False}, {"dl_device": (12, 1)}]:
         with pytest.raises(BufferError, match="the array is on"):
             array.__dlpack__(**options)
@@ -81,10 +86,11 @@ def test_memory_lives_as_long_as_a_capsule_or_its_consumer_and_no_longer():
     taken = acl.from_dlpack(other.relabelled(producer.__dlpack__(), other.NPU, address(array)))
     alive = weakref.ref(producer)
     del producer
-    assert alive() and np.array_equal(acl.asnumpy(acl.mul(taken, taken)), integers(4) ** 2)
+    assert alive() is not None
+    assert np.array_equal(acl.asnumpy(acl.mul(taken, taken)), integers(4) ** 2)
     del taken
     gc.collect()
-    assert not alive()
+    assert alive() is None
 
 
 @in_new_process()
@@ -130,6 +136,13 @@ def test_memory_that_torch_lets_go_of_is_reused_only_after_its_work():
     assert live("allocation") - first - len(other.state.owned) <= 5
     # This one is still queued at exit.
     other.clone(torch.utils.dlpack.from_dlpack(x))
+
+
+@in_new_process(DOUBLE_MEMORY=str(2**20))
+def test_a_shortage_takes_back_what_torch_has_let_go_of():
+    other.start()
+    torch.utils.dlpack.from_dlpack(acl.empty(80000))
+    assert np.array_equal(acl.asnumpy(acl.asarray(integers(80000))), integers(80000))
 
 
 @in_new_process()

@@ -3,7 +3,7 @@
 //
 // The environment shapes it: DOUBLE_CHIP, DOUBLE_DEVICES, DOUBLE_MEMORY (bytes on each device),
 // DOUBLE_CUBE_CORES, DOUBLE_VECTOR_CORES, DOUBLE_VERSION (of the runtime) and DOUBLE_GENERATION
-// ("older" frees a workspace with its plan, "later" does not).
+// ("older" frees a workspace with its plan and overruns a transform's, "later" does neither).
 #pragma once
 
 #include <cstdint>

@@ -126,7 +126,9 @@ int execute(int type, void *handle, const aclTensor *in, const aclTensor *out) {
         scribble(work, from);
     else
         work.reads.push_back(from);
-    if (plan.workspace_size()) scribble(work, {plan.workspace, plan.workspace_size()});
+    // An older SiP launches 24 cores on a workspace that it has sized for 20.
+    const size_t cores = setting("DOUBLE_GENERATION", "older") == "older" ? 24 : 20;
+    if (plan.workspace_size()) scribble(work, {plan.workspace, plan.workspace_size() * cores / 20});
     enqueue(plan.stream, work);
     return 0;
 }
