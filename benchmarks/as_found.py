@@ -8,7 +8,7 @@ import scipy.linalg
 import torch
 
 import sipblas
-from benchmarks import elementwise, pieces, solvers
+from benchmarks import pieces, solvers
 from benchmarks.checks import error_from
 from benchmarks.data import COMPLEX32, COMPLEX64, FLOAT32, random, tensor, wide
 from benchmarks.harness import Case, Contest, Peers
@@ -74,22 +74,14 @@ def after_blas(n: int) -> Contest:
     return Contest(following(plain.ours), peers, plain.error, plain.tolerance)
 
 
-def into_like(n: int, layout: str) -> Contest:
-    """The peers' results keep the layout of their operands; ours does if `out` has it."""
-    x, y = (LAYOUTS[layout](random((3276, n, n), COMPLEX64)) for _ in range(2))
-    out = np.empty_like(x)
-    return elementwise.contest(lambda: sipblas.mul(x, y, out=out), x, y, out)
-
-
 def cases() -> Iterator[Case]:
     for name in OPERATORS:
         for batch, n in [(26208, 4), (3276, 16)]:
             for layout in LAYOUTS:
                 build = partial(contest, name, batch, n, layout)
-                yield Case(f"as found {name} n={n}, {layout}", None, build)
+                yield Case(f"as found {name} n={n}, {layout}", 1 if name == "mul" else None, build)
         for n in (4, 32):
             yield Case(f"as found {name} n={n}, one matrix", None, partial(contest, name, 1, n))
-    yield Case("as found mul n=16, batch last, out too", None, partial(into_like, 16, "batch last"))
     for name in ("mul", "gemm"):
         for first in (COMPLEX32, FLOAT32):
             build = partial(contest, name, 26208, 8, first=first)

@@ -18,6 +18,7 @@ from benchmarks import (
     factorisations,
     filters,
     front_ends,
+    halves,
     interrupts,
     layer,
     links,
@@ -43,7 +44,7 @@ from benchmarks import (
 
 SECTIONS = {
     "Element-wise work and reductions": (elementwise, streams, reductions),
-    "Products": (products,),
+    "Products": (products, halves),
     "Solvers and factorisations": (solvers, factorisations),
     "Transforms and filters": (transforms, filters, recursions, spectra, cubes),
     "Radio and radar chains": (receiver, front_ends),
@@ -59,6 +60,7 @@ SECTION_OF = {case.name: title for title, case in _ROWS}
 # These are tables of their own, and no races.
 TABLES = {
     "short blocks": short_blocks.report,
+    "tiny products": halves.tiny_report,
     "peak memory": memory.report,
     "Ctrl-C": interrupts.report,
     "trunk time by part": pairformer_tables.time_report,

@@ -99,5 +99,8 @@ def cases() -> Iterator[Case]:
             name = f"projections {dtype} {'x'.join(map(str, shape))}"
             build = partial(projections, *shape, dtype)
             yield Case(name, target, build, least_share=0.6 * (dtype == FLOAT32))
+    yield Case(
+        "projections bfloat16 508x150x256", 1.8, partial(projections, 508, 150, 256, BFLOAT16)
+    )
     build = partial(projections, 512, 256, 256, FLOAT32)
     yield scaling.case("projections float32 512x256x256", build)

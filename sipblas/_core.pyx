@@ -265,7 +265,7 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
     for i in range(job.walk.count):
         views[i] = job.views[i]
         views[i].data = tile.data[i]
-    kernels.mul_tile(&views[X], &views[Y], &views[OUT], tile.size, job.conj, scratch)
+    kernels.mul_tile(&views[X], &views[Y], &views[OUT], tile.size, job.conj)
 
 
 cdef void operate_on_staged(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -315,11 +315,6 @@ cdef Axis *crossing_axis(Walk *walk, const Axis *inner) noexcept:
     return best
 
 
-cdef bint lies_along(const Axis *axis, const Axis *rather_than) noexcept:
-    return (0 < labs(axis.stride[X]) < labs(rather_than.stride[X])
-            and 0 < labs(axis.stride[Y]) < labs(rather_than.stride[Y]))
-
-
 cdef bint has_direct_rows(const Job *job, const Axis *inner, bint crosses) noexcept:
     cdef int i, format = job.views[OUT].format
     cdef bint gathers = (job.kind == MULTIPLY and not crosses
@@ -347,11 +342,13 @@ cdef bint scales_short_rows(const Job *job, const Axis *inner) noexcept:
 
 
 cdef bint multiplies_tiles(const Job *job, Axis **axes) noexcept:
-    """Whether the factors have short contiguous rows, as `mul_tile` wants."""
+    """Whether all have short contiguous rows, as `mul_tile` wants."""
     cdef int format = job.views[X].format
     return (job.kind == MULTIPLY and axes[1].tile > 1
             and SHORTEST_TILE_ROW <= axes[2].tile < LONG_ROW
             and is_complex(format) and job.views[Y].format == format
+            and job.views[OUT].format in (format, COMPLEX64)
+            and axes[2].stride[OUT] == element_bytes(job.views[OUT].format)
             and axes[2].stride[X] == axes[2].stride[Y] == element_bytes(format))
 
 
@@ -369,10 +366,6 @@ cdef void cut_into_tiles(Job *job, Axis **axes, Size most, bint direct, Size mul
     cut(axes[1], 1, min(most // axes[2].tile, rows), multiple)
     axes[0] = innermost_free_axis(&job.walk)
     cut(axes[0], 0, 1 if direct else most // (axes[2].tile * axes[1].tile))
-    # If both factors cross, transposing their product is half the work.
-    if crosses and job.kind == MULTIPLY and lies_along(axes[1], axes[2]):
-        axes[1], axes[2] = axes[2], axes[1]
-        axes[1].role, axes[2].role = 1, 2
 
 
 cdef inline Scalar single(double complex value) noexcept:
@@ -423,7 +416,6 @@ cdef int in_single(Operands *o, const Position *position, void *options) except 
     cdef Size scratch_bytes = 0
     if multiplies_tiles(&job, axes):
         task = multiply_tile
-        scratch_bytes = 2 * element_bytes(COMPLEX64) * axes[0].tile * axes[1].tile * axes[2].tile
     elif not direct:
         task, scratch_bytes = operate_on_staged, o.count * STAGING_BYTES
     return run_tasks(task, &job, count_tiles(&job.walk), o.workers, scratch_bytes, cycles)

@@ -18,8 +18,8 @@ EVERY_TIER = f"{KUNPENG_920},+sve,+bf16"
 # A core starts two multiply-adds a cycle, each four cycles long, and two loads.
 PIPES, LATENCY = 2, 4
 LEAST_SHARE_OF_PEAK = 0.85
-MULTIPLY_ADD = re.compile(r"(?:fmla|fmad|fcmla|bfmmla|fmopa|bfmopa)\s+(?:v|z|za)(\d+)")
-KERNEL = re.compile(r"multiply_(?:complex_tiles<(\d+), (\d+)>|real_tile<.*?(\w+)Engine>)")
+MULTIPLY_ADD = re.compile(r"(?:fmla|fmad|fcmla|bfdot|bfmmla|fmopa|bfmopa)\s+(?:v|z|za)(\d+)")
+KERNEL = re.compile(r"multiply_(?:(complex|word)_tiles<(\d+), (\d+)>|real_tile<.*?(\w+)Engine>)")
 
 
 @dataclass
@@ -78,18 +78,18 @@ def kernels(tier: str) -> Iterator[tuple[str, Loop, bool]]:
     for function in disassemble(tier, EVERY_TIER).split("\n\n"):
         if kernel := KERNEL.search(function.partition("\n")[0]):
             found[kernel.groups()] = inner_loop(function)
-    for (rows, vectors, engine), loop in sorted(found.items(), key=str):
+    for (kind, rows, vectors, engine), loop in sorted(found.items(), key=str):
         if engine:
             yield {"Fma": "float32", "Bfloat16": "bfloat16"}[engine], loop, True
         else:
-            whole = vectors != "1" and (str(int(rows) + 1), vectors, None) not in found
-            yield f"complex {rows} x {vectors}", loop, whole
+            whole = vectors != "1" and (kind, str(int(rows) + 1), vectors, None) not in found
+            yield f"{kind} {rows} x {vectors}", loop, whole
 
 
 def judge(tier: str) -> Iterator[str]:
     """Prints the tier's rows, and yields its faults."""
     listed = list(kernels(tier))
-    if sum(whole for _, _, whole in listed) < 4:
+    if sum(whole for _, _, whole in listed) < (7 if tier.startswith("sve") else 4):
         yield f"{tier}: the kernels were not found"
     for name, loop, whole in listed:
         if loop.stack_accesses:
@@ -101,7 +101,9 @@ def judge(tier: str) -> Iterator[str]:
             f"| {tier} | {name} | {loop.multiply_adds} | {loop.loads} | {loop.chains} "
             f"| {loop.stack_accesses} | {'' if share is None else f'{share:.0%}'} |"
         )
-        if loop.chains < PIPES * LATENCY or loop.multiply_adds < 2 * loop.loads:
+        # With two loads and two multiply-adds a cycle, the narrowest tile of words has 10 for 16.
+        least = 1.5 if name.startswith("word") else 2
+        if loop.chains < PIPES * LATENCY or loop.multiply_adds < least * loop.loads:
             yield f"{tier}, {name}: latency or loads are the limit"
         if tier == "neon_fcma" and share < LEAST_SHARE_OF_PEAK:
             yield f"{tier}, {name}: below {LEAST_SHARE_OF_PEAK:.0%} of the peak"
@@ -116,13 +118,14 @@ def judge_sme() -> Iterator[str]:
     for function in code.split("\n\n"):
         if "smstart" not in function:
             continue
-        name, loop = "bfloat16" if "bfmopa" in function else "float32", inner_loop(function)
+        name = "float16" if re.search(r"\tfmopa\s.*\.h$", function, re.M) else "float32"
+        name, loop = "bfloat16" if "bfmopa" in function else name, inner_loop(function)
         rows.add((name, loop.multiply_adds, loop.loads, loop.chains, loop.stack_accesses))
         if re.search(r"\t(?:bl|blr|br|ret)\b", function.split("smstart")[1].split("smstop")[0]):
             yield f"sme, {name}: it leaves its own code in streaming mode"
         if loop.stack_accesses or loop.chains != 4 or loop.loads > loop.multiply_adds:
             yield f"sme, {name}: a spill, an idle tile, or more loads than outer products"
-    if {name for name, *_ in rows} != {"bfloat16", "float32"}:
+    if {name for name, *_ in rows} != {"bfloat16", "float16", "float32"}:
         yield "sme: the kernels were not found"
     for row in sorted(rows):
         print("| sme |", " | ".join(map(str, row)), "|  |")

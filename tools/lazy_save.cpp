@@ -19,7 +19,7 @@ int main() {
         : "memory", "x9", "x12");
     float three = 3, product = 0;
     const sipblas::Side side = {reinterpret_cast<char *>(&three), 0, 0, 0, 1};
-    sipblas::sum_outer_products<false, false>(
+    sipblas::sum_outer_products<sipblas::FLOAT32, false>(
         {side, side, reinterpret_cast<char *>(&product), 0, 0, 1, 1});
     uint64_t pending;
     asm volatile("mrs %0, tpidr2_el0" : "=r"(pending)::"memory");

@@ -237,7 +237,7 @@ class Array(Wrapped, NDArrayOperatorsMixin):
         """A copy is read-only by default, so that no write to it is lost in silence."""
         if not self._is_half:
             return self.stored
-        values = cast(self._read(), None, out=np.empty_like(self._stored, COMPLEX64))
+        values = cast(self._read(), COMPLEX64)
         values.setflags(write=writable)
         return values
 

@@ -42,7 +42,7 @@ cdef class Signature:
     cdef dict mismatches
     cdef frozenset result_types
     cdef int count, results, core_ndim
-    cdef bint batched, narrows
+    cdef bint batched, keeps_order, narrows
     cdef Parameter parameters[MAX_OPERANDS]
     # For each core axis, the one that gives it its length: itself, unless its name is repeated.
     cdef int twin[MAX_CORE_AXES]

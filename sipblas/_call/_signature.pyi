@@ -33,6 +33,7 @@ class Signature:
         *,
         axes: str = "",
         batched: bool = True,
+        keeps_order: bool = ...,
         narrows: bool = False,
         result_types: frozenset[DType] | None = None,
         **mismatches: str,

@@ -58,6 +58,8 @@ cdef class Signature:
         operand has is of length 1.
     batched : bool
         Whether there may be batch axes.
+    keeps_order : bool
+        Whether a new result lies in memory as the inputs do, like that of a ufunc.
     narrows : bool
         Whether a double-precision input that is broadcast, such as a window, may be held in float32
         like a Python scalar, when the caller asks for a narrow result.
@@ -68,12 +70,12 @@ cdef class Signature:
         inputs' shapes and with the lengths that are known.
     """
 
-    def __init__(self, str name, str text, *, str axes="", batched=True, narrows=False,
-                 frozenset result_types=None, **mismatches):
+    def __init__(self, str name, str text, *, str axes="", batched=True, keeps_order=False,
+                 narrows=False, frozenset result_types=None, **mismatches):
         inputs, results = _grammar.parse(text)
         used = [label for each in inputs + results for label in each.axes]
         self.name, self.mismatches, self.batched, self.narrows = name, mismatches, batched, narrows
-        self.result_types = result_types
+        self.result_types, self.keeps_order = result_types, keeps_order
         self.names = tuple([each.name for each in results + inputs])
         self.labels = tuple(dict.fromkeys(axes.split() + used))
         self.count, self.results, self.core_ndim = len(self.names), len(results), len(self.labels)
@@ -120,7 +122,9 @@ cdef class Signature:
         call.in_double = o.in_double
         if out is not None:
             protect_inputs(call)
-        for i in range(self.count):
+        for i in reversed(range(self.count)):
+            if i == 0 and out is None and self.keeps_order and ndim_of(call.arrays[0]) > 1:
+                follow_order(self, o, <cnp.ndarray>call.arrays[0], &placement)
             describe(self, o, i, call.arrays[i], &placement)
         return call
 
@@ -620,6 +624,43 @@ cdef int protect_inputs(Call call) except -1:
             else:
                 hold(call, i, _checks.apart_from(array, alias, result))
     return 0
+
+
+cdef int follow_order(Signature s, const Operands *o, cnp.ndarray result,
+                      const Placement *placement) except -1:
+    """Sort the axes of a new result as NumPy does: an axis moves inwards past another if the
+    inputs that vary along both all step less along it."""
+    cdef int[MAX_AXES] order, axes
+    cdef int i, j, place, verdict, ndim = result.ndim
+    cdef Size step = cnp.PyArray_ITEMSIZE(result)
+    cdef bint is_moved = False
+    for i in reversed(range(ndim)):
+        axes[i] = call_axis(o, &s.parameters[0], 0, ndim, s.parameters[0].ndim, i, placement)
+        place = i
+        for j in range(i + 1, ndim):
+            verdict = compare_steps(o, axes[i], axes[order[j]])
+            if verdict > 0:
+                break
+            place = j if verdict else place
+        for j in range(i, place):
+            order[j] = order[j + 1]
+        order[place], is_moved = i, is_moved or place != i
+    if is_moved and cnp.PyArray_SIZE(result):
+        for j in reversed(range(ndim)):
+            result.strides[order[j]], step = step, step * result.shape[order[j]]
+        cnp.PyArray_UpdateFlags(result, cnp.NPY_ARRAY_UPDATE_ALL)
+    return 0
+
+
+cdef inline int compare_steps(const Operands *o, int axis, int other) noexcept:
+    """It is 1 if any input steps as far along `axis`, else -1 if any steps less, and else 0."""
+    cdef int i, verdict = 0
+    for i in range(o.results, o.count):
+        if o.operand[i].stride[axis] and o.operand[i].stride[other]:
+            if labs(o.operand[i].stride[axis]) >= labs(o.operand[i].stride[other]):
+                return 1
+            verdict = -1
+    return verdict
 
 
 cdef int describe(Signature s, Operands *o, int index, Array *array,

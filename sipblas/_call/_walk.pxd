@@ -23,6 +23,7 @@ cdef struct Walk:
 
 cdef struct Tile:
     char *data[MAX_OPERANDS]
+    Size start[ROLES + 1]
     Size size[ROLES + 1]
 
 
@@ -116,7 +117,7 @@ cdef inline void locate(const Walk *walk, Size index, Tile *tile) noexcept nogil
     cdef Size tiles, start
     cdef int i, operand
     for i in range(ROLES):
-        tile.size[i] = 1
+        tile.start[i], tile.size[i] = 0, 1
     for operand in range(walk.count):
         tile.data[operand] = walk.data[operand]
     for i in reversed(range(walk.ndim)):
@@ -128,7 +129,7 @@ cdef inline void locate(const Walk *walk, Size index, Tile *tile) noexcept nogil
             index //= tiles
             for operand in range(walk.count):
                 tile.data[operand] += start * axis.stride[operand]
-        tile.size[axis.role] = min(axis.tile, axis.size - start)
+        tile.start[axis.role], tile.size[axis.role] = start, min(axis.tile, axis.size - start)
 
 
 cdef inline void share_out(Walk *walk, Axis *axis, Size tasks, Size multiple) noexcept:

@@ -8,16 +8,16 @@ from sipblas._call._operands cimport Operands
 from sipblas._call._signature cimport Call, Signature
 from sipblas._core cimport ANGLE, MULTIPLY, SCALE_AND_ADD, SQUARE, Operation, Y, apply
 
-MUL = Signature("mul", "in_place x(), in_place y() -> ()", narrows=True)
+MUL = Signature("mul", "in_place x(), in_place y() -> ()", keeps_order=True, narrows=True)
 COLWISE_MUL = Signature(
-    "colwise_mul", "in_place mat(m, n), vec(m) -> (m, n)", narrows=True,
+    "colwise_mul", "in_place mat(m, n), vec(m) -> (m, n)", keeps_order=True, narrows=True,
     m="vec must have one element for each of the {m} rows of mat, got shape {vec}",
 )
-cdef Signature ABS2 = Signature("abs2", "x() -> real ()")
-cdef Signature ARGUMENT = Signature("angle", "x() -> real ()")
+cdef Signature ABS2 = Signature("abs2", "x() -> real ()", keeps_order=True)
+cdef Signature ARGUMENT = Signature("angle", "x() -> real ()", keeps_order=True)
 cdef Signature AXPY = Signature("axpy", "in_place x(), in_place y() -> ()")
 # The loop scales its first input.
-cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()")
+cdef Signature ADD = Signature("add", "in_place y(), in_place x() -> ()", keeps_order=True)
 
 
 def mul(x, y, *, conj=False, out=None, dtype=None, workers=None):

@@ -18,8 +18,8 @@ cnp.import_array()
 
 cdef frozenset SAMPLE_TYPES = frozenset(map(np.dtype, "i1 u1 i2 u2 i4 u4 f2 f4 f8".split()))
 cdef frozenset READ_TYPES = SAMPLE_TYPES | {_dtypes.BFLOAT16}
-cdef Signature CAST = Signature("cast", "in_place x() -> ()")
-cdef Signature FROM_IQ = Signature("from_iq", "real samples(parts) -> ()")
+cdef Signature CAST = Signature("cast", "in_place x() -> ()", keeps_order=True)
+cdef Signature FROM_IQ = Signature("from_iq", "real samples(parts) -> ()", keeps_order=True)
 cdef Signature TO_IQ = Signature("to_iq", "x() -> real ()", result_types=SAMPLE_TYPES)
 cdef Signature TO_PAIRS = Signature("to_iq", "x() -> real (parts)", result_types=SAMPLE_TYPES)
 # The default is an object of its own, so that it can give way to `out` where a choice cannot.

@@ -1,15 +1,18 @@
 """The loop over batches of small products."""
 
-from sipblas._call._operands cimport batch_size, matrix_view
+from sipblas._call._operands cimport Operand, batch_size, matrix_view
 from sipblas._call._pieces cimport Loop, Position, loop_of, run
 from sipblas._call._walk cimport (Axis, Tile, Walk, add_axis, batch_axis, count_tiles, cut, locate,
                                   share_out, start_walk)
 from sipblas._machine._threads cimport run_tasks, tasks_wanted, thread_count
 from sipblas._machine._tiers cimport caches, common, engine_table, family_table
 from sipblas._products._product cimport OUT, A, B, C, K, M, N, transpose
-from sipblas._products._tuning cimport (COL_MULTIPLE, LANE_ELEMENTS, STREAMED_COLS, TILE_ELEMENTS,
-                                        TILE_ROWS, TILES_PER_THREAD, element_cycles, suits_dots)
-from sipblas.kernels.common.types cimport Scalar, Size, ceil_div
+from sipblas._products._tuning cimport (COL_MULTIPLE, LANE_ELEMENTS, NARROWEST_STRIP, STREAMED_COLS,
+                                        TILE_ELEMENTS, TILE_ROWS, TILES_PER_THREAD, element_cycles,
+                                        suits_dots, suits_triangle, triangle_strip)
+from sipblas.kernels.common.types cimport (COMPLEX64, SWAPPED_BCOMPLEX32, SWAPPED_COMPLEX32,
+                                           SWAPPED_COMPLEX64, Scalar, Size, View, ceil_div,
+                                           element_bytes, is_complex)
 from sipblas.kernels.products.table cimport ENGINE_SIDE, LONGEST_SUM, Product, Table, streams_rows
 
 
@@ -27,6 +30,7 @@ cdef enum:
 cdef struct Options:
     const Table *kernels
     Product product
+    bint by_triangle
 
 cdef struct ProductJob:
     Walk walk
@@ -46,6 +50,49 @@ cdef void multiply_tile(const void *shared, Size index, char *scratch) noexcept 
     job.kernels.gemm(&p, scratch)
 
 
+cdef void multiply_triangle(const void *shared, Size index, char *scratch) noexcept nogil:
+    """Compute the tile's part of the lower triangle of one matrix, and mirror it."""
+    cdef const ProductJob *job = <const ProductJob *>shared
+    cdef Tile tile
+    locate(&job.walk, index, &tile)
+    cdef Product p = job.product
+    cdef Size below = tile.start[ROWS] - tile.start[COLS], skipped = max(-below, 0)
+    p.count, p.m, p.n = 1, tile.size[ROWS] - skipped, tile.size[COLS]
+    if p.m <= 0:
+        return
+    p.out.data = tile.data[OUT] + skipped * p.out.stride[1]
+    p.a.data, p.b.data = tile.data[A] + skipped * p.a.stride[1], tile.data[B]
+    p.c.data = p.out.data
+    job.kernels.gemm(&p, scratch)
+
+    # The block on the diagonal is whole already.
+    skipped = max(p.n - below, 0)
+    cdef Size[3] size = [1, tile.size[ROWS] - skipped, p.n]
+    if size[1] <= 0:
+        return
+    cdef Size item = element_bytes(COMPLEX64)
+    cdef View held = View(scratch, [0, p.n * item, item], COMPLEX64), mirror = p.out
+    p.out.data = tile.data[OUT] + skipped * p.out.stride[1]
+    mirror.data = p.out.data + (below + skipped) * (p.out.stride[2] - p.out.stride[1])
+    mirror.stride[1], mirror.stride[2] = p.out.stride[2], p.out.stride[1]
+    common.copy(&held, &p.out, size, True)
+    common.copy(&mirror, &held, size, False)
+
+
+cdef bint takes_triangle(const Operands *o, double complex alpha, double complex beta) noexcept:
+    """Whether it is a real multiple of a large matrix times its own conjugate transpose."""
+    cdef const Operand *a = &o.operand[A]
+    cdef const Operand *b = &o.operand[B]
+    cdef int axis
+    if a.data != b.data or a.conj == b.conj or a.dtype != b.dtype or beta != 0 or alpha.imag:
+        return False
+    for axis in range(o.core_ndim, o.ndim):
+        if a.stride[axis] != b.stride[axis]:
+            return False
+    return (o.size[M] == o.size[N] and a.stride[M] == b.stride[N] and a.stride[K] == b.stride[K]
+            and suits_triangle(o.size[N], o.size[K]))
+
+
 cdef void fold_batch_into_rows(Walk *walk, Axis *rows) noexcept:
     """Rows that meet the same b make one taller matrix, for which b is prepared once."""
     cdef Axis *axis
@@ -57,15 +104,26 @@ cdef void fold_batch_into_rows(Walk *walk, Axis *rows) noexcept:
             axis.size = 1
 
 
+cdef int half_format(const Operands *o, int index) noexcept:
+    """In native byte order. It is COMPLEX64 for an operand of any other type."""
+    cdef int format = o.operand[index].format
+    if format in (SWAPPED_COMPLEX32, SWAPPED_BCOMPLEX32):
+        return format - SWAPPED_COMPLEX64
+    return format if is_complex(format) else COMPLEX64
+
+
 cdef int multiply_small(Operands *o, double complex alpha, double complex beta) except -1:
     # Vectors run along rows, so a column is better computed transposed.
     if o.size[N] == 1 < o.size[M]:
         transpose(o)
     cdef Options options
     cdef Product *product = &options.product
-    options.kernels = on_vectors
+    options.kernels, product.word_format = on_vectors, COMPLEX64
     if min(o.size[M], o.size[N], o.size[K]) >= ENGINE_SIDE:
         options.kernels = on_engine
+        if half_format(o, A) == half_format(o, B):
+            product.word_format = half_format(o, A)
+    options.by_triangle = takes_triangle(o, alpha, beta)
     product.alpha, product.beta = Scalar(alpha.real, alpha.imag), Scalar(beta.real, beta.imag)
     product.by_dots, product.l1_bytes = suits_dots(o.size[M], o.size[N], o.size[K]), caches.l1
     cdef Loop loop = loop_of(multiply_piece, &options)
@@ -98,6 +156,16 @@ cdef int multiply_piece(Operands *o, const Position *position, void *options) ex
     cdef double cycles = element_cycles(rows.size, n, k) * batch_size(o) * m * n
     cdef int threads = thread_count(o.workers, cycles)
     cdef Size depth = min(k, LONGEST_SUM), tasks = tasks_wanted(threads, cycles)
+    # A piece that has been converted no longer has one matrix for both factors.
+    if (<Options *>options).by_triangle and takes_triangle(o, 1, 0):
+        in_place = p.a.stride[2] == element_bytes(COMPLEX64) and not p.conj_a
+        cut(cols, COLS, triangle_strip(n, in_place), NARROWEST_STRIP)
+        cut(rows, ROWS, TILE_ROWS, job.kernels.row_multiple)
+        cut(batch, BATCH, 1)
+        share_out(&job.walk, rows, TILES_PER_THREAD * (threads - 1), job.kernels.row_multiple)
+        p.m, p.n = rows.tile, cols.tile
+        return run_tasks(multiply_triangle, &job, count_tiles(&job.walk), o.workers,
+                         job.kernels.gemm_scratch(p), cycles / 2)
     cdef Size cached_cols = TILE_ELEMENTS // max(depth, min(rows.size, <Size>TILE_ROWS))
     cut(cols, COLS, max(cached_cols, STREAMED_COLS * streams_rows(rows.size, &p.b)), COL_MULTIPLE)
     cut(rows, ROWS, TILE_ELEMENTS // max(depth, cols.tile), job.kernels.row_multiple)

@@ -9,7 +9,7 @@ from sipblas._call._arrays cimport data_of, dtype_of
 from sipblas._call._operands cimport Operand, Operands, assign_all, leave_out
 from sipblas._call._signature cimport Signature
 from sipblas._machine._threads cimport flags_so_far
-from sipblas._products._batched cimport multiply_small
+from sipblas._products._batched cimport multiply_small, takes_triangle
 from sipblas._products._blas cimport multiply_by_blas
 from sipblas._products._dot cimport sum_products
 from sipblas._products._product cimport OUT, A, B, C, K, M, N
@@ -115,8 +115,10 @@ cdef bint run_loop(Operands *o, double complex alpha, double complex beta) excep
         leave_out(o, C)
     if o.size[K] == 0:
         o.size[K] = 1
-        make_zero(o, A), make_zero(o, B)
-    if not o.in_double and suits_kernels(o.size[M], o.size[N], o.size[K]):
+        make_zero(o, A)
+        make_zero(o, B)
+    if not o.in_double and (suits_kernels(o.size[M], o.size[N], o.size[K])
+                            or takes_triangle(o, alpha, beta)):
         multiply_small(o, alpha, beta)
         return False
     return multiply_by_blas(o, alpha, beta) and isfinite(abs(alpha) + abs(beta))

@@ -19,6 +19,9 @@ cdef enum:
     LANE_ELEMENTS = 256
     # A batch is cut into so many tiles for each thread, and a matrix into half as many.
     TILES_PER_THREAD = 4
+    # The triangle of a Hermitian product is computed in strips of columns between these widths.
+    NARROWEST_STRIP = 16
+    WIDEST_STRIP = 64
     # A call of BLAS takes so many cycles, and a copy as long as so many elements, however small.
     BLAS_CALL_CYCLES = 300
     COST_OF_STAGING = 200
@@ -30,6 +33,16 @@ cdef enum:
 
 cdef inline bint suits_kernels(Size m, Size n, Size k) noexcept:
     return min(m, n, k) <= (LONGEST_SIDE if k <= LONGEST_SUM else LONGEST_SIDE_IN_PIECES)
+
+
+cdef inline bint suits_triangle(Size n, Size k) noexcept:
+    """Whether half of a Hermitian product and its mirror beat the whole. Measured on a Zen 3."""
+    return n >= 48 and k >= 32
+
+
+cdef inline Size triangle_strip(Size n, bint reads_a_in_place) noexcept:
+    """A narrow strip wastes little above the diagonal, but each strip prepares a again."""
+    return NARROWEST_STRIP if reads_a_in_place else min(n // 8, <Size>WIDEST_STRIP)
 
 
 cdef inline bint suits_dots(Size m, Size n, Size k) noexcept:

@@ -71,7 +71,7 @@ int runnable_tiers(const char **names) {
 #ifdef __linux__
     // Older system headers lack the names of these bits.
     constexpr unsigned long FCMA = 1 << 14, SVE = 1 << 22, SVE_BF16 = 1 << 12;
-    constexpr unsigned long SME = 1 << 23 | 1 << 28 | 1 << 29;  // with BFMOPA and FMOPA
+    constexpr unsigned long SME = 1 << 23 | 7 << 27;  // with BFMOPA and both forms of FMOPA
     constexpr int SME_GET_VL = 64;
     const unsigned long features = getauxval(AT_HWCAP), more = getauxval(AT_HWCAP2);
     if (features & FCMA) names[count++] = "neon_fcma";

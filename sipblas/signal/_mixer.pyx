@@ -37,7 +37,7 @@ cdef enum:
     # Each entry of the table is the product of one of so many first ones and a coarse step.
     FINE_STEPS = 64
 
-cdef Signature SIGNATURE = Signature("mix", "in_place x() -> ()")
+cdef Signature SIGNATURE = Signature("mix", "in_place x() -> ()", keeps_order=True)
 cdef object LOW_WORD = (<object>1 << 64) - 1
 
 

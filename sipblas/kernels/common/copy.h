@@ -114,7 +114,8 @@ template <class To, class From, bool AlongTo>
 INLINE void transpose_band(char *to, Size to_stride, const char *from, Size from_stride, Size width,
                            Size length, Vec signs) {
     const Size pitch = AlongTo ? to_stride : from_stride;
-    const bool far = __builtin_labs(pitch) > 8 * CACHE_LINE;
+    // Rows that are whole pages apart share one set, where the next band would evict this one.
+    const bool far = __builtin_labs(pitch) > 8 * CACHE_LINE && !(AlongTo && pitch % 4096 == 0);
     for_each_vector<PAIRS>(length, [&](Size at, Size count) __attribute__((always_inline)) {
         transpose_block<To, From>(to, to_stride, from, from_stride, AlongTo ? width : count,
                                   AlongTo ? count : width, signs);

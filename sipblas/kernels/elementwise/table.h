@@ -18,10 +18,8 @@ struct Table {
     void (*mul)(const Run *x, const Run *y, const Run *out, Size n, bool conj, bool stream);
     // The same with one number of y for each row of n, all in one format. n is from 2 to 16.
     void (*mul_rows)(const Run *x, const Run *y, const Run *out, Size rows, Size n, bool conj);
-    // The same for a tile. x and y have one format, and contiguous rows. The scratch must hold
-    // twice the tile as complex64.
-    void (*mul_tile)(const View *x, const View *y, const View *out, const Size *size, bool conj,
-                     char *scratch);
+    // The same for a tile of contiguous rows. All have one format, or out is COMPLEX64.
+    void (*mul_tile)(const View *x, const View *y, const View *out, const Size *size, bool conj);
     // out = alpha * x + y. y may be null, and then x may hold any pairs.
     void (*axpy)(Scalar alpha, const Run *x, const Run *y, const Run *out, Size n, bool stream);
     // out is FLOAT32, or COMPLEX64 with the result in both parts.

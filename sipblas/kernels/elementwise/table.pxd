@@ -11,8 +11,7 @@ cdef extern from "kernels/elementwise/table.h" namespace "sipblas::elementwise" 
     cppclass Table:
         void mul(const Run *x, const Run *y, const Run *out, Size n, bint conj, bint stream) const
         void mul_rows(const Run *x, const Run *y, const Run *out, Size, Size n, bint conj) const
-        void mul_tile(const View *x, const View *y, const View *out, const Size *size, bint conj,
-                      char *scratch) const
+        void mul_tile(const View *x, const View *y, const View *out, const Size *, bint conj) const
         void axpy(Scalar, const Run *x, const Run *y, const Run *out, Size n, bint stream) const
         void abs2(const Run *x, const Run *out, Size n) const
         void angle(const Run *x, const Run *out, Size n) const

@@ -54,9 +54,9 @@ struct OuterProducts {
     "   add     w12, w12, #1                         \n" \
     "   tbz     w12, #4, 5b                          \n"
 
-// With Pairs, each word is two bfloat16 and both products count. With Add, `out` gains the sums.
-// Overflow raises no flag.
-template <bool Pairs, bool Add>
+// If Format is BFLOAT16 or FLOAT16, each word is two such and both products count. With Add, `out`
+// gains the sums. Overflow raises no flag.
+template <int Format, bool Add>
 __attribute__((noinline)) void sum_outer_products(const OuterProducts &products) {
     // x1, x2, x3: this product's left, right and out. x4: products to go.
     // x5, x6: the tile's first row and column. x7, x8: its panels.
@@ -115,7 +115,12 @@ __attribute__((noinline)) void sum_outer_products(const OuterProducts &products)
         "   prfm    pldl1keep, [x9, #1600]               \n"
         "   add     x9, x9, x13                          \n"
         "   add     x10, x10, x14                        \n"
-        "   .if %c[pairs]                                \n"
+        "   .if %c[format] == %c[half]                   \n"
+        "   fmopa   za0.s, p4/m, p4/m, z0.h, z2.h        \n"
+        "   fmopa   za1.s, p4/m, p4/m, z0.h, z3.h        \n"
+        "   fmopa   za2.s, p4/m, p4/m, z1.h, z2.h        \n"
+        "   fmopa   za3.s, p4/m, p4/m, z1.h, z3.h        \n"
+        "   .elseif %c[format] == %c[brain]              \n"
         "   bfmopa  za0.s, p4/m, p4/m, z0.h, z2.h        \n"
         "   bfmopa  za1.s, p4/m, p4/m, z0.h, z3.h        \n"
         "   bfmopa  za2.s, p4/m, p4/m, z1.h, z2.h        \n"
@@ -154,7 +159,8 @@ __attribute__((noinline)) void sum_outer_products(const OuterProducts &products)
         "   smstop                                       \n"
         "   msr     fpsr, x17                            \n"
         :
-        : [p] "r"(&products), [pairs] "i"(int(Pairs)), [add] "i"(int(Add)),
+        : [p] "r"(&products), [format] "i"(Format), [half] "i"(int(FLOAT16)),
+          [brain] "i"(int(BFLOAT16)), [add] "i"(int(Add)),
           [left] "i"(offsetof(OuterProducts, left)), [right] "i"(offsetof(OuterProducts, right)),
           [out] "i"(offsetof(OuterProducts, out)), [steps] "i"(offsetof(OuterProducts, steps)),
           [out_matrix] "i"(offsetof(OuterProducts, out_matrix)),

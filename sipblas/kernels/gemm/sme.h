@@ -31,8 +31,8 @@ struct SmeEngine : Words {
             p.left.data = left.data + done * STEP_BYTES;
             p.right.data = right.data + done * STEP_BYTES;
             p.steps = min(steps - done, PASS);
-            done ? sum_outer_products<PER_WORD == 2, true>(p)
-                 : sum_outer_products<PER_WORD == 2, false>(p);
+            constexpr int FORMAT = PER_WORD == 2 ? BFLOAT16 : FLOAT32;
+            done ? sum_outer_products<FORMAT, true>(p) : sum_outer_products<FORMAT, false>(p);
         }
     }
 };

@@ -4,8 +4,10 @@
 #include "dots.h"
 #include "lanes.h"
 #include "rows.h"
+#include "short.h"
 #include "tiles.h"
 #include "vector.h"
+#include "word_tiles.h"
 
 namespace sipblas {
 namespace {
@@ -22,12 +24,19 @@ INLINE bool lanes_are_faster(const Product &p) {
 
 void multiply_as_given(const Product &p, char *scratch) {
     const Matrices a = {p.a, p.count, p.m, p.k}, b = {p.b, p.count, p.k, p.n};
-    if (p.k > LONGEST_SUM)
-        multiply_in_groups<PieceMultiplier<multiply_as_given>>(p, {scratch});
+    if (p.k > LONGEST_SUM) multiply_in_groups<PieceMultiplier<multiply_as_given>>(p, {scratch});
+#ifdef SIPBLAS_BFLOAT16_PAIR_DOT
+    else if (p.word_format == BCOMPLEX32)
+        multiply_in_groups<WordMultiplier>(p, {scratch});
+#endif
     else if (p.by_dots)
         multiply_in_groups<DotMultiplier>(p, {scratch});
     else if (RowMultiplier::suits(a, b))
         multiply_in_groups<RowMultiplier>(p, {scratch});
+#ifdef SIPBLAS_DUPLICATING_LOADS
+    else if (ShortMultiplier::suits(a, b))
+        multiply_in_groups<ShortMultiplier>(p, {scratch});
+#endif
     else if (VectorMultiplier::suits(a, b))
         multiply_in_groups<VectorMultiplier>(p, {scratch});
     else if (lanes_are_faster(p))

@@ -2,10 +2,10 @@
 //
 // A column of a and a row of b are each taken as twice as many real numbers. Their outer product
 // then has two rows for each row of the result: one by a's real part, and one by its imaginary
-// part.
+// part. Two half operands take a quarter of those instructions, as words.
 #include "../engines/sme.h"
 
-#include "groups.h"
+#include "words.h"
 
 namespace sipblas {
 namespace {
@@ -77,14 +77,57 @@ struct OuterMultiplier {
                                  .out_matrix = 2 * p.m * row_bytes,
                                  .steps = p.k,
                                  .count = out.count};
-        sum_outer_products<false, false>(o);
+        sum_outer_products<FLOAT32, false>(o);
         with_part(out.format, [&](auto part) { combine<decltype(part)>(o, out, ahead); });
+    }
+};
+
+struct WordMultiplier : WordOperands {
+    using WordOperands::WordOperands;
+
+    static Size group_size(const Product &p) { return OuterMultiplier::group_size(p); }
+    static bool can_write(const Product &, const Matrices &out) {
+        return out.format == COMPLEX64 && out.has_contiguous_rows();
+    }
+
+    void multiply(const Product &p, const Matrices &given_a, const Matrices &given_b,
+                  const Matrices &out, Lookahead &ahead) {
+        const Matrices steps = halves(given_a.transposed(), a_halves, true);
+        const Matrices b = halves(given_b, b_halves, true), words = words_of(p, b);
+        auto side_of = [](const Matrices &m, Size rows) {
+            return Side{m.data, m.stride[1], ZA_SIDE * WORD_BYTES, m.stride[0], rows};
+        };
+        const OuterProducts o = {side_of(steps, p.m),
+                                 side_of(words, 2 * p.n),
+                                 out.data,
+                                 out.stride[1],
+                                 out.stride[0],
+                                 p.k,
+                                 out.count};
+        ahead.burst(ahead.spread_over_bursts(1));
+        // No sum of products of float16 can overflow float32.
+        if (format == COMPLEX32) return sum_outer_products<FLOAT16, false>(o);
+        sum_outer_products<BFLOAT16, false>(o);
+        for (Size matrix = 0; matrix < out.count; matrix++) {
+            Words largest = {};
+            for (Size row = 0; row < p.m; row++) {
+                const char *sums = out.data + matrix * out.stride[0] + row * out.stride[1];
+                for_each_vector<PAIRS>(p.n, [&](Size j, Size count) {
+                    largest =
+                        largest_of(largest, Complex64::load(sums + j * Complex64::BYTES, count));
+                });
+            }
+            if (may_have_overflowed(largest))
+                raise_flags(p, steps.slice(matrix, 1).transposed(), b.slice(matrix, 1), COMPLEX64);
+        }
     }
 };
 
 void multiply(const Product &p, char *scratch) {
     if (p.k > LONGEST_SUM)
         multiply_in_groups<PieceMultiplier<multiply>>(p, {scratch});
+    else if (p.word_format != COMPLEX64)
+        multiply_in_groups<WordMultiplier>(p, {scratch});
     else
         multiply_in_groups<OuterMultiplier>(p, {scratch});
 }

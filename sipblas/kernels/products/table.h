@@ -8,7 +8,7 @@ namespace sipblas {
 // A longer sum is taken in pieces, which bounds the scratch and the rounding error.
 constexpr Size LONGEST_SUM = 1024;
 
-// From this side on, a product fills the tile of a matrix engine.
+// From this side on, a product fills the tile of a matrix engine, and pays for packing words.
 constexpr Size ENGINE_SIDE = 16;
 
 // out = alpha * a @ b + beta * c for `count` matrices. c is not read when beta is zero.
@@ -20,6 +20,9 @@ struct Product {
     bool conj_a, conj_b;
     // Dot products sum in another order, so the choice is made once for all tiles.
     bool by_dots;
+    // So do the instructions for 16-bit floats. This is the half format of both factors if those
+    // may be used, and else COMPLEX64.
+    int word_format;
     Size l1_bytes;
 };
 

@@ -9,6 +9,7 @@ cdef extern from "kernels/products/table.h" namespace "sipblas" nogil:
         Size count, m, n, k
         Scalar alpha, beta
         bint conj_a, conj_b, by_dots
+        int word_format
         Size l1_bytes
 
     bint streams_rows(Size m, const View *b)

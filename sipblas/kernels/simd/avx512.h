@@ -69,6 +69,7 @@ INLINE Vec splat_pair(const void *from) { return Vec(_mm512_set1_pd(read<double>
 
 #ifdef __AVX512BF16__
 #define SIPBLAS_BFLOAT16_DOT
+#define SIPBLAS_BFLOAT16_PAIR_DOT
 
 namespace sipblas {
 namespace {
@@ -76,10 +77,16 @@ namespace {
 // Flushes subnormals, as the dot product would anyway.
 INLINE Vec bfloat16_factors(Vec low, Vec high) { return Vec(_mm512_cvtne2ps_pbh(high, low)); }
 
+INLINE Shorts normal_to_bfloat16(Vec v) { return Shorts(_mm512_cvtneps_pbh(v)); }
+
 // Each lane of a and b holds two bfloat16; c gains both products.
+INLINE Vec bfloat16_dot(Vec a, Vec b, Vec c) {
+    return _mm512_dpbf16_ps(c, __m512bh(a), __m512bh(b));
+}
+
 template <int Lane>
 INLINE Vec bfloat16_dot_lane(Vec a, Quad b, Vec c) {
-    return _mm512_dpbf16_ps(c, __m512bh(a), __m512bh(_mm512_set1_epi32(read<int>(b + Lane))));
+    return bfloat16_dot(a, Vec(_mm512_set1_epi32(read<int>(b + Lane))), c);
 }
 
 }  // namespace

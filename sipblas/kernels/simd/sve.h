@@ -73,6 +73,14 @@ INLINE Vec bfloat16_pairs(Vec a, Vec b) {
     return svreinterpret_f32_bf16(svcvtnt_bf16_f32_x(firsts, all_lanes(), b));
 }
 
+#define SIPBLAS_BFLOAT16_PAIR_DOT
+INLINE Shorts normal_to_bfloat16(Vec v) {
+    return svreinterpret_u32_bf16(svcvt_bf16_f32_x(all_lanes(), v));
+}
+INLINE Vec bfloat16_dot(Vec a, Vec b, Vec c) {
+    return svbfdot_f32(c, svreinterpret_bf16_f32(a), svreinterpret_bf16_f32(b));
+}
+
 #define SIPBLAS_BFLOAT16_MMLA
 // In every 128 bits, a and b are 2 x 4 bfloat16, and the 2 x 2 floats of c gain a @ b.T.
 INLINE Vec bfloat16_mmla(Vec a, Vec b, Vec c) {

@@ -11,9 +11,9 @@
 //   Quad, load_quad, fma_lane   four floats, and a multiply-add by one of them
 //   COMPLEX_*, REAL_*           tile sizes that fit its registers
 //
-// It may add all_of, complex_fma, bfloat16_dot_lane with bfloat16_factors, bfloat16_mmla,
-// bfloat16_pairs, extend_bytes, load_duplicating, negated_fma, subtract_add or transpose_shorts,
-// and say so with a macro.
+// It may add all_of, complex_fma, bfloat16_dot with normal_to_bfloat16, bfloat16_dot_lane with
+// bfloat16_factors, bfloat16_mmla, bfloat16_pairs, extend_bytes, load_duplicating, negated_fma,
+// subtract_add or transpose_shorts, and say so with a macro.
 // With SIPBLAS_SEPARATE_HALVES, shuffles across the middle of a vector are avoided.
 // SIPBLAS_STRONG_PREFETCHER is for cores that follow runs unaided and await many lines at once.
 //

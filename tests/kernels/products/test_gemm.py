@@ -276,3 +276,55 @@ def test_agrees_with_scipy(rng):
         theirs = scipy.linalg.blas.cgemm(1 + 2j, a, b, 0.5j, c, trans_a, trans_b)
         ours = gemm_batched(a, b, alpha=1 + 2j, beta=0.5j, c=c, trans_a=trans_a, trans_b=trans_b)
         assert relative_error(ours, theirs) < 3e-7
+
+
+@every_complex
+@every_side
+def test_every_short_shape_has_the_bits_of_the_general_kernels(rng, dtype, side):
+    """A strided b keeps a product from the kernels that are compiled for its shape."""
+    for m, n, k in itertools.product((2, 5, 8, 16), range(4, 9), range(4, 9)):
+        shapes = (3, m, k), (3, k, n), (3, m, n)
+        a, b, out = (guarded(random(rng, shape, dtype), side) for shape in shapes)
+        assert_product(gemm_batched(a, b, out=out), a, b)
+        assert bits(out) == bits(gemm_batched(a, b.copy(order="F")))
+        conjugated = gemm_batched(*(each.swapaxes(1, 2) for each in (a, b)), trans_a=2, trans_b=2)
+        np.testing.assert_array_equal(wide(conjugated), wide(out).conj())
+
+
+@pytest.mark.parametrize("dtype", [sipblas.complex32, sipblas.bcomplex32, np.complex64])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("trans", ["NC", "CN"])
+def test_a_matrix_times_its_own_adjoint(rng, dtype, order, trans):
+    options = {"trans_a": trans[0], "trans_b": trans[1]}
+    for n, k in [(3, 9), (49, 33)] + [(64, 128), (67, 1030), (301, 40)] * (not EMULATED):
+        x = np.asarray(stored(rng, (2,), n, k, trans[0], dtype) / 4, dtype, order=order)
+        c = random(rng, (2, n, n), dtype)
+        gram = guarded(np.full((2, n, n), np.nan, dtype), "end")
+        gemm_batched(x, x, alpha=0.5, out=gram, workers=1, **options)
+        assert_product(gram, x, x, alpha=0.5, **options)
+        again = gemm_batched(x, x, alpha=0.5, out=c.copy(order="F"), workers=7, **options)
+        assert bits(again) == bits(gram)
+        for scaled in options | {"alpha": 1 - 2j}, options | {"beta": 1, "c": c}:
+            assert_product(gemm_batched(x, x, **scaled), x, x, **scaled)
+        # These start at one address, and are no adjoints of each other.
+        for a, b in [(x[:1], x), (x, x[:, :-1] if trans == "NC" else x[..., :-1])]:
+            assert_product(gemm_batched(a, b, **options), a, b, **options)
+        plain = {key: value.replace("C", "T") for key, value in options.items()}
+        assert_product(gemm_batched(x, x, **plain), x, x, **plain)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, sipblas.bcomplex32])
+def test_bfloat16_instructions_do_not_hide_an_overflow(dtype):
+    a = np.ones((3, 17, 17), sipblas.bcomplex32)
+    a[1, 16] = 1e19
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        result = wide(gemm_batched(a, a, trans_b="T", dtype=dtype))
+    assert np.argwhere(~np.isfinite(result)).tolist() == [[1, 16, 16]]
+    a[1, 16] = np.nan
+    with np.errstate(over="raise"):
+        assert np.isnan(wide(gemm_batched(a, a, trans_b="T", dtype=dtype))).sum() == 33
+
+
+def test_complex32_products_keep_subnormal_factors():
+    a, b = (np.full((16, 16), value, sipblas.complex32) for value in (2.0**-24, 1j))
+    assert (gemm_batched(a, b, dtype=np.complex64) == 2.0**-20 * 1j).all()
