@@ -37,8 +37,10 @@ INLINE Vec joined(HalfVec low, HalfVec high) {
 #elif defined(__AVX2__)
     return _mm256_set_m128(high, low);
 #else
-    const HalfVec halves[2] = {low, high};
-    return read<Vec>(halves);
+    // On an array of two halves, gcc 12 for AArch64 fails with an internal error.
+    Vec whole;
+    write(&whole, low), write(reinterpret_cast<char *>(&whole) + sizeof low, high);
+    return whole;
 #endif
 }
 
