@@ -70,7 +70,7 @@ cdef void recurse_tile(const void *shared, Size index, char *scratch) noexcept n
 @cython.boundscheck(False)
 @cython.wraparound(False)
 def chain(const double[:, ::1] transition, double[:, :, :, ::1] states, double[:, :, ::1] start):
-    """Turn the state in which each stretch ends if it starts from rest into that in which it starts.
+    """Turn the state in which each stretch would end from rest into that in which it starts.
 
     The axes of `states` are signals, stretches, delays and parts. `start` is the state before the
     first stretch, and becomes that after the last. Row j of `transition` is what a stretch of

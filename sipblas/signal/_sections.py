@@ -72,19 +72,24 @@ def sosfilt(
     array, result = (each.swapaxes(axis, -1) for each in (call.inputs[0], call.results[0]))
 
     precision = _dtypes.common(FLOAT64, factors, array.dtype, result.dtype)
-    state = np.zeros((*array.shape[:-1], 2 * len(sections)), precision)
-    delays = state.reshape(*array.shape[:-1], len(sections), 2)
-    delays = delays.transpose(-2, *range(array.ndim - 1), -1).swapaxes(axis + 1, -1)
-    if zi is not None:
-        delays[...] = given
     has_kernel = _dtypes.is_real(sections.dtype) and precision in (FLOAT64, _dtypes.COMPLEX128)
-    if result.size and has_kernel and not (call.in_double or _dtypes.is_double(result.dtype)):
-        with NativeOrder(result) as native:
-            _in_kernels(converted(sections, FLOAT64), array, state, native, call.workers)
-    elif result.size:
-        _in_scipy(converted(sections, precision), array, state, result, call.workers)
-        call.unwatched = True  # SciPy does not pass on the flags.
-    return call.finish() if zi is None else (call.finish(), like(x, delays))
+    has_kernel &= not (call.in_double or _dtypes.is_double(result.dtype))
+    call.unwatched = not has_kernel  # SciPy does not pass on the flags.
+    sections = converted(sections, FLOAT64 if has_kernel else precision)
+    final = given if zi is None else np.array(given, precision, order="C")
+    # Many short signals have more delays than samples, so only some are held at a time.
+    most = _tuning.PIECE // (2 * len(sections))
+    for index in blocks(array.shape[:-1], most) if result.size else ():
+        part = array[index]
+        delays = np.zeros((*part.shape[:-1], len(sections), 2), precision)
+        if zi is not None:
+            delays[...] = kept = np.moveaxis(final.swapaxes(axis + 1, -1), 0, -2)[index]
+        state = delays.reshape(*part.shape[:-1], -1)
+        with NativeOrder(result[index]) as native:
+            (_in_kernels if has_kernel else _in_scipy)(sections, part, state, native, call.workers)
+        if zi is not None:
+            kept[...] = delays
+    return call.finish() if zi is None else (call.finish(), like(x, final))
 
 
 def _as_sections(sos: Any) -> Array:
@@ -94,7 +99,9 @@ def _as_sections(sos: Any) -> Array:
     if sections.shape[1] != 6 or not len(sections):
         raise ValueError(f"sos array must be shape (n_sections, 6), got {sections.shape}")
     if any(each != 1 for each in sections[:, 3].tolist()):
-        raise ValueError(f"sos[:, 3] should be all ones, got {sections[:, 3]}")
+        raise ValueError(
+            f"sos[:, 3] should be all ones, got {sections[:, 3]}: each row must be divided by it"
+        )
     return sections
 
 

@@ -84,7 +84,7 @@ OTHERS = """
     np.add.reduce(a); np.multiply.outer(v, v); np.add(a, b, dtype=complex); np.allclose(a, a)
     a * [2]
     np.angle(a, deg=True); np.linalg.norm(v, 1); np.linalg.det(p); np.linalg.svd(a[:, 1:]).S
-    np.linalg.solve(p[0], np.ones(len(v), np.int8)); a.sum(dtype=complex); np.dot(a, b)
+    np.linalg.solve(p[0], np.ones(len(v), np.int8)); a.sum(dtype=complex); np.dot(v, b)
     np.dot(a, 2)
     np.einsum("bii->b", a); np.einsum("bij,bjk->k", a, b); np.einsum("i,j", v, v); np.fft.irfft(a)
     np.einsum("bij,bjk", a[..., :1], b); np.einsum(a, [0, 1, 2], v, [2]); np.fft.fftshift(a)

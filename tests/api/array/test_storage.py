@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import pickle
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -78,8 +79,11 @@ def test_no_write_is_lost_in_silence():
     for code in "np.asarray(x)[0] = 0", "x.real[0] = 0", "np.nan_to_num(x, copy=False)":
         with pytest.raises(ValueError, match="read-only"):
             exec(code)
-    with pytest.raises(ValueError, match="without a copy"):
-        np.asarray(x, copy=False)
+    # From Python 3.12 on, NumPy reads the buffer, which is a read-only copy.
+    with pytest.raises(
+        ValueError, match="without a copy" if sys.version_info < (3, 12) else "only"
+    ):
+        np.asarray(x, copy=False)[0] = 0
     with pytest.warns(RuntimeWarning, match="overflow"):
         x[0] = 1e6
     np.array(x)[0] = 0
