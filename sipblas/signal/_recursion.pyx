@@ -69,7 +69,8 @@ cdef void recurse_tile(const void *shared, Size index, char *scratch) noexcept n
 
 @cython.boundscheck(False)
 @cython.wraparound(False)
-def chain(const double[:, ::1] transition, double[:, :, :, ::1] states, double[:, :, ::1] start):
+def chain(const long double[:, ::1] transition, double[:, :, :, ::1] states,
+          double[:, :, ::1] start):
     """Turn the state in which each stretch would end from rest into that in which it starts.
 
     The axes of `states` are signals, stretches, delays and parts. `start` is the state before the
@@ -78,14 +79,17 @@ def chain(const double[:, ::1] transition, double[:, :, :, ::1] states, double[:
     """
     cdef Size signal, stretch, i, j, part, delays = states.shape[2], parts = states.shape[3]
     cdef double[:, ::1] end = start[0].copy()
+    # Behind a high-pass, an offset in the signal leaves terms that are far larger than their sum.
+    cdef long double total
     with nogil:
         for signal in range(states.shape[0]):
             for stretch in range(states.shape[1]):
                 for i in range(delays):
                     for part in range(parts):
-                        end[i, part] = states[signal, stretch, i, part]
+                        total = states[signal, stretch, i, part]
                         # A section does not depend on later ones, whose NaN must not reach it.
                         for j in range(i // 2 * 2 + 2):
-                            end[i, part] += transition[j, i] * start[signal, j, part]
+                            total += transition[j, i] * start[signal, j, part]
+                        end[i, part] = total
                 memcpy(&states[signal, stretch, 0, 0], &start[signal, 0, 0], 8 * delays * parts)
                 memcpy(&start[signal, 0, 0], &end[0, 0], 8 * delays * parts)

@@ -159,10 +159,11 @@ def _transition(sections: bytes, steps: int) -> Array | None:
         for (b0, b1, b2, _, a1, a2), z in zip(rows, step.T.reshape(-1, 2, len(step)), strict=True):
             y = b0 * x + z[0]
             z[0], z[1], x = b1 * x - a1 * y + z[1], b2 * x - a2 * y, y
-        power = np.linalg.matrix_power(step, steps).astype(FLOAT64, order="C")
+        power = np.ascontiguousarray(np.linalg.matrix_power(step, steps))
+        fits = np.isfinite(power.astype(FLOAT64)).all()
     # Two poles beside each other move by the root of an error. A section has such near 1 or -1.
     is_close = (abs(1 - abs(rows[:, 4]) + rows[:, 5]) < 2.0**-26) & (rows[:, 5] > 0.5)
-    return power if np.isfinite(power).all() and not is_close.any() else None
+    return power if fits and not is_close.any() else None
 
 
 def _in_scipy(sections: Array, x: Array, state: Array, out: Array, workers: int) -> None:

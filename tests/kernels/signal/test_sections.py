@@ -123,3 +123,10 @@ def test_neither_workers_nor_working_in_place_changes_a_bit(rng, shape):
 def test_nothing_is_touched_beyond_the_arrays(rng, shape, dtype, side):
     x, out = (guarded((99 * random(rng, shape, dtype)).astype(dtype), side) for _ in range(2))
     assert_as_scipy(signal.sosfilt(LOWPASS, x, out=out), LOWPASS, x)
+
+
+def test_an_offset_far_above_the_signal_leaves_the_stretches_accurate(rng):
+    sos = scipy.signal.butter(4, 5e-5, "high", output="sos")
+    x, zi = random(rng, (10**6,), np.float32) + 1e6, scipy.signal.sosfilt_zi(sos) * 1e6
+    exact = scipy.signal.sosfilt(sos.astype(np.longdouble), x, zi=zi)[0]
+    assert abs(signal.sosfilt(sos, x, zi=zi)[0] - exact).max() < 5e-10 * 1e6
