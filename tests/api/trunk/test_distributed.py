@@ -72,14 +72,18 @@ def start(tmp_path):
     [
         ("", 0, "nothing ran here"),
         ("class Status(int): pass\nsys.exit(Status(7))", 7, "nothing ran here"),
-        ("from mpi4py import MPI\nsys.exit(4 * MPI.COMM_WORLD.allreduce(1))", 4, "nothing"),
-        ("sys.exit(sum('MPI_LOCAL' in name for name in os.environ))", 0, "nothing"),
+        (
+            "from mpi4py import MPI\nsys.exit(4 * MPI.COMM_WORLD.allreduce(1))",
+            4,
+            "nothing ran here",
+        ),
+        ("sys.exit(sum('MPI_LOCAL' in name for name in os.environ))", 0, "nothing ran here"),
         ("sys.exit('no input')", 1, "no input"),
         ("class Own(Exception): pass\nraise Own('bad')", 1, "Own: bad"),
         (
             "if not os.fork(): sys.exit(5)\nsys.exit(os.waitstatus_to_exitcode(os.wait()[1]) + 1)",
             6,
-            "nothing",
+            "nothing ran here",
         ),
     ],
 )
