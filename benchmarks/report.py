@@ -105,7 +105,7 @@ def lines(names: list[str], failures: list[str]) -> Iterator[str]:
     cpu = re.search(r"Model name: *(.*)|$", subprocess.check_output("lscpu", text=True))[1]
     kernels = {each["architecture"] for each in threadpool_info() if "architecture" in each}
     yield (
-        "# Results\n\nThe report of `make bench`; [the method](performance.md#method).\n\n"
+        "# Results\n\nThe report of `make bench`; docs/performance.md has the method.\n\n"
         f"{cpu}, tier {CONFIG['tier']}, {THREADS} threads; NumPy {np.__version__}, "
         f"SciPy {scipy.__version__}, PyTorch {torch.__version__}, Numba {numba.__version__}.\n"
         f"Peak {peak_flops(False) / 1e9:.0f} GFLOP/s in float32 and {peak_flops(True) / 1e9:.0f} "

@@ -7,50 +7,38 @@ from matplotlib import pyplot as plt
 
 REPORT = Path(__file__).with_name("results.md").read_text()
 JOBS = {
-    "Radio and radar, against NumPy, SciPy or PyTorch": {
-        "5G uplink with interference rejection": "uplink",
-        "MMSE receiver for a 5G slot": "receiver",
-        "Range-Doppler map": "radar",
-        "FM receiver": "FM receiver",
+    "No edit: sipblas run": {
+        "colabfold_batch, 120 residues (Zen 5)": "command colabfold",
+        "boltz predict, 120 residues (Zen 5)": "command boltz",
+        "Sionna's link, 64 antennas": "Sionna PUSCH, 64 antennas",
     },
-    "Proteins of 120 residues, against the same command alone": {
-        "sipblas run boltz predict": "command boltz",
-        "sipblas run colabfold_batch": "command colabfold",
+    "One line: sipblas.asarray": {
+        "MIMO equaliser in NumPy": "array equaliser complex64",
+        "Range-Doppler map in NumPy": "array radar complex64",
+    },
+    "The functions, against the best peer": {
+        "FM receiver": "FM receiver",
+        "5G uplink with interference rejection": "uplink",
     },
 }
 
 
-def ratios(pattern: str) -> dict[str, float]:
-    """The ratio in each row whose case matches, under the pattern's first group."""
-    rows = re.findall(rf"(?m)^\| {pattern} *\|[^|]*\|[^|]*\| ([\d.]+)x", REPORT)
-    assert rows, f"the report has no row like {pattern}"
-    return {name: float(ratio) for name, ratio in rows}
+def ratio(case: str) -> float:
+    found = re.search(rf"(?m)^\| {case} \|[^|]*\|[^|]*\| ([\d.]+)x", REPORT)
+    assert found, f"the results have no row {case}"
+    return float(found[1])
 
 
 def whole_jobs() -> None:
-    figure, axes = plt.subplots(figsize=(7.5, 2.5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.5, 2.4), layout="constrained")
     for field, jobs in JOBS.items():
-        gains = [ratios(f"({case})")[case] for case in jobs.values()]
+        gains = list(map(ratio, jobs.values()))
         axes.bar_label(axes.barh(list(jobs), gains, label=field), fmt="%.1fx", padding=3)
     axes.axvline(1, color="grey", linewidth=1)
     axes.invert_yaxis()
     axes.set(xlabel="times as fast with sipblas, end to end", xmargin=0.1)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", frameon=False, fontsize=9)
-
-
-def by_size() -> None:
-    _, both = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")
-    patterns = {
-        "gemm_batched": r"sweep complex64 n=(\d+)",
-        "inv_batched": r"(?:each )?inv complex64 n=(\d+)",
-    }
-    for axes, (title, pattern) in zip(both, patterns.items(), strict=True):
-        points = sorted((int(n), ratio) for n, ratio in ratios(pattern).items())
-        axes.plot(*zip(*points, strict=True), marker=".")
-        axes.axhline(1, color="grey", linewidth=1)
-        axes.set(title=f"{title}, complex64", xlabel="side of a matrix", ylim=0)
-    both[0].set_ylabel("times the fastest peer")
+    figure.legend(loc="outside upper right", ncols=3, frameon=False, fontsize=9)
 
 
 def by_part() -> None:
@@ -67,7 +55,7 @@ def by_part() -> None:
 
 def many_cores() -> None:
     """Each case has two rows, and the second is the longer call."""
-    cell = r" *\| (\d+)x(?: missed)?"
+    cell = r" *\| (\d+)x"
     table = REPORT.partition("## Many cores")[2]
     rows = re.findall(rf"(?m)^\| (.*?) *\| \d+ *\|[^|]*?{cell * 3}", table)
     assert rows, "the report has no bounds"

@@ -534,7 +534,7 @@ cdef cnp.ndarray checked_out(out, int ndim, const Size *shape, cnp.dtype dtype, 
     if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out) or isinstance(out, Wrapped)):
         refuse_device_array("out", out)
         raise TypeError(f"out must be an array or a tensor, got {type(out).__name__}")
-    cdef cnp.ndarray array = as_array("out", unwrapped(out))
+    cdef cnp.ndarray array = as_array("out", out if cnp.PyArray_Check(out) else unwrapped(out))
     cdef bint fits = array.ndim == ndim and (
         array.descr is dtype or (dtype is None and array.descr in allowed)
     )

@@ -14,8 +14,13 @@ from sipblas._elementwise._conversions import cast
 cnp.import_array()
 
 
+cdef inline object unwrapped(value):
+    """A call of Python would be a tenth of a short routine's time."""
+    return value if cnp.PyArray_Check(value) else _wrapped.unwrapped(value)
+
+
 def converted(str name, value, dtype):
-    array = as_array(name, _wrapped.unwrapped(value))
+    array = as_array(name, unwrapped(value))
     if array.descr is dtype or array.descr == dtype:
         return array
     return np.broadcast_to(cast(unbroadcast(array), dtype), np.shape(array))
@@ -23,7 +28,7 @@ def converted(str name, value, dtype):
 
 def as_matrix(str name, value):
     """A vector is a column."""
-    array = as_array(name, _wrapped.unwrapped(value))
+    array = as_array(name, unwrapped(value))
     if array.ndim > 2:
         raise ValueError(
             f"{name} must be one matrix, got shape {np.shape(array)}: use a batched routine"
@@ -90,7 +95,7 @@ cdef class Updated:
     cdef bint in_place, is_tensor
 
     def __init__(self, str name, value, dtype, overwrite, tuple product=None):
-        stored = _wrapped.unwrapped(value)
+        stored = unwrapped(value)
         cdef cnp.ndarray array = as_array(name, stored)
         self.name, self.value, self.array = name, value, array
         self.is_tensor = not cnp.PyArray_Check(value) and _tensors.is_tensor(value)

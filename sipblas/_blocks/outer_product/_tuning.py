@@ -1,7 +1,7 @@
 """The sizes of the pieces in which the outer product mean works.
 
 Each follows from the reason beside it, and none was fitted by a sweep. Together they were timed
-by the protein rows of docs/results.md, on two cores of a Zen 5 EPYC.
+by the protein rows of `make bench`, on two cores of a Zen 5 EPYC.
 """
 
 # Masks and inputs are converted this many elements at a time, which is 1 MiB of float32.

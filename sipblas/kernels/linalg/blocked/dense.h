@@ -49,9 +49,10 @@ __attribute__((noinline)) inline int rare_exponent_of(long double re, long doubl
 template <class T>
 INLINE int exponent_of(Number<T> z) {
     const double parts[2] = {double(z.re), double(z.im)};
-    const int biased = max(read<uint64_t>(parts) << 1 >> 53, read<uint64_t>(parts + 1) << 1 >> 53);
+    const uint64_t re = read<uint64_t>(parts) << 1, im = read<uint64_t>(parts + 1) << 1;
+    const int biased = max(re >> 53, im >> 53);
     if (0 < biased && biased < 2047) return biased - 1023;
-    return z.re == 0 && z.im == 0 ? ZERO_EXPONENT : rare_exponent_of(z.re, z.im);
+    return re | im ? rare_exponent_of(z.re, z.im) : ZERO_EXPONENT;
 }
 
 template <class T>

@@ -83,12 +83,14 @@ class Workspace {
 
     // All bits set is a NaN in every format.
     static void fill_with_nan(const Stack &to, Size index) {
-        const View &view = to.view;
-        const Size bytes = element_bytes(view.format);
-        for (Size i = 0; i < to.rows; i++)
-            for (Size j = 0; j < to.cols; j++)
+        const View view = to.view;
+        Size rows = to.rows, cols = to.cols, run = element_bytes(view.format);
+        if (view.stride[2] == run) run *= cols, cols = 1;
+        if (view.stride[1] == run && cols == 1) run *= rows, rows = 1;
+        for (Size i = 0; i < rows; i++)
+            for (Size j = 0; j < cols; j++)
                 memset(view.data + index * view.stride[0] + i * view.stride[1] + j * view.stride[2],
-                       0xff, bytes);
+                       0xff, run);
     }
 
    private:
