@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from sipblas._call._arrays cimport line_up, rows_of
 from sipblas._call._operands cimport Operands, batch_size
@@ -26,10 +26,14 @@ cdef enum:
 cdef struct Job:
     Walk walk
     Recursion recursion
+    Size own_bytes  # of a state that each task keeps at the start of its scratch
 
 
 def recurse(cnp.ndarray sections, cnp.ndarray x, cnp.ndarray state, cnp.ndarray out, int workers):
-    """`state` has x's batch axes, and then contiguous delays in double. `out` may be None."""
+    """`state` has x's batch axes, and then contiguous delays in double. `out` may be None.
+
+    A read-only state stands for rest, and the final delays are dropped.
+    """
     cdef Operands o
     cdef Job job
     cdef Recursion *f = &job.recursion
@@ -43,12 +47,15 @@ def recurse(cnp.ndarray sections, cnp.ndarray x, cnp.ndarray state, cnp.ndarray 
         f.out.data = NULL
     f.parts, f.length = 1 + cnp.PyArray_ISCOMPLEX(state), x.shape[last]
     f.sections, f.count = <double *>sections.data, sections.shape[0]
-    f.state_stride = signals.stride[STATE]
+    f.state_stride, job.own_bytes = signals.stride[STATE], 0
+    if not cnp.PyArray_ISWRITEABLE(state):
+        f.state_stride = 2 * f.count * f.parts * sizeof(double)
+        job.own_bytes = f.state_stride * common.lanes
     cut(signals, 0, common.lanes // f.parts, common.lanes // f.parts)
     cdef Size tiles = count_tiles(&job.walk) if batch_size(&o) else 0
     cdef double each = _tuning.SECTION_CYCLES * f.count + _tuning.OUTPUT_CYCLES
-    run_tasks(recurse_tile, &job, tiles, workers, kernels.recursion_scratch(f.count),
-              each * tiles * f.length)
+    run_tasks(recurse_tile, &job, tiles, workers,
+              job.own_bytes + kernels.recursion_scratch(f.count), each * tiles * f.length)
 
 
 cdef void recurse_tile(const void *shared, Size index, char *scratch) noexcept nogil:
@@ -57,13 +64,14 @@ cdef void recurse_tile(const void *shared, Size index, char *scratch) noexcept n
     locate(&job.walk, index, &tile)
     cdef Recursion f = job.recursion
     cdef Size first = 0
-    f.signals, f.state = tile.size[0], tile.data[STATE]
+    f.signals, f.state = tile.size[0], scratch if job.own_bytes else tile.data[STATE]
+    memset(scratch, 0, job.own_bytes)
     while first < job.recursion.length and carry_on():
         f.length = min(job.recursion.length - first, MOST_STEPS // f.count + 1)
         f.x.data = tile.data[X] + first * f.x.stride[2]
         if f.out.data:
             f.out.data = tile.data[OUT] + first * f.out.stride[2]
-        kernels.recurse(&f, scratch)
+        kernels.recurse(&f, scratch + job.own_bytes)
         first += f.length
 
 

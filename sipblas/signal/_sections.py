@@ -1,6 +1,7 @@
 """The public recursive filter."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -73,23 +74,22 @@ def sosfilt(
 
     precision = _dtypes.common(FLOAT64, factors, array.dtype, result.dtype)
     has_kernel = _dtypes.is_real(sections.dtype) and precision in (FLOAT64, _dtypes.COMPLEX128)
-    has_kernel &= not (call.in_double or _dtypes.is_double(result.dtype))
-    call.unwatched = not has_kernel  # SciPy does not pass on the flags.
-    sections = converted(sections, FLOAT64 if has_kernel else precision)
-    final = given if zi is None else np.array(given, precision, order="C")
-    # Many short signals have more delays than samples, so only some are held at a time.
-    most = _tuning.PIECE // (2 * len(sections))
-    for index in blocks(array.shape[:-1], most) if result.size else ():
-        part = array[index]
-        delays = np.zeros((*part.shape[:-1], len(sections), 2), precision)
-        if zi is not None:
-            delays[...] = kept = np.moveaxis(final.swapaxes(axis + 1, -1), 0, -2)[index]
-        state = delays.reshape(*part.shape[:-1], -1)
-        with NativeOrder(result[index]) as native:
-            (_in_kernels if has_kernel else _in_scipy)(sections, part, state, native, call.workers)
-        if zi is not None:
-            kept[...] = delays
-    return call.finish() if zi is None else (call.finish(), like(x, final))
+    batch, count = array.shape[:-1], len(sections)
+    if zi is None:
+        # Many short signals have more delays than samples, so each task makes its own.
+        state = np.broadcast_to(np.zeros(2 * count, precision), (*batch, 2 * count))
+    else:
+        state = np.zeros((*batch, 2 * count), precision)
+        delays = state.reshape(*batch, count, 2).transpose(-2, *range(len(batch)), -1)
+        delays = delays.swapaxes(axis + 1, -1)
+        delays[...] = given
+    if result.size and has_kernel and not (call.in_double or _dtypes.is_double(result.dtype)):
+        with NativeOrder(result) as native:
+            _in_kernels(converted(sections, FLOAT64), array, state, native, call.workers)
+    elif result.size:
+        _in_scipy(converted(sections, precision), array, state, result, call.workers)
+        call.unwatched = True  # SciPy does not pass on the flags.
+    return call.finish() if zi is None else (call.finish(), like(x, delays))
 
 
 def _as_sections(sos: Any) -> Array:
@@ -105,15 +105,31 @@ def _as_sections(sos: Any) -> Array:
     return sections
 
 
+def _carried(state: Array) -> Array:
+    """The state itself, or a copy of the read-only one that stands for rest."""
+    return state if state.flags.writeable else state.copy()
+
+
+def _in_pieces(x: Array, state: Array) -> tuple[Iterator[tuple[slice, ...]], list[slice]]:
+    """Blocks of signals, and the runs of time in which each is taken."""
+    length, most = x.shape[-1], _tuning.PIECE
+    runs = [slice(first, first + most) for first in range(0, length, most)]
+    return blocks(x.shape[:-1], most // (length + state.shape[-1])), runs
+
+
 def _in_kernels(sections: Array, x: Array, state: Array, out: Array, workers: int) -> None:
     if not kernels_read(x):
         # Float32 holds these samples, or the call would be in double precision.
-        for index in blocks(x.shape, _tuning.PIECE):
-            piece = converted(x[index], _dtypes.in_precision(x.dtype, FLOAT32))
-            _in_kernels(sections, piece, state[index[:-1]], out[index], workers)
+        signals, runs = _in_pieces(x, state)
+        for index in signals:
+            own = _carried(state[index])
+            for run in runs:
+                piece = converted(x[index][..., run], _dtypes.in_precision(x.dtype, FLOAT32))
+                _in_kernels(sections, piece, own, out[index][..., run], workers)
         return
     done = 0
     if state.nbytes < _tuning.LEAST_VECTORS * LANES * 16 * len(sections):
+        state = _carried(state)
         done = _in_stretches(sections, x, state, out, workers)
     recurse(sections, x[..., done:], state, out[..., done:], workers)
 
@@ -167,15 +183,16 @@ def _transition(sections: bytes, steps: int) -> Array | None:
 
 
 def _in_scipy(sections: Array, x: Array, state: Array, out: Array, workers: int) -> None:
-    length, delays = x.shape[-1], state.reshape(*state.shape[:-1], -1, 2)
+    signals, runs = _in_pieces(x, state)
 
     def fill(index: tuple[slice, ...]) -> None:
-        own = np.moveaxis(delays[index], -2, 0)
-        for first in range(0, length, _tuning.PIECE):
-            at = *index, slice(first, first + _tuning.PIECE)
+        own = _carried(state[index])
+        own = np.moveaxis(own.reshape(*own.shape[:-1], -1, 2), -2, 0)
+        for run in runs:
+            at = *index, run
             with noting_overflow():
                 samples = converted(x[at], state.dtype)
                 values, own[...] = scipy_function("sosfilt")(sections, samples, zi=own)
                 store(out[at], values)
 
-    for_each(fill, blocks(x.shape[:-1], _tuning.PIECE // length), workers)
+    for_each(fill, signals, workers)
