@@ -30,8 +30,9 @@ def taking(
     kept: Collection[Slot],
 ) -> Iterator[tuple[int, Callable[[Step, dict[Slot, Any]], None]]]:
     """The number of ranks, and the way to take a step. The caller sees the tensors in `kept`."""
-    calls = (step.args[-6:-4] for step in schedule.steps if step.function in (update, add_update))
-    with leader_for((values[block], x.view.shape) for block, x in calls) as leader:
+    calls = (step.args for step in schedule.steps if step.function in (update, add_update))
+    inputs = ((values[block], x.view.shape) for *_, block, x, _mask, _pair, _dtype, _cast in calls)
+    with leader_for(inputs) as leader:
         if leader is None:
             yield 1, take
             return
