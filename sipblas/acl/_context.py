@@ -147,7 +147,8 @@ class Context:
         try:
             self.blocking(call, handle)
         except AclError as error:
-            for buffer in self.pool.buffers:
+            borrowed = [buffer for each in self.queues for _, buffer in each.borrowed]
+            for buffer in (*self.pool.buffers, *borrowed):
                 if pending(buffer.sources):
                     buffer.fault = AclError(error.message, error.call, error.code)
             raise
@@ -177,7 +178,7 @@ class Context:
             plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
             if not plans.items() <= queue.plans.items():
                 continue
-            # SiP sizes a transform's for 20 cores, and some of its versions launch all 24.
+            # SiP sizes a transform's for 20 cores, and before 9.0 it launches all 24.
             sizes = [
                 plan.workspace_size() * (24 if recipe.make is plan_transform else 20) // 20
                 for recipe, plan in plans.items()
@@ -221,7 +222,7 @@ class Context:
         for buffer in (*reads, written):
             buffer.uses[queue] = ticket
             if buffer.owner is not None:
-                queue.owners.append((ticket, buffer.owner))
+                queue.borrowed.append((ticket, buffer))
         # Whatever follows this piece follows those too.
         written.uses, written.write = {queue: ticket}, {queue: ticket}
 

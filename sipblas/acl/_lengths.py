@@ -48,7 +48,10 @@ def refusal(chip: str, lengths: list[int], real: bool, inverse: bool) -> str | N
             return f"a length over {_LONGEST_DENSE[real]} has no prime factor over 47, got {n}"
         if not chip.startswith("Ascend950"):
             if largest <= _LARGEST_RADIX and not _has_radices(n // 2 if real and n % 2 == 0 else n):
-                return f"a length under 32768 must be a prime times two numbers to 128, got {n}"
+                return (
+                    "a length, or half of an even real one, must be at least 32768 or a prime "
+                    f"times two numbers to 128, got {n}"
+                )
         elif real:
             if n > 1024 and 7 < largest <= _LARGEST_RADIX:
                 return (

@@ -173,3 +173,16 @@ def test_a_spoilt_array_is_not_exported():
     for _ in range(2):
         with pytest.raises(acl.AclError, match="507015"):
             product.__dlpack__()
+
+
+@in_new_process()
+def test_a_fault_spoils_an_array_on_borrowed_memory():
+    other.start()
+    x, out = acl.asarray(integers(8)), acl.from_dlpack(other.npu(integers(8)))
+    other.synchronize()
+    fail("kernel", 507015)
+    with pytest.raises(acl.AclError, match="507015"):
+        acl.mul(x, x, out=out)
+    with pytest.raises(acl.AclError, match="values are lost"):
+        acl.asnumpy(out)
+    assert np.array_equal(acl.asnumpy(acl.mul(x, x, out=out)), integers(8) ** 2)
