@@ -100,7 +100,7 @@ class DeviceArray(Local, OnDevice):
         self._context.wait_for_torch()
         array._wait(buffer.uses, buffer.sources)
         buffer.is_shared = True
-        return _capsules.export(array, buffer.address if array.size else 0, here, *form, bool(copy))
+        return _capsules.export(array, buffer.address, here, *form, bool(copy))
 
     def _wait(self, *work: Tickets) -> None:
         with self._context.entered():

@@ -20,6 +20,7 @@ from sipblas.acl._errors import AclError
 from sipblas.acl._handles import current
 from sipblas.acl._launches import Launch
 from sipblas.acl._lengths import LONGEST_TRANSPOSED
+from sipblas.acl._libraries import sip_release
 
 # Atlas A2 and A3 have all of SiP. The Ascend 950 has only its transforms and `mul`.
 ATLAS_CHIPS = r"Ascend910B\d|Ascend910_93"
@@ -45,6 +46,10 @@ class _Checks:
             raise AclError(
                 self._beyond(f"SiP has no {name.rpartition('.')[2]} for the {context.chip}")
             )
+        # There, an earlier SiP calls CANN's matrix product with too little workspace.
+        if not re.match(ATLAS_CHIPS, context.chip) and sip_release() < (9, 1):
+            limit = f"the {context.chip} needs SiP 9.1 or later in $ASDSIP_HOME_PATH/version.info"
+            raise AclError(self._beyond(limit))
         there = [name for name, value in given.items() if isinstance(value, DeviceArray)]
         if there and len(there) < len(given):
             here = next(name for name in given if name not in there)

@@ -70,7 +70,8 @@ cdef void drop_unconsumed(capsule) noexcept:
 
 def export(array, uintptr_t address, tuple device, int code, bint versioned, bint is_copy):
     """The capsule keeps the array alive, and then its consumer does."""
-    cdef Tensor tensor = Tensor(<void *>address, device[0], device[1], array.ndim, code,
+    cdef void *data = <void *>address if array.size else NULL
+    cdef Tensor tensor = Tensor(data, device[0], device[1], array.ndim, code,
                                 8 * array.dtype.itemsize, 1, NULL, NULL, 0)
     cdef Export *made = <Export *>PyMem_RawCalloc(1, sizeof(Export))
     cdef int64_t axis, step = 1

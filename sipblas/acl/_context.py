@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from sipblas.acl import _binding
 from sipblas.acl._binding import Plan, plan_transform
@@ -42,6 +43,8 @@ class Context:
         self.spare_queues: list[Queue] = []
         # Device arrays of factors and taps, by their values.
         self.constants: dict[Any, Any] = {}
+        # A fault may spoil any of these, whoever allocated it.
+        self._written: WeakSet[Buffer] = WeakSet()
         self._events: set[int] = set()
         self._retired_events: list[int] = []
         # It guards all of the above. Threads in the vendor's blocking calls do not hold it.
@@ -147,8 +150,7 @@ class Context:
         try:
             self.blocking(call, handle)
         except AclError as error:
-            borrowed = [buffer for each in self.queues for _, buffer in each.borrowed]
-            for buffer in (*self.pool.buffers, *borrowed):
+            for buffer in self._written:
                 if pending(buffer.sources):
                     buffer.fault = AclError(error.message, error.call, error.code)
             raise
@@ -222,7 +224,7 @@ class Context:
         for buffer in (*reads, written):
             buffer.uses[queue] = ticket
             if buffer.owner is not None:
-                queue.borrowed.append((ticket, buffer))
+                queue.owners.append((ticket, buffer.owner))
         # Whatever follows this piece follows those too.
         written.uses, written.write = {queue: ticket}, {queue: ticket}
 
@@ -230,6 +232,7 @@ class Context:
     def queueing(self, queue: Queue, reads: Sequence[Buffer], written: Buffer) -> Iterator[None]:
         """Surrounds the calls that queue one piece of work. They must not block."""
         self._order(queue, reads, written)
+        self._written.add(written)
         sources = dict(written.write)
         for buffer in reads:
             for other in pending(buffer.sources):

@@ -1,7 +1,9 @@
 """Finds the vendor's libraries: by the loader's own search, then where set_env.sh says they are."""
 
 import os
+import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from sipblas.acl import _binding
@@ -32,6 +34,15 @@ def load() -> None:
         _open(_binding.SIP, _SIP, "libasdsip.so")
     if not os.environ.get(_CANN[0]):
         raise AclError(f"{_CANN[0]} is not set, and without it SiP loads no kernel.\n{_ADVICE}")
+
+
+@cache
+def sip_release() -> tuple[int, ...]:
+    """Its first two numbers, or none if the installation does not say. No function gives them."""
+    for path in _within((_SIP[0], ""), "version.info"):
+        with suppress(OSError):
+            return tuple(map(int, re.findall(rb"\d+", path.read_bytes())[:2]))
+    return ()
 
 
 def _within(home: tuple[str, str], *names: str) -> list[Path]:

@@ -37,8 +37,8 @@ class Queue:
         self.retired: list[tuple[int, _binding.Plan]] = []
         # They are kept alive until the work that records or awaits them is over.
         self.markers: list[tuple[int, Marker]] = []
-        # So is borrowed memory, with its owner.
-        self.borrowed: list[tuple[int, Buffer]] = []
+        # So are the owners of borrowed memory.
+        self.owners: list[tuple[int, object]] = []
 
     def next_ticket(self) -> int:
         self.issued += 1
@@ -54,7 +54,7 @@ class Queue:
     def finish(self, ticket: int) -> None:
         self.finished = max(self.finished, ticket)
         self.markers = [held for held in self.markers if held[0] > self.finished]
-        self.borrowed = [held for held in self.borrowed if held[0] > self.finished]
+        self.owners = [held for held in self.owners if held[0] > self.finished]
 
 
 # For some work: the last ticket that it holds on each queue.

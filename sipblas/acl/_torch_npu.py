@@ -32,6 +32,9 @@ def takes_tensors(operator: _Operator) -> _Operator:
         finally:
             with context.entered():
                 context.synchronize([queue])
+        if _is_shared(result):
+            # PyTorch would read spoilt values without a word.
+            result._wait(result._lease.buffer.sources)
         if is_npu_tensor(out := given.get("out")):
             sys.modules["torch"].autograd.graph.increment_version(out)
             return out

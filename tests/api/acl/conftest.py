@@ -10,6 +10,7 @@ def libraries(tmp_path_factory):
     """The folder in which the double is built."""
     out, source = tmp_path_factory.mktemp("double"), Path(__file__).with_name("double")
     subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", source, f"OUT={out}"], check=True)
+    (out / "sip/version.info").write_text("    Ascend-cann-asdsip : 9.1.0\n")
     return out
 
 
@@ -18,3 +19,4 @@ def with_double(libraries, monkeypatch):
     """New processes find the double as they would CANN, after both set_env.sh."""
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{libraries}/cann/lib64:{libraries}/sip/lib", ":")
     monkeypatch.setenv("ASCEND_HOME_PATH", f"{libraries}/cann")
+    monkeypatch.setenv("ASDSIP_HOME_PATH", f"{libraries}/sip")

@@ -58,6 +58,8 @@ def test_copies_and_other_devices_follow_the_protocol():
         capsule = array.__dlpack__(max_version=(1, 0), **options)
         flags = ctypes.c_uint64.from_address(other.pointer_of(capsule, b"dltensor_versioned") + 24)
         assert flags.value == is_copy << 1
+    empty = acl.empty((0, 3)).__dlpack__(dl_device=(1, 0))
+    assert ctypes.c_void_p.from_address(other.pointer_of(empty, b"dltensor")).value is None
     for options in [{"dl_device": (1, 0), "copy": False}, {"dl_device": (12, 1)}]:
         with pytest.raises(BufferError, match="the array is on"):
             array.__dlpack__(**options)
@@ -186,3 +188,27 @@ def test_a_fault_spoils_an_array_on_borrowed_memory():
     with pytest.raises(acl.AclError, match="values are lost"):
         acl.asnumpy(out)
     assert np.array_equal(acl.asnumpy(acl.mul(x, x, out=out)), integers(8) ** 2)
+
+
+@pytest.mark.parametrize("kind", ["tensor", "borrowed", "exported"])
+@pytest.mark.parametrize("is_known", [False, True])
+@in_new_process()
+def test_spoilt_values_reach_no_shared_memory_in_silence(kind, is_known):
+    other.start()
+    x, stream, tensor = acl.asarray(integers(8)), acl.Stream(), other.npu(integers(8))
+    out = {"tensor": tensor, "borrowed": acl.from_dlpack(tensor), "exported": acl.empty(8)}[kind]
+    if kind == "exported":
+        out.__dlpack__()
+    other.synchronize()
+    acl.Device().synchronize()
+    fail("kernel", 507015)
+    with stream:
+        spoilt = acl.mul(x, x)
+    if is_known:
+        with pytest.raises(acl.AclError, match="507015"):
+            stream.synchronize()
+    with pytest.raises(acl.AclError, match="507015"):
+        acl.mul(spoilt, x, out=out)
+    if kind != "tensor":
+        with pytest.raises(acl.AclError, match="values are lost"):
+            acl.asnumpy(out)

@@ -96,6 +96,24 @@ def test_a_chip_without_the_operator(chip):
     assert np.array_equal(acl.asnumpy(acl.asarray(x)), x)
 
 
+@pytest.mark.parametrize("release", ["8.5.0", "9.0.0", None])
+def test_the_950_is_refused_with_a_sip_that_would_overrun_its_workspace(
+    with_double, tmp_path, release
+):
+    if release:
+        (tmp_path / "version.info").write_text(f"    Ascend-cann-asdsip : {release}\n")
+    run_python(
+        """
+        import numpy, pytest
+        from sipblas import acl
+        with pytest.raises(acl.AclError, match=r"needs SiP 9.1.*version.info.*rfft can"):
+            acl.rfft(numpy.ones((3, 1000), "f"))
+        """,
+        DOUBLE_CHIP="Ascend950PR_9599",
+        ASDSIP_HOME_PATH=str(tmp_path),
+    )
+
+
 @in_new_process()
 def test_another_user_of_the_runtime_is_undisturbed():
     import atexit
