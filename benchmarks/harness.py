@@ -42,7 +42,7 @@ class Target(NamedTuple):
     least_share: float = 0
 
     def verdict(self, ratio: float, share: float) -> str:
-        goals = [(f"{self.ratio:.2g}x", ratio >= self.ratio)] if self.ratio else []
+        goals = [(f"{self.ratio:.3g}x", ratio >= self.ratio)] if self.ratio else []
         goals += [(f"{self.share:.0%}", share >= self.share)] if self.share else []
         either = " or ".join(goal for goal, _ in goals)
         wanted = " and ".join(
