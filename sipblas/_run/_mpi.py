@@ -3,6 +3,7 @@
 import atexit
 import os
 import signal
+import sys
 from collections.abc import Callable
 
 from sipblas._blocks.sharded._session import distributed
@@ -46,8 +47,12 @@ def on_rank_0(program: Callable[[], None]) -> None:
     except SystemExit:
         if not endings:
             raise
-    if endings:
-        raise endings[0]
+    for ending in endings:
+        if isinstance(ending, SystemExit):
+            raise ending
+        # After a Ctrl-C, Python would end itself by the signal, which mpiexec takes for a crash.
+        sys.excepthook(type(ending), ending, ending.__traceback__)
+        raise SystemExit(_status(ending))
 
 
 def _status(error: BaseException) -> int:

@@ -51,12 +51,15 @@ def test_models(ranks, checks):
 
 @pytest.fixture
 def start(tmp_path):
-    """A shell around each rank writes down its status."""
+    """A shell around each rank writes down its status.
+
+    Rank 0 ends first, so mpiexec kills the other shells if it takes that for a crash.
+    """
     started = []
 
     def start(code):
         (tmp_path / "program.py").write_text(textwrap.dedent(code))
-        script = 'trap : INT; "$@"; echo $? >> statuses'
+        script = 'trap : INT; "$@"; s=$?; [ "$PMI_RANK" = 0 ] || sleep 1; echo $s >> statuses'
         command = ["mpiexec", "-n", "3", "sh", "-c", script, "sh", *RUN]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
