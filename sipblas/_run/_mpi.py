@@ -47,12 +47,14 @@ def on_rank_0(program: Callable[[], None]) -> None:
     except SystemExit:
         if not endings:
             raise
-    for ending in endings:
-        if isinstance(ending, SystemExit):
-            raise ending
-        # After a Ctrl-C, Python would end itself by the signal, which mpiexec takes for a crash.
-        sys.excepthook(type(ending), ending, ending.__traceback__)
-        raise SystemExit(_status(ending))
+    if not endings:
+        return
+    [ending] = endings
+    if isinstance(ending, SystemExit):
+        raise ending
+    # After a Ctrl-C, Python would end itself by the signal, which mpiexec takes for a crash.
+    sys.excepthook(type(ending), ending, ending.__traceback__)
+    raise SystemExit(_status(ending))
 
 
 def _status(error: BaseException) -> int:
