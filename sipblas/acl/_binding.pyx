@@ -9,11 +9,17 @@ cimport cython
 from libc.stdint cimport int64_t, uint32_t
 from libc.stdint cimport uintptr_t as Handle
 from libcpp.vector cimport vector
-from posix.dlfcn cimport RTLD_GLOBAL, RTLD_NOW, dlerror, dlopen
+from posix.dlfcn cimport RTLD_GLOBAL, RTLD_NOW, dlerror, dlopen, dlsym
 
 from sipblas.acl cimport _vendor as v
 
 from sipblas.acl._errors import OUT_OF_MEMORY, AclError, DeviceMemoryError
+
+
+cdef extern from "<dlfcn.h>":
+    ctypedef struct Dl_info:
+        const char *dli_fname
+    int dladdr(const void *address, Dl_info *found)
 
 RUNTIME, TENSORS, SIP = v.RUNTIME, v.TENSORS, v.SIP
 C2C, C2R, R2C = v.C2C, v.C2R, v.R2C
@@ -32,6 +38,13 @@ def open_library(path, library=None):
         raise OSError(os.fsdecode(dlerror()))
     if library is not None:
         v.libraries[<int>library] = handle
+
+
+def defining_file(int library, const char *symbol):
+    """It is empty if the open library lacks the symbol."""
+    cdef Dl_info found
+    cdef void *address = dlsym(v.libraries[library], symbol)
+    return os.fsdecode(found.dli_fname) if address and dladdr(address, &found) else ""
 
 
 cdef str text(const char *string):

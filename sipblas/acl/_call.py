@@ -46,10 +46,9 @@ class _Checks:
             raise AclError(
                 self._beyond(f"SiP has no {name.rpartition('.')[2]} for the {context.chip}")
             )
-        # There, an earlier SiP calls CANN's matrix product with too little workspace.
-        if not re.match(ATLAS_CHIPS, context.chip) and sip_release() < (9, 1):
-            limit = f"the {context.chip} needs SiP 9.1 or later in $ASDSIP_HOME_PATH/version.info"
-            raise AclError(self._beyond(limit))
+        # There, an earlier SiP overruns its workspaces and may read stale values from a cache.
+        if not re.match(ATLAS_CHIPS, context.chip):
+            self.require_sip((9, 1), f"the {context.chip} needs SiP 9.1 or later, and not its beta")
         there = [name for name, value in given.items() if isinstance(value, DeviceArray)]
         if there and len(there) < len(given):
             here = next(name for name in given if name not in there)
@@ -68,6 +67,10 @@ class _Checks:
     def require(self, holds: object, limit: str, error: type[Exception] = ValueError) -> None:
         if not holds:
             raise error(self._beyond(f"on an NPU, {limit}"))
+
+    def require_sip(self, release: tuple[int, int], limit: str) -> None:
+        if sip_release() < release:
+            raise AclError(self._beyond(limit))
 
     def _beyond(self, limit: str) -> str:
         return f"{limit}; sipblas.{self._name} can do this on the CPU"

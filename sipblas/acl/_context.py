@@ -180,11 +180,7 @@ class Context:
             plans = {recipe: self._plan(queue, recipe) for recipe in recipes.values()}
             if not plans.items() <= queue.plans.items():
                 continue
-            # SiP sizes a transform's for 20 cores, and before 9.0 it launches all 24.
-            sizes = [
-                plan.workspace_size() * (24 if recipe.make is plan_transform else 20) // 20
-                for recipe, plan in plans.items()
-            ]
+            sizes = [plan.workspace_size() for plan in plans.values()]
             sizes += [workspace()] if workspace else []
             memory = self.allocate(max(sizes), queue) if sizes else None
             # Another thread may have retired one while this one waited.

@@ -38,10 +38,14 @@ def load() -> None:
 
 @cache
 def sip_release() -> tuple[int, ...]:
-    """Its first two numbers, or none if the installation does not say. No function gives them."""
-    for path in _within((_SIP[0], ""), "version.info"):
-        with suppress(OSError):
-            return tuple(map(int, re.findall(rb"\d+", path.read_bytes())[:2]))
+    """The latest release that the open SiP is known to be, up to 9.1. No function gives it."""
+    # The beta of 9.1 calls itself 9.1.0, but lacks this class and the later fixes for the 950.
+    if _binding.defining_file(_binding.SIP, b"_ZN18FftC2C2DCoreArch3521EstimateWorkspaceSizeEv"):
+        return 9, 1
+    home = Path(_binding.defining_file(_binding.SIP, b"asdFftCreate")).resolve().parent.parent
+    with suppress(OSError):
+        numbers = re.findall(rb"\d+", (home / "version.info").read_bytes())
+        return min(tuple(map(int, numbers[:2])), (9, 0))
     return ()
 
 

@@ -63,6 +63,8 @@ ifft2 = _twin(cpu.ifft2, "Compute the inverse of `fft2`, with the same arguments
 
 def _run(name: str, x: Any, overwrite_x: bool, out: Any, dtype: Any, **options: Any) -> Any:
     call = SignalCall(f"fft.{name}", cpu.SIGNATURES[name], ALL_CHIPS, x, out, dtype)
+    # An earlier one launches 24 cores on a workspace that it has sized for 20.
+    call.require_sip((9, 0), "a transform needs SiP 9.0 or later, as its version.info must show")
     refuse_plan(options.pop("plan"))
     check = several_axes if "axes" in options else one_axis
     request = check(name, call.x.shape, **options)

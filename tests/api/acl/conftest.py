@@ -10,7 +10,6 @@ def libraries(tmp_path_factory):
     """The folder in which the double is built."""
     out, source = tmp_path_factory.mktemp("double"), Path(__file__).with_name("double")
     subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", source, f"OUT={out}"], check=True)
-    (out / "sip/version.info").write_text("    Ascend-cann-asdsip : 9.1.0\n")
     return out
 
 

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import shutil
 import threading
 import time
 import warnings
@@ -96,22 +98,33 @@ def test_a_chip_without_the_operator(chip):
     assert np.array_equal(acl.asnumpy(acl.asarray(x)), x)
 
 
-@pytest.mark.parametrize("release", ["8.5.0", "9.0.0", None])
-def test_the_950_is_refused_with_a_sip_that_would_overrun_its_workspace(
-    with_double, tmp_path, release
+@pytest.mark.parametrize(
+    ("chip", "release", "says", "needed"),
+    [
+        ("Ascend910B1", "8.5.0", "8.5.0", "9.0"),
+        ("Ascend910B1", "8.5.0", None, "9.0"),
+        ("Ascend910B1", "9.0.0", "9.0.0", None),
+        ("Ascend910B1", "9.1.0-beta.1", "9.1.0", None),
+        ("Ascend950PR_9599", "9.0.0", "9.0.0", "9.1"),
+        ("Ascend950PR_9599", "9.1.0-beta.1", "9.1.0", "9.1"),
+    ],
+)
+def test_no_transform_runs_on_a_sip_that_would_overrun_its_workspace(
+    with_double, libraries, monkeypatch, tmp_path, chip, release, says, needed
 ):
-    if release:
-        (tmp_path / "version.info").write_text(f"    Ascend-cann-asdsip : {release}\n")
-    run_python(
-        """
-        import numpy, pytest
+    # The variable still names a later SiP, but the loader finds this one first.
+    shutil.copytree(libraries / "sip-early/lib", tmp_path / "lib")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "lib"), ":")
+    if says:
+        (tmp_path / "version.info").write_text(f"    Ascend-cann-asdsip : {says}\n")
+    code = """
+        import numpy
         from sipblas import acl
-        with pytest.raises(acl.AclError, match=r"needs SiP 9.1.*version.info.*rfft can"):
-            acl.rfft(numpy.ones((3, 1000), "f"))
-        """,
-        DOUBLE_CHIP="Ascend950PR_9599",
-        ASDSIP_HOME_PATH=str(tmp_path),
-    )
+        print(acl.fft2(numpy.ones((48, 1200), "F"))[0, 0].real)
+    """
+    done = run_python(code, not needed, DOUBLE_CHIP=chip, DOUBLE_SIP=release)
+    assert done.stdout == ("" if needed else "57600.0\n")
+    assert re.search(f"AclError.*needs SiP {needed} or.*fft2 can" if needed else "^$", done.stderr)
 
 
 @in_new_process()

@@ -96,7 +96,8 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
         const bool is_950 = setting("DOUBLE_CHIP", "") == "Ascend950PR_9599";
         if (is_950 ? throws : n == 13 * 13 * 13 * 13)
             throw std::runtime_error("unsupported factorization");
-        REQUIRE(is_950 || lengths.size() == 1 || n == 32 || n == 64 || n == 128,
+        const bool has_2d_core = is_950 && setting("DOUBLE_SIP", "9.1.0") == "9.1.0";
+        REQUIRE(has_2d_core || lengths.size() == 1 || n == 32 || n == 64 || n == 128,
                 "a transposition that writes past the plan's workspace");
         REQUIRE(!is_950 || type != C2C || direction == FORWARD || (n > 1 && factor <= 19),
                 "a matrix that is never copied to the device");
@@ -126,8 +127,8 @@ int execute(int type, void *handle, const aclTensor *in, const aclTensor *out) {
         scribble(work, from);
     else
         work.reads.push_back(from);
-    // An older SiP launches 24 cores on a workspace that it has sized for 20.
-    const size_t cores = setting("DOUBLE_GENERATION", "older") == "older" ? 24 : 20;
+    // This SiP launches 24 cores on a workspace that it has sized for 20.
+    const size_t cores = setting("DOUBLE_SIP", "") == "8.5.0" ? 24 : 20;
     if (plan.workspace_size()) scribble(work, {plan.workspace, plan.workspace_size() * cores / 20});
     enqueue(plan.stream, work);
     return 0;
