@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from sipblas._array._dispatch import dispatch, replaced
 from sipblas._array._memory import Memory
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array
+from sipblas._call._arguments import as_stored
 from sipblas._call._dtypes import COMPLEX64, DType, Shape
 from sipblas._call._wrapped import Wrapped, unwrapped
 from sipblas._elementwise._conversions import cast
@@ -44,7 +44,7 @@ def asarray(x: Any, *, storage: Any = None) -> Any:
     )
     if isinstance(x, Array) and (dtype is None or dtype == x._stored.dtype):
         return x
-    stored = as_array("x", unwrapped(x))
+    stored = as_stored("x", x)
     if _dtypes.is_real(stored.dtype):
         return x
     return _wrapping(stored if dtype is None or dtype == stored.dtype else cast(stored, dtype))

@@ -4,6 +4,7 @@ cdef enum Transposition:
     NO_TRANSPOSE, TRANSPOSE, CONJUGATE_TRANSPOSE
 
 cpdef cnp.ndarray as_array(str name, value)
+cpdef cnp.ndarray as_stored(str name, value)
 cdef cnp.ndarray as_any_array(str name, value)
 cpdef double complex as_scalar(str name, value) except *
 cpdef bint as_flag(str name, value) except -1

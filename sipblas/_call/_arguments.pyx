@@ -13,6 +13,7 @@ from sipblas._call._arrays cimport format_of
 from sipblas.kernels.common.types cimport OTHER_FORMAT
 
 from sipblas._call import _dtypes, _tensors
+from sipblas._call._wrapped import unwrapped
 
 cnp.import_array()
 
@@ -41,6 +42,12 @@ cpdef cnp.ndarray as_array(str name, value):
         advice = "" if part is None else "; from_iq reads pairs of integers"
         raise TypeError(f"{name} must hold numbers, got dtype {array.descr}{advice}")
     return array.view(whole)
+
+
+cpdef cnp.ndarray as_stored(str name, value):
+    """As `as_array`, but a `sipblas.Array` gives what it stores, which may be in a half type."""
+    # A call of Python would be a tenth of a short routine's time.
+    return as_array(name, value if cnp.PyArray_Check(value) else unwrapped(value))
 
 
 cdef cnp.ndarray as_any_array(str name, value):

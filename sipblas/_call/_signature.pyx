@@ -15,8 +15,8 @@ from libc.stdint cimport uint16_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
-from sipblas._call._arguments cimport (as_array, as_index, as_scalar, fits_single, is_weak,
-                                       refuse_device_array)
+from sipblas._call._arguments cimport (as_array, as_index, as_scalar, as_stored, fits_single,
+                                       is_weak, refuse_device_array)
 from sipblas._call._arrays cimport (allocate, bounds, data_of, dtype_of, format_of, is_same_view,
                                     itemsize_of, ndim_of, shape_of, strides_of, type_of, view_at)
 from sipblas._call._operands cimport MAX_AXES, Operand, leave_out
@@ -27,7 +27,7 @@ from sipblas.kernels.common.types cimport (COMPLEX32, COMPLEX128, FLOAT16, FLOAT
 
 from sipblas._call import _checks, _dtypes, _grammar, _mappings, _overflow, _tensors
 from sipblas._call._arguments import as_real_array
-from sipblas._call._wrapped import Wrapped, unwrapped
+from sipblas._call._wrapped import Wrapped
 
 cnp.import_array()
 
@@ -534,7 +534,7 @@ cdef cnp.ndarray checked_out(out, int ndim, const Size *shape, cnp.dtype dtype, 
     if not (cnp.PyArray_Check(out) or _tensors.is_tensor(out) or isinstance(out, Wrapped)):
         refuse_device_array("out", out)
         raise TypeError(f"out must be an array or a tensor, got {type(out).__name__}")
-    cdef cnp.ndarray array = as_array("out", out if cnp.PyArray_Check(out) else unwrapped(out))
+    cdef cnp.ndarray array = as_stored("out", out)
     cdef bint fits = array.ndim == ndim and (
         array.descr is dtype or (dtype is None and array.descr in allowed)
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport numpy as cnp
 
-from sipblas._call._arguments cimport as_any_array, as_array, as_flag, as_scalar
+from sipblas._call._arguments cimport as_any_array, as_array, as_flag, as_scalar, as_stored
 from sipblas._call._arrays cimport view_at
 from sipblas._call._operands cimport MAX_AXES, Operands
 from sipblas._call._signature cimport Call, Signature
@@ -12,7 +12,6 @@ from sipblas._core cimport SCALE, Operation, apply, from_pairs, to_pairs
 from sipblas.kernels.common.types cimport Size
 
 from sipblas._call import _dtypes, _tensors
-from sipblas._call._wrapped import unwrapped
 
 cnp.import_array()
 
@@ -135,7 +134,7 @@ def to_iq(x, dtype=DEFAULT_SAMPLES, *, frames=False, scale=None, offset=None, ou
     >>> sipblas.to_iq(np.array([0.5 - 2j], np.complex64))
     array([ 16384, -32768], dtype=int16)
     """
-    array = as_array("x", unwrapped(x))
+    array = as_stored("x", x)
     if dtype is None or dtype is DEFAULT_SAMPLES:
         dtype = np.int16 if out is None else None
     cdef bint in_frames = as_flag("frames", frames)

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call._arguments import as_array, as_flag
+from sipblas._call._arguments import as_flag, as_stored
 from sipblas._call._axes import NativeOrder, as_axes, collapsed
 from sipblas._call._convert import as_type, kernels_read, store
 from sipblas._call._dtypes import FLOAT64, Array, in_precision
 from sipblas._call._overflow import caller_level, noting_overflow
 from sipblas._call._signature import Signature
 from sipblas._call._slices import block_of, blocks, broadcast_index, part_of
-from sipblas._call._wrapped import unwrapped
 from sipblas._elementwise._conversions import cast
 from sipblas._elementwise._sums import sum_over
 
@@ -105,7 +104,7 @@ def vector_norm(
 def _reduce(
     signature: Signature, given: Any, axis: Any, keepdims: bool, out: Any, dtype: Any, workers: Any
 ) -> Any:
-    x = as_array("x", unwrapped(given))
+    x = as_stored("x", given)
     axes = list(range(x.ndim)) if axis is None else as_axes(axis, x.ndim)
     kept = collapsed(x.shape, axes)
     dropped = tuple([n for i, n in enumerate(x.shape) if i not in axes])

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sipblas._call._arguments import as_array, as_flag, as_real_array, unbroadcast
+from sipblas._call._arguments import as_array, as_flag, as_real_array, as_stored, unbroadcast
 from sipblas._call._dtypes import FLOAT16, FLOAT64, Array, promote_real
-from sipblas._call._wrapped import unwrapped
 from sipblas._linalg._driver import Operator
 from sipblas._linalg._solvers import Errors
 
@@ -46,7 +45,7 @@ _LMMSE = Operator(
 
 
 def _with_side(a: Any) -> tuple[Array, dict[str, int]]:
-    array = as_array("a", unwrapped(a))
+    array = as_stored("a", a)
     return array, {"r": min(array.shape[-2:], default=0)}
 
 

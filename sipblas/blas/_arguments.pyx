@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 
-from sipblas._call._arguments cimport as_array, as_flag, as_index
+from sipblas._call._arguments cimport as_flag, as_index, as_stored
 
 from sipblas._call import _checks, _dtypes, _tensors, _wrapped
 from sipblas._call._arguments import broadcast, unbroadcast
@@ -14,13 +14,8 @@ from sipblas._elementwise._conversions import cast
 cnp.import_array()
 
 
-cdef inline object unwrapped(value):
-    """A call of Python would be a tenth of a short routine's time."""
-    return value if cnp.PyArray_Check(value) else _wrapped.unwrapped(value)
-
-
 def converted(str name, value, dtype):
-    array = as_array(name, unwrapped(value))
+    array = as_stored(name, value)
     if array.descr is dtype or array.descr == dtype:
         return array
     return np.broadcast_to(cast(unbroadcast(array), dtype), np.shape(array))
@@ -28,7 +23,7 @@ def converted(str name, value, dtype):
 
 def as_matrix(str name, value):
     """A vector is a column."""
-    array = as_array(name, unwrapped(value))
+    array = as_stored(name, value)
     if array.ndim > 2:
         raise ValueError(
             f"{name} must be one matrix, got shape {np.shape(array)}: use a batched routine"
@@ -95,8 +90,7 @@ cdef class Updated:
     cdef bint in_place, is_tensor
 
     def __init__(self, str name, value, dtype, overwrite, tuple product=None):
-        stored = unwrapped(value)
-        cdef cnp.ndarray array = as_array(name, stored)
+        cdef cnp.ndarray array = as_stored(name, value)
         self.name, self.value, self.array = name, value, array
         self.is_tensor = not cnp.PyArray_Check(value) and _tensors.is_tensor(value)
         if product is not None:
@@ -104,7 +98,8 @@ cdef class Updated:
             array = array if shape == np.shape(array) else np.broadcast_to(array, shape)
         self.in_place = (
             as_flag("overwrite_c" if name == "c" else "overwrite_y", overwrite)
-            and (self.is_tensor or cnp.PyArray_Check(stored)) and cnp.PyArray_ISWRITEABLE(array)
+            and (cnp.PyArray_Check(value) or self.is_tensor or isinstance(value, _wrapped.Wrapped))
+            and cnp.PyArray_ISWRITEABLE(array)
             and (array.descr is dtype or _dtypes.native(array.descr) == dtype)
         )
         if not self.in_place:

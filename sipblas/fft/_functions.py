@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array
+from sipblas._call._arguments import as_stored
 from sipblas._call._axes import NativeOrder, needs_double
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
 from sipblas._call._overflow import may_fit_in_double
 from sipblas._call._signature import Signature
-from sipblas._call._wrapped import unwrapped
 from sipblas._machine._threads import overflows
 from sipblas.fft import _kernels, _scipy
 from sipblas.fft._plans import LONGEST
@@ -254,7 +253,7 @@ def ifft2(
 def _run(
     name: str, given: Any, out: Any, dtype: Any, workers: Any, plan: None, check: _Check, *rest: Any
 ) -> Any:
-    x = as_array("x", unwrapped(given))
+    x = as_stored("x", given)
     refuse_plan(plan)
     request = check(name, x.shape, *rest)
     call = SIGNATURES[name].bind_to(request.result_shape(x.shape), (x,), out, dtype, workers, given)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array
+from sipblas._call._arguments import as_array, as_stored
 from sipblas._call._axes import as_axis, with_length
 from sipblas._call._checks import one_of
 from sipblas._call._convert import as_type, store
@@ -16,7 +16,6 @@ from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, Shape
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._scipy_signal import scipy_function
 from sipblas._call._signature import Call
-from sipblas._call._wrapped import unwrapped
 from sipblas.signal import _types
 from sipblas.signal._arguments import along_last, length_beside, require_few_taps
 from sipblas.signal._fir import fir
@@ -159,7 +158,7 @@ def _convolve(
     dtype: Any,
     workers: Any,
 ) -> Any:
-    x, h = as_array("x", unwrapped(given)), as_array("h", taps)
+    x, h = as_stored("x", given), as_array("h", taps)
     axis, first, shape = kept_outputs(x, h, mode, method, axis)
     default = _types.result_type(x.dtype, h.dtype, True)
     call = _types.bind(name, default, shape, (x, h), out, dtype, workers, given)

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sipblas._call._arguments import as_array, as_real_array, unbroadcast
+from sipblas._call._arguments import as_real_array, as_stored, unbroadcast
 from sipblas._call._axes import NativeOrder, as_axis, with_length
 from sipblas._call._convert import converted, kernels_read, store
 from sipblas._call._dtypes import FLOAT32, FLOAT64, Array, in_precision
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._slices import block_of, blocks, broadcast_index
-from sipblas._call._wrapped import unwrapped
 from sipblas.signal import _design, _loops, _types
 from sipblas.signal._arguments import along_last, length_beside, require_few_taps
 
@@ -57,7 +56,7 @@ def interpolate(
     >>> sipblas.signal.interpolate(x, [0.5, 1, 7], taps=[[1, 0], [0.5, 0.5], [0, 1]])
     array([0.+1.j, 0.+2.j, 4.+0.j], dtype=complex64)
     """
-    array, positions = as_array("x", unwrapped(x)), as_real_array("positions", positions)
+    array, positions = as_stored("x", x), as_real_array("positions", positions)
     axis = as_axis(axis, array.ndim)
     shape = with_length(array.shape, axis, length_beside("positions", positions, array, axis))
     blends, table = isinstance(taps, Integral), _weights(taps)

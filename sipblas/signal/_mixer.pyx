@@ -14,7 +14,7 @@ from cpython.object cimport PyObject
 from libc.math cimport M_PI, cos, sin
 from libc.stdint cimport int64_t, uint64_t
 
-from sipblas._call._arguments cimport as_array, as_index, as_scalar
+from sipblas._call._arguments cimport as_index, as_scalar, as_stored
 from sipblas._call._arrays cimport Array, allocate, dtype_of, format_of, type_of
 from sipblas._call._operands cimport Operands, assign_all, batch_size, leave_out
 from sipblas._call._signature cimport Call, Signature
@@ -23,7 +23,6 @@ from sipblas.kernels.common.types cimport COMPLEX64, COMPLEX128, Size
 
 from sipblas._call._arguments import as_real_array
 from sipblas._call._axes import as_axis
-from sipblas._call._wrapped import unwrapped
 
 cnp.import_array()
 
@@ -42,7 +41,7 @@ cdef object LOW_WORD = (<object>1 << 64) - 1
 
 
 def shift(x, frequency, start, phase, axis, out, dtype, workers):
-    cdef cnp.ndarray array = x if cnp.PyArray_CheckExact(x) else as_array("x", unwrapped(x))
+    cdef cnp.ndarray array = as_stored("x", x)
     cdef Size first = as_index("start", start), time = as_index("axis", axis)
     cycles, turns = fixed_point("frequency", frequency), fixed_point("phase", phase)
     if not -array.ndim <= time < array.ndim:

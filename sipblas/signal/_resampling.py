@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array, as_scalar
+from sipblas._call._arguments import as_scalar, as_stored
 from sipblas._call._axes import as_axis, with_length
 from sipblas._call._checks import one_of
 from sipblas._call._convert import as_type
 from sipblas._call._dtypes import FLOAT64, Array, DType
 from sipblas._call._signature import Call
 from sipblas._call._slices import blocks
-from sipblas._call._wrapped import unwrapped
 from sipblas.signal import _design, _extension, _types
 from sipblas.signal._arguments import along_last, as_factor, as_taps, lowest_terms, upsampled_length
 from sipblas.signal._extension import LEVELS, MODES, Extension
@@ -64,7 +63,7 @@ def upfirdn(
     >>> sipblas.signal.upfirdn([1, 2, 3, 4], np.arange(1, 11, dtype=np.float32), down=3)
     array([ 1., 20., 50., 80., 40.], dtype=float32)
     """
-    array, h = as_array("x", unwrapped(x)), as_taps("h", h)
+    array, h = as_stored("x", x), as_taps("h", h)
     up, down, axis = as_factor("up", up), as_factor("down", down), as_axis(axis, array.ndim)
     mode = one_of("mode", mode.lower() if isinstance(mode, str) else mode, MODES)
     count = max(-(-(upsampled_length(array.shape[axis], up) + len(h) - 1) // down), 0)
@@ -107,7 +106,7 @@ def resample_poly(
     >>> sipblas.signal.resample_poly(np.ones(441, sipblas.complex32), 160, 147).shape
     (480,)
     """
-    array, (up, down) = as_array("x", unwrapped(x)), lowest_terms(up, down)
+    array, (up, down) = as_stored("x", x), lowest_terms(up, down)
     axis, padtype = as_axis(axis, array.ndim), one_of("padtype", padtype, [*MODES, *LEVELS])
     if cval is not None and padtype != "constant":
         raise ValueError(f'cval must be None unless padtype is "constant", got {cval!r}')

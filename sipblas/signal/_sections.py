@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array
+from sipblas._call._arguments import as_array, as_stored
 from sipblas._call._arrays import frames
 from sipblas._call._axes import NativeOrder, as_axis, with_length
 from sipblas._call._convert import converted, kernels_read, store
@@ -16,7 +16,7 @@ from sipblas._call._dtypes import FLOAT32, FLOAT64, Array
 from sipblas._call._overflow import noting_overflow
 from sipblas._call._scipy_signal import scipy_function
 from sipblas._call._slices import blocks
-from sipblas._call._wrapped import like, unwrapped
+from sipblas._call._wrapped import like
 from sipblas._machine._each import for_each
 from sipblas.signal import _tuning, _types
 from sipblas.signal._loops import LANES
@@ -59,7 +59,7 @@ def sosfilt(
     >>> sipblas.signal.sosfilt([1, 0, 0, 1, -0.5, 0], np.float32([8, 0, 0]))
     array([8., 4., 2.], dtype=float32)
     """
-    sections, array = _as_sections(sos), as_array("x", unwrapped(x))
+    sections, array = _as_sections(sos), as_stored("x", x)
     if not array.ndim:
         raise ValueError("x must be at least 1-D, got a scalar")
     axis = as_axis(axis, array.ndim)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.fft
 
 from sipblas._call import _dtypes
-from sipblas._call._arguments import as_array
+from sipblas._call._arguments import as_array, as_stored
 from sipblas._call._arrays import frames
 from sipblas._call._axes import as_axis
 from sipblas._call._convert import as_type
@@ -18,7 +18,7 @@ from sipblas._call._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, Array
 from sipblas._call._overflow import caller_level, noting_overflow
 from sipblas._call._scipy_signal import named_window, scipy_function
 from sipblas._call._signature import Call, Signature
-from sipblas._call._wrapped import like, unwrapped
+from sipblas._call._wrapped import like
 from sipblas._elementwise._arithmetic import abs2, angle
 from sipblas._elementwise._reductions import vector_norm
 from sipblas.signal._arguments import require_few_taps
@@ -82,7 +82,7 @@ def welch(
     >>> float(f[power.argmax()]), power.dtype.name
     (2.0, 'float32')
     """
-    array = as_array("x", unwrapped(x))
+    array = as_stored("x", x)
     options = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling, axis
     segments = _segments(array, 2, *options) if average == "mean" else None
     if segments is None:
@@ -129,7 +129,7 @@ def spectrogram(
     frequencies, times, spectra : ndarray or Tensor
         The times are along the last axis of `spectra`. As in SciPy, it is a transposed view.
     """
-    array = as_array("x", unwrapped(x))
+    array = as_stored("x", x)
     options = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling, axis
     signature = _COMPLEX if mode == "complex" else _SPECTROGRAM
     segments = _segments(array, 8, *options) if mode in _MODES else None

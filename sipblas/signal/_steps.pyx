@@ -14,7 +14,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 
-from sipblas._call._arguments cimport as_array
+from sipblas._call._arguments cimport as_stored
 from sipblas._call._arrays cimport format_of
 from sipblas._call._signature cimport Call
 from sipblas._machine._threads cimport flags_so_far
@@ -24,7 +24,7 @@ from sipblas._call import _dtypes
 from sipblas._call._axes import as_axis, needs_double, with_length
 from sipblas._call._convert import converted
 from sipblas._call._overflow import is_finite
-from sipblas._call._wrapped import like, unwrapped
+from sipblas._call._wrapped import like
 from sipblas.signal import _tuning, _types
 from sipblas.signal._arguments import along_last, upsampled_length
 from sipblas.signal._fir import fir
@@ -54,7 +54,7 @@ cdef class Stepper:
 
     def advance(self, tuple stream, given, Size reach, out, dtype, workers):
         """Returns the outputs less than `reach` steps after the last sample, and the new stream."""
-        cdef cnp.ndarray x = as_array("x", given if cnp.PyArray_Check(given) else unwrapped(given))
+        cdef cnp.ndarray x = as_stored("x", given)
         cdef cnp.ndarray history, h, head, result
         cdef Size time, n, count, early
         history, time, nothing = stream or (None, 0, None)
