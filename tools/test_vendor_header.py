@@ -13,6 +13,8 @@ ROOT = Path(__file__).parent.parent
 OURS = (ROOT / "sipblas/acl/_vendor.h").read_text()
 THEIRS = ROOT / "build/torch-npu/torch_npu/include"
 CONSTANTS = {
+    "THREAD_LEVEL": "RT_THREAD_LEVEL",
+    "CUBE_CORES": "RT_DEV_RES_CUBE_CORE",
     "VECTOR_CORES": "RT_DEV_RES_VECTOR_CORE",
     "VERSION_BYTES": "PKG_VERSION_MAX_SIZE",
     "FLOAT32": "FLOAT",

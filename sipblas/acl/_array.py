@@ -64,9 +64,13 @@ class DeviceArray(Local, OnDevice):
 
     def reshape(self, *shape: Any) -> "DeviceArray":
         """Return the same memory with another shape."""
+        return self._start(self._layout.reshape(*shape).shape)
+
+    def _start(self, shape: Shape) -> "DeviceArray":
+        """A view of as much of the memory as the shape needs."""
         view = object.__new__(DeviceArray)
         view._context, view._lease = self._context, self._lease
-        view._layout = self._layout.reshape(*shape)
+        view._layout = np.broadcast_to(np.zeros((), self.dtype), shape)
         return view
 
     def __array__(self, *arguments: object, **keywords: object) -> NoReturn:

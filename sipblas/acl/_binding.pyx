@@ -23,6 +23,7 @@ cdef extern from "<dlfcn.h>":
 
 RUNTIME, TENSORS, SIP = v.RUNTIME, v.TENSORS, v.SIP
 C2C, C2R, R2C = v.C2C, v.C2R, v.R2C
+CUBE_CORES, VECTOR_CORES = v.CUBE_CORES, v.VECTOR_CORES
 cdef str SIP_LOG = "SiP gives its reasons in a log; ASCEND_SLOG_PRINT_TO_STDOUT=1 shows it"
 
 
@@ -73,13 +74,15 @@ def initialize():
     check(v.aclInit(NULL))
 
 
-def finalize(bint alone):
-    """Drop our reference. An older runtime can only end every use, so there we must be `alone`."""
-    cdef v.Outcome outcome = v.aclFinalizeReference(NULL)
-    if outcome.ending != v.MISSING:
+def finalize(bint is_first, int references=1):
+    """Drop references. An older runtime can only end every use, which is for its first user."""
+    for _ in range(references):
+        outcome = v.aclFinalizeReference(NULL)
+        if outcome.ending == v.MISSING:
+            if is_first:
+                check(v.aclFinalize())
+            return
         check(outcome)
-    elif alone:
-        check(v.aclFinalize())
 
 
 def chip_name():
@@ -130,10 +133,10 @@ def set_context(Handle context):
     check(v.aclrtSetCurrentContext(<void *>context))
 
 
-def vector_cores(uint32_t otherwise):
+def cores(int kind, uint32_t otherwise):
     """That this thread may use. Where the runtime cannot say, SiP too takes the whole chip."""
     cdef uint32_t count = 0
-    cdef v.Outcome outcome = v.aclrtGetResInCurrentThread(v.VECTOR_CORES, &count)
+    cdef v.Outcome outcome = v.aclrtGetResInCurrentThread(kind, &count)
     return count if outcome.ending == v.RETURNED and outcome.value == 0 else otherwise
 
 
@@ -356,9 +359,12 @@ def transform(Plan plan, int kind, rows, n, batch, x, out):
     outer, halved = (batch, rows) if rows else (batch,), n // 2 + 1
     cdef Tensor tx = Tensor(x, False, *outer, halved if kind == v.C2R else n, real=kind == v.R2C)
     cdef Tensor to = Tensor(out, False, *outer, halved if kind == v.R2C else n, real=kind == v.C2R)
+    # SiP drops the status of a launch. The runtime keeps a thread's last failure until it is read.
+    v.aclrtGetLastError(v.THREAD_LEVEL)
     check(v.asdFftExecC2C(plan.handle, tx.handle, to.handle) if kind == v.C2C
           else v.asdFftExecC2R(plan.handle, tx.handle, to.handle) if kind == v.C2R
           else v.asdFftExecR2C(plan.handle, tx.handle, to.handle))
+    check(v.aclrtGetLastError(v.THREAD_LEVEL))
 
 
 def convolve(Handle stream, Handle workspace, bint half, n, taps, batch, x, h, out):

@@ -114,15 +114,20 @@ class Call(_Checks):
             dtype = self._checked_types(self._asked_type(dtype, promoted), promoted, types)
             out = DeviceArray(self._shape, dtype) if self._out is None else self._out
             inputs = [self._values[name] for name in self._read]
-            return launch(*inputs).queue(inputs, out)
+            return self._queue(launch(*inputs), inputs, out)
         call = self._signature.bind(
             *self._values.values(), out=self._out, dtype=dtype, transposed=self._transposed
         )
         [result] = call.results
         dtype = self._checked_types(_dtypes.native(result.dtype), call.promoted, types)
         inputs = [asarray(self.arrays[name], dtype) for name in self._read]
-        result[...] = asnumpy(launch(*inputs).queue(inputs, DeviceArray(self._shape, dtype)))
+        result[...] = asnumpy(self._queue(launch(*inputs), inputs, DeviceArray(self._shape, dtype)))
         return call.finish()
+
+    def _queue(self, launch: Launch, inputs: list[DeviceArray], out: DeviceArray) -> DeviceArray:
+        limit = f"a batch of {launch.items} needs more cores than this thread may use"
+        self.require(launch.can_be_split, limit)
+        return launch.queue(inputs, out)
 
     def _asked_type(self, dtype: Any, promoted: DType) -> DType:
         asked = None

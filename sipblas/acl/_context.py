@@ -28,6 +28,11 @@ T = TypeVar("T")
 Run = tuple[int, int, int]
 
 
+def torch_npu() -> Any:
+    """`torch.npu`, if the program has imported torch_npu."""
+    return getattr(sys.modules.get("torch_npu"), "npu", None)
+
+
 class Context:
     """All methods but `entered`, `wait_for_torch` and `close` are called inside `entered`."""
 
@@ -43,6 +48,8 @@ class Context:
         self.spare_queues: list[Queue] = []
         # Device arrays of factors and taps, by their values.
         self.constants: dict[Any, Any] = {}
+        # Work that needs all its cores at once writes this, and so takes turns across streams.
+        self.all_cores = Buffer(0, 0)
         # A fault may spoil any of these, whoever allocated it.
         self._written: WeakSet[Buffer] = WeakSet()
         self._events: set[int] = set()
@@ -258,8 +265,7 @@ class Context:
         """
         with self.entered():
             released = self.pool.released()
-        npu = getattr(sys.modules.get("torch_npu"), "npu", None)
-        if npu is not None and npu.is_initialized():
+        if (npu := torch_npu()) and npu.is_initialized():
             npu.synchronize(self.index)
         with self.entered():
             self.pool.take_back(released)

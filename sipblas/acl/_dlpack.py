@@ -47,6 +47,8 @@ def imported(name: str, x: Any) -> tuple[Import, DType]:
                 f"{name} must be contiguous, got the strides {strides} for the shape {shape}: "
                 "call its contiguous()"
             )
+    if 0 not in shape and not found.address:
+        raise BufferError(f"{name} has no memory of its own: pass the tensor that it wraps")
     if 0 not in shape and found.address % _ALIGNMENT:
         raise BufferError(f"{name} must be aligned to {_ALIGNMENT} bytes: call its clone()")
     return found, available(_TYPES[found.type])

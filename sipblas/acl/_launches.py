@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,8 +20,10 @@ MOST_GEMVS = 314496
 MOST_SIGNALS = 768
 # The workspace of a transform grows with its batch.
 MOST_TRANSFORMED = 2**24
-# GEMV always deals its batch into this many shares, and computes one for each vector core.
-GEMV_SHARES = 40
+# The smallest chips have these. Where a kernel deals out its batch, it makes no more shares.
+_CUBE_CORES, _VECTOR_CORES = 20, 40
+# In a round of GEMM, each vector core takes at most this many bytes of b.
+_ROUND_BYTES = 48128
 # Tensors start on 32-byte boundaries, and the smallest item takes 4 bytes.
 ITEMS_TO_ALIGN = 8
 # A plan's rows only set how many matrices a core takes at once. For some counts the complex32 GEMV
@@ -49,6 +51,14 @@ class Launch:
     needs_two: bool = False
     # Whether each call reads the last input from its start, and so takes `most_items` if it can.
     shares_last: bool = False
+    # Whether its cores wait for each other. Two such kernels on two streams may deadlock.
+    has_barrier: bool = False
+
+    @property
+    def can_be_split(self) -> bool:
+        """A piece is whole groups of aligned items, and a last item joins the group before it."""
+        fewest = max(self.items, 2 * self.needs_two)
+        return self.most_items >= min(fewest, ITEMS_TO_ALIGN + self.needs_two)
 
     def queue(self, inputs: list[DeviceArray], out: DeviceArray) -> DeviceArray:
         if out.size == 0:
@@ -78,8 +88,11 @@ class Launch:
             plans, workspace = context.prepare(queue, recipes, self.workspace)
             written = spare.buffer if spare else target
             unplanned = (queue.handle, workspace.buffer.address) if workspace else (queue.handle,)
-            scratch = context.queueing(queue, [], workspace.buffer) if workspace else nullcontext()
-            with scratch, context.queueing(queue, reads, written):
+            scratch = [workspace.buffer] if workspace else []
+            with ExitStack() as stack:
+                for each in scratch + [context.all_cores] * self.has_barrier:
+                    stack.enter_context(context.queueing(queue, [], each))
+                stack.enter_context(context.queueing(queue, reads, written))
                 for first, count in pieces:
                     buffers = zip([*reads, written], steps, strict=True)
                     starts = (buffer.address + step * first for buffer, step in buffers)
@@ -106,6 +119,13 @@ def _blas(*arguments: int | str) -> Callable[[int], Recipe]:
     return lambda count: Recipe(_binding.plan_product, arguments)
 
 
+def _cores() -> tuple[int, int]:
+    """The cube and the vector cores that this thread may use now."""
+    with current()[0].entered():
+        cubes = _binding.cores(_binding.CUBE_CORES, _CUBE_CORES)
+        return cubes, _binding.cores(_binding.VECTOR_CORES, _VECTOR_CORES)
+
+
 def mul(x: DeviceArray, y: DeviceArray) -> Launch:
     return Launch(x.size, MOST_ELEMENTS, _binding.mul, (x.dtype == COMPLEX32,))
 
@@ -116,26 +136,27 @@ def mul_cyclic(x: DeviceArray, table: DeviceArray) -> Launch:
 
 def colwise_mul(mat: DeviceArray, vec: DeviceArray) -> Launch:
     n, plan = mat.shape[-1], _blas("colwise_mul")
-    return Launch(vec.size, MOST_ELEMENTS // max(n, 1), _binding.colwise_mul, (n,), plan)
+    most, (cubes, vectors) = MOST_ELEMENTS // max(n, 1), _cores()
+    # There is a share for each vector core, but only two are computed for each cube core.
+    if 2 * cubes < min(vectors, _VECTOR_CORES):
+        most = min(most, 2 * cubes)
+    return Launch(vec.size, most, _binding.colwise_mul, (n,), plan)
 
 
 def gemm(a: DeviceArray, b: DeviceArray) -> Launch:
     half, (m, k), n = a.dtype == COMPLEX32, a.shape[-2:], b.shape[-1]
     count, plan = math.prod(a.shape[:-2]), _blas("gemm", half)
-    return Launch(count, MOST_GEMMS, _binding.gemm, (half, m, n, k), plan, needs_two=True)
+    # A second round leaves signals between the cores unread, which may mislead the next launch.
+    most = min(MOST_GEMMS, 2 * _cores()[0] * (_ROUND_BYTES // max(k * n * b.dtype.itemsize, 1)))
+    return Launch(count, most, _binding.gemm, (half, m, n, k), plan, needs_two=True)
 
 
-def gemv(a: DeviceArray, x: DeviceArray, trans: int, most: int) -> Launch:
+def gemv(a: DeviceArray, x: DeviceArray, trans: int) -> Launch:
     half, (m, n), count = a.dtype == COMPLEX32, a.shape[-2:], math.prod(a.shape[:-2])
     plan = _blas("gemv", half, trans, _SAFE_ROWS[trans > 0].get(m, m) if half else m)
+    # There are always 40 shares, and one is computed for each vector core.
+    most = vectors if (vectors := _cores()[1]) < _VECTOR_CORES else MOST_GEMVS
     return Launch(count, most, _binding.gemv, (half, trans, m, n), plan, needs_two=True)
-
-
-def most_gemvs() -> int:
-    """In one call, with the vector cores that this thread may use now."""
-    with current()[0].entered():
-        cores = _binding.vector_cores(GEMV_SHARES)
-    return MOST_GEMVS if cores >= GEMV_SHARES else cores
 
 
 def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
@@ -144,7 +165,8 @@ def transform(kind: int, inverse: bool, batch: int, *lengths: int) -> Launch:
         return Recipe(_binding.plan_transform, (kind, inverse, count, *lengths), tables)
 
     most = max(MOST_TRANSFORMED // math.prod(lengths), ITEMS_TO_ALIGN)
-    return Launch(batch, most, _binding.transform, (kind, *(0, *lengths)[-2:]), plan)
+    arguments = kind, *(0, *lengths)[-2:]
+    return Launch(batch, most, _binding.transform, arguments, plan, has_barrier=True)
 
 
 def convolve(x: DeviceArray, h: DeviceArray) -> DeviceArray:

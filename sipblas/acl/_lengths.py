@@ -28,6 +28,11 @@ def table_bytes(n: int) -> int:
     return 2**25 + 32 * n
 
 
+def read_beyond(lengths: list[int]) -> int:
+    """The elements after a complex result that are read, as a kernel loads rows in whole groups."""
+    return 8192 - lengths[0] if lengths in ([512], [1024], [2048], [4096]) else 0
+
+
 def is_one_kernel(chip: str, lengths: list[int]) -> bool:
     """Any other plan for two axes calls CANN's copy with less workspace than that may use."""
     return len(lengths) == 1 or chip.startswith("Ascend950") or {*lengths} <= {32, 64, 128}
@@ -39,6 +44,10 @@ def refusal(chip: str, lengths: list[int], real: bool, inverse: bool) -> str | N
         return f"a transform has at most 2**27 points, got {math.prod(lengths)}"
     if min(lengths) > 1 and not is_one_kernel(chip, lengths) and max(lengths) > LONGEST_TRANSPOSED:
         return f"an image has sides of at most 2**18, got {max(lengths)}"
+    # After SiP 9.1, such a plan calls CANN's copy with too little workspace.
+    is_long = min(lengths) > 1 and len(lengths) == 2 and max(lengths) > 32768
+    if chip.startswith("Ascend950") and is_long and math.prod(lengths).bit_count() == 1:
+        return f"the 950 takes two powers of two only up to 32768, got {max(lengths)}"
     for n in lengths:
         largest = _prime_factors(n)[-1]
         if largest > _LARGEST_FACTOR:

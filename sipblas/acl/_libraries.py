@@ -38,14 +38,14 @@ def load() -> None:
 
 @cache
 def sip_release() -> tuple[int, ...]:
-    """The latest release that the open SiP is known to be, up to 9.1. No function gives it."""
-    # The beta of 9.1 calls itself 9.1.0, but lacks this class and the later fixes for the 950.
-    if _binding.defining_file(_binding.SIP, b"_ZN18FftC2C2DCoreArch3521EstimateWorkspaceSizeEv"):
+    """The earliest release that the open SiP may be. No function gives it."""
+    # The beta of 9.1 calls itself 9.1.0, but lacks this table and the later fixes for the 950.
+    if _binding.defining_file(_binding.SIP, b"_ZN6AsdSip20RADIX_ARCH35_C2C_MIXE"):
         return 9, 1
     home = Path(_binding.defining_file(_binding.SIP, b"asdFftCreate")).resolve().parent.parent
     with suppress(OSError):
-        numbers = re.findall(rb"\d+", (home / "version.info").read_bytes())
-        return min(tuple(map(int, numbers[:2])), (9, 0))
+        named = tuple(map(int, re.findall(rb"\d+", (home / "version.info").read_bytes())[:2]))
+        return (9, 0) if named == (9, 1) else named
     return ()
 
 

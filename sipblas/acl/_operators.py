@@ -1,6 +1,5 @@
 """The public products. SiP ignores some arguments in silence, so each limit is checked here."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -100,13 +99,7 @@ def gemv_batched(
     op = as_transposition("trans", trans)
     call = Call(_multiply.GEMV, ATLAS_CHIPS, out, ["a"] * bool(op), a=a, x=x, y=y)
     _require_plain(call, alpha, _multiply.as_beta(beta, "y", y), "a")
-    most, count = _launches.most_gemvs(), math.prod(call.arrays["a"].shape[:-2])
-    # A piece of one matrix is joined to the aligned group before it.
-    call.require(
-        most > _launches.ITEMS_TO_ALIGN or max(count, 2) <= most,
-        f"a batch of {count} needs more than the {most} vector cores that this thread may use",
-    )
-    return call.run(partial(_launches.gemv, trans=op, most=most), dtype)
+    return call.run(partial(_launches.gemv, trans=op), dtype)
 
 
 def _require_plain(call: Call, alpha: Any, beta: complex, *matrices: str) -> None:

@@ -24,7 +24,8 @@ class Pool:
         self.buffers: set[Buffer] = set()
         self._returned: list[Buffer] = []
         # No array or tensor holds these, but another library's work may still need them.
-        self._released: set[Buffer] = set()
+        # A key stands for one release, as a buffer may be shared and let go again during a wait.
+        self._released: dict[object, Buffer] = {}
         self._unused: defaultdict[int, list[Buffer]] = defaultdict(list)
 
     def take(self, size: int, queue: Queue) -> Lease:
@@ -57,16 +58,16 @@ class Pool:
                 self._free(buffer)
                 unused.remove(buffer)
 
-    def released(self) -> set[Buffer]:
+    def released(self) -> set[object]:
         self._collect()
-        return self._released.copy()
+        return set(self._released)
 
-    def take_back(self, released: set[Buffer]) -> None:
+    def take_back(self, released: set[object]) -> None:
         """The other library's work on them is over."""
-        for buffer in released & self._released:
+        for key in self._released.keys() & released:
+            buffer = self._released.pop(key)
             buffer.is_shared = False
             self._returned.append(buffer)
-        self._released -= released
 
     def _free(self, buffer: Buffer) -> None:
         _binding.free(buffer.address)
@@ -76,6 +77,6 @@ class Pool:
         while self._returned:
             buffer = self._returned.pop()
             if buffer.is_shared:
-                self._released.add(buffer)
+                self._released[object()] = buffer
             else:
                 self._unused[buffer.size].append(buffer)

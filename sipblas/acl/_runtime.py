@@ -2,12 +2,11 @@
 
 import atexit
 import os
-import sys
 import threading
 from contextlib import suppress
 
 from sipblas.acl import _binding, _libraries
-from sipblas.acl._context import Context
+from sipblas.acl._context import Context, torch_npu
 from sipblas.acl._errors import REPEAT_INITIALIZE, AclError
 
 _FORKED = (
@@ -19,7 +18,7 @@ _FORKED = (
 class Runtime:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._started = self._first_user = False
+        self._started = self._first_user = self._ends_before_torch = False
         self._contexts: dict[int, Context] = {}
         self._transforms_on: Context | None = None
         # Why nothing works any more.
@@ -60,6 +59,11 @@ class Runtime:
         if self._started:
             return
         _libraries.load()
+        # Only the runtime's first user can configure it, and torch_npu has settings of its own.
+        if npu := torch_npu():
+            self._ends_before_torch = True
+            with suppress(RuntimeError):
+                npu.init()
         try:
             _binding.initialize()
             self._first_user = True
@@ -83,7 +87,7 @@ class Runtime:
         if self._refusal:
             return
         for context in self._contexts.values():
-            if any(buffer.is_shared for buffer in context.pool.buffers):
+            if self._ends_before_torch and any(each.is_shared for each in context.pool.buffers):
                 with suppress(RuntimeError):
                     context.wait_for_torch()
         with self._lock:
@@ -91,8 +95,10 @@ class Runtime:
             for context in self._contexts.values():
                 with suppress(AclError):
                     context.close()
+            # If torch_npu came second, it has ended by now, and left its reference to us.
+            is_left = self._first_user and (npu := torch_npu()) and npu.is_initialized()
             with suppress(AclError):
-                _binding.finalize(alone=self._first_user and "torch_npu" not in sys.modules)
+                _binding.finalize(self._first_user, 2 if is_left else 1)
 
 
 RUNTIME = Runtime()

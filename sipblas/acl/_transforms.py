@@ -112,18 +112,24 @@ def _transform(request: Request, x: DeviceArray) -> DeviceArray:
     x = _moves.copied(x) if (before == 1).all() else _moves.multiplied(x, before)
     if math.prod(request.lengths) == 1 and not request.real:
         return x
-    kind, lengths = _binding.C2C, [n for n in request.lengths if n > 1] or [1]
+    lengths = [n for n in request.lengths if n > 1] or [1]
     if not _lengths.is_one_kernel(current()[0].chip, lengths):
         for _ in lengths:
-            launch = _launches.transform(kind, request.inverse, x.size // x.shape[-1], x.shape[-1])
-            x = _moves.moved(launch.queue([x], DeviceArray(x.shape)), x.ndim - 2, x.ndim - 1)
+            x = _moves.moved(_queue(request, x, [x.shape[-1]]), x.ndim - 2, x.ndim - 1)
         return x
-    shape, dtype = x.shape, COMPLEX64
-    if request.real and request.inverse:
-        kind, shape, dtype = _binding.C2R, (*shape[:-1], *lengths), FLOAT32
-    elif request.real:
-        kind, shape = _binding.R2C, (*shape[:-1], lengths[0] // 2 + 1)
-    out = DeviceArray(shape, dtype)
-    batch = math.prod(shape[: -len(request.axes)])
-    _launches.transform(kind, request.inverse, batch, *lengths).queue([x], out)
+    out = _queue(request, x, lengths)
     return out if (after == 1).all() else _moves.multiplied(out, after)
+
+
+def _queue(request: Request, x: DeviceArray, lengths: list[int]) -> DeviceArray:
+    """One plan's work."""
+    if not request.real:
+        kind, batch = _binding.C2C, x.size // math.prod(lengths)
+        out = DeviceArray(x.size + _lengths.read_beyond(lengths))._start(x.shape)
+    elif request.inverse:
+        kind, batch = _binding.C2R, x.size // x.shape[-1]
+        out = DeviceArray((*x.shape[:-1], *lengths), FLOAT32)
+    else:
+        kind, batch = _binding.R2C, x.size // x.shape[-1]
+        out = DeviceArray((*x.shape[:-1], lengths[0] // 2 + 1))
+    return _launches.transform(kind, request.inverse, batch, *lengths).queue([x], out)

@@ -60,6 +60,7 @@ C_FUNCTION(RUNTIME, aclInit, int(const char *));
 C_FUNCTION(RUNTIME, aclFinalize, int());
 C_FUNCTION(RUNTIME, aclFinalizeReference, int(uint64_t *));
 C_FUNCTION(RUNTIME, aclGetRecentErrMsg, const char *());
+C_FUNCTION(RUNTIME, aclrtGetLastError, int(int level));
 C_FUNCTION(RUNTIME, aclsysGetVersionStr, int(char *package, char *version));
 C_FUNCTION(RUNTIME, aclrtGetSocName, const char *());
 C_FUNCTION(RUNTIME, aclrtGetDeviceCount, int(uint32_t *));
@@ -160,7 +161,8 @@ C_FUNCTION(SIP, asdFftExecC2R, int(void *, void *x, void *out));
 C_FUNCTION(SIP, asdFftExecR2C, int(void *, void *x, void *out));
 
 constexpr int C2C = 0x10, C2R = 0x11, R2C = 0x12, FORWARD = 0x10, INVERSE = 0x11, HORIZONTAL = 0x10;
-constexpr int CONVOLVE_SAME = 1, VECTOR_CORES = 1, VERSION_BYTES = 128;
+constexpr int CONVOLVE_SAME = 1, THREAD_LEVEL = 0, VERSION_BYTES = 128;
+constexpr int CUBE_CORES = 0, VECTOR_CORES = 1;
 constexpr int MEM_MALLOC_HUGE_FIRST = 0, HBM_MEM = 1, FORMAT_ND = 2, OP_N = 0;
 constexpr int HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3;
 constexpr int FLOAT32 = 0, FLOAT16 = 1, COMPLEX64 = 16, COMPLEX32 = 33;

@@ -15,7 +15,8 @@ cdef extern from "acl/_vendor.h" namespace "vendor":
         intptr_t value
         char thrown[256]
 
-    const int MEM_MALLOC_HUGE_FIRST, HBM_MEM, FORMAT_ND, OP_N, CONVOLVE_SAME, VECTOR_CORES
+    const int MEM_MALLOC_HUGE_FIRST, HBM_MEM, FORMAT_ND, OP_N, CONVOLVE_SAME, THREAD_LEVEL
+    const int CUBE_CORES, VECTOR_CORES
     const int FLOAT32, FLOAT16, COMPLEX64, COMPLEX32
     const int C2C, C2R, R2C, FORWARD, INVERSE, HORIZONTAL
     const int HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE
@@ -34,7 +35,7 @@ cdef extern from "acl/_vendor.h" namespace "vendor":
     Function aclrtSynchronizeStream, aclrtCreateEvent, aclrtDestroyEvent, aclrtRecordEvent
     Function aclrtSynchronizeEvent, aclrtStreamWaitEvent, aclrtEventElapsedTime, aclrtMalloc
     Function aclrtFree, aclrtGetMemInfo, aclrtMemcpy, aclrtMemcpyAsync, aclrtMemsetAsync
-    Function aclsysGetVersionStr, aclCreateTensor, aclDestroyTensor
+    Function aclrtGetLastError, aclsysGetVersionStr, aclCreateTensor, aclDestroyTensor
     Function asdBlasCreate, asdBlasDestroy, asdBlasSetStream, asdBlasGetWorkspaceSize
     Function asdBlasSetWorkspace, asdBlasMakeColwiseMulPlan, asdBlasMakeHCgemmBatchedPlan
     Function asdBlasMakeCgemmBatchedPlan, asdBlasMakeHCgemvBatchedPlan, asdBlasMakeCgemvBatchedPlan

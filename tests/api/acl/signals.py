@@ -173,6 +173,7 @@ def test_double_precision_is_not_narrowed():
         ("rfft", (11 * 128,)),
         ("ifft", (23,)),
         ("rfft", (2401,)),
+        ("fft2", (2, 65536)),
     ],
 )
 def test_lengths_that_only_the_950_lacks(rng, name, shape):
@@ -188,6 +189,38 @@ def test_lengths_that_only_the_950_lacks(rng, name, shape):
 def test_images_that_sip_transforms_in_one_kernel_and_others(rng, shape):
     x = random(rng, shape, complex64)
     assert relative_error(on_device(acl.fft2, x), exactly("fft2", x)) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [*(("fft", (2**k,)) for k in range(9, 13)), ("fft2", (512, 2)), ("rfft", (2048,))],
+)
+def test_kernels_that_read_beyond_their_memory(rng, name, shape):
+    x = signal_for(name, rng, shape)
+    acl.Device().free_unused_memory()
+    assert relative_error(getattr(acl, name)(x), exactly(name, x)) < TOLERANCE
+
+
+def test_transforms_on_two_streams_do_not_deadlock(rng):
+    x, streams, results = random(rng, (48, 1000), complex64), [acl.Stream(), acl.Stream()], []
+    for stream, array in [(stream, acl.asarray(x)) for stream in streams] * 2:
+        with stream:
+            results.append(acl.fft(array))
+    for result in reversed(results):
+        assert relative_error(acl.asnumpy(result), exactly("fft", x)) < TOLERANCE
+
+
+def test_nothing_of_an_earlier_call_remains_in_a_transform_or_a_product(rng):
+    for x in [random(rng, (3, n), complex64) for n in (1000, 1000, 990)]:
+        nan = acl.asarray(np.full_like(x, np.nan))
+        acl.asnumpy(acl.fft(acl.mul(nan, nan)))
+        assert relative_error(on_device(acl.fft, x), exactly("fft", x)) < TOLERANCE
+        assert relative_error(on_device(acl.mul, x, x), x * x) < TOLERANCE
+
+
+def test_an_odd_length_in_an_odd_batch(rng):
+    x = random(rng, 3**9, complex64)
+    assert relative_error(acl.fft(x), exactly("fft", x)) < TOLERANCE
 
 
 def test_a_short_real_length_may_have_a_large_factor(rng):

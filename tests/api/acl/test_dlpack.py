@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 import warnings
 import weakref
 
@@ -140,6 +141,39 @@ def test_memory_that_torch_lets_go_of_is_reused_only_after_its_work():
     other.clone(torch.utils.dlpack.from_dlpack(x))
 
 
+@in_new_process()
+def test_a_wait_takes_back_only_what_was_let_go_before_it():
+    other.start()
+    npu, x, clones = sys.modules["torch_npu"].npu, other.npu(integers(1000)), []
+    torch.utils.dlpack.from_dlpack(acl.asarray(integers(8)))
+
+    def synchronize_and_be_overtaken(index):
+        """Another thread may take the memory back, share it and let it go again."""
+        npu.synchronize = other.synchronize
+        acl.asnumpy(x)
+        clones.append(other.clone(torch.utils.dlpack.from_dlpack(acl.asarray(integers(8) + 1))))
+        acl.empty(5000)
+
+    npu.synchronize = synchronize_and_be_overtaken
+    acl.asnumpy(x)
+    acl.asarray(integers(8))
+    assert np.array_equal(other.cpu(clones[0]), integers(8) + 1)
+
+
+@pytest.mark.parametrize("is_imported_first", [False, True])
+@in_new_process()
+def test_the_runtime_ends_once_and_last_whoever_is_used_first(is_imported_first):
+    global survivor
+    if is_imported_first:
+        other.be_imported()
+    x = acl.asarray(integers(8))
+    assert other.state.is_first == is_imported_first
+    if not is_imported_first:
+        other.start()
+    survivor = torch.utils.dlpack.from_dlpack(x)
+    other.clone(survivor)
+
+
 @in_new_process(DOUBLE_MEMORY=str(2**20))
 def test_a_shortage_takes_back_what_torch_has_let_go_of():
     other.start()
@@ -158,6 +192,7 @@ def test_what_dlpack_would_misread_is_refused_by_name():
         (other.Tensor.at(start, plain.T), "contiguous"),
         (other.Tensor.at(start, plain.conj()), "lazy conjugate"),
         (other.Tensor.at(start, plain.conj().imag), "lazy negative"),
+        (other.Tensor.at(0, plain), "no memory of its own"),
         (other.Tensor.at(start + 8, plain[0]), "aligned to 32 bytes"),
         (other.Tensor.at(start, plain.clone().requires_grad_()), "requires a gradient"),
     ]:

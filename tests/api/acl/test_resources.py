@@ -91,16 +91,43 @@ def test_gemv_on_fewer_vector_cores():
             )
     os.environ["DOUBLE_VECTOR_CORES"] = "8"
     assert np.array_equal(acl.gemv_batched(a[:8], a[:8, 0]), (a @ a.swapaxes(-1, -2))[:8, :, 0])
-    with pytest.raises(ValueError, match=r"8 vector cores.*sipblas\.gemv_batched can"):
+    with pytest.raises(ValueError, match=r"200 needs more cores.*sipblas\.gemv_batched can"):
         acl.gemv_batched(a, a[:, 0])
 
 
 @in_new_process()
-def test_the_workspace_of_gemm_follows_the_cube_cores():
-    a = integers(5, 3, 3)
-    for cores in (4, 24):
+def test_colwise_mul_on_fewer_cube_cores():
+    a = integers(83, 3)
+    for cores in (19, 10, 4):
         os.environ["DOUBLE_CUBE_CORES"] = str(cores)
-        assert np.array_equal(acl.gemm_batched(a, a), a @ a)
+        for rows in (a + cores, a[: 2 * cores + 1] - cores):
+            assert np.array_equal(acl.colwise_mul(rows, rows[:, 0]), rows * rows[:, :1])
+    os.environ["DOUBLE_CUBE_CORES"] = "3"
+    with pytest.raises(ValueError, match=r"83 needs more cores.*sipblas\.colwise_mul can"):
+        acl.colwise_mul(a, a[:, 0])
+    os.environ["DOUBLE_VECTOR_CORES"] = "6"
+    assert np.array_equal(acl.colwise_mul(a, a[:, 0]), a * a[:, :1])
+
+
+@in_new_process()
+def test_the_workspace_and_the_pieces_of_gemm_follow_the_cube_cores():
+    a, b = integers(241, 1, 32), integers(241, 32, 32)
+    for cores in (1, 4, 24):
+        os.environ["DOUBLE_CUBE_CORES"] = str(cores)
+        assert np.array_equal(acl.gemm_batched(a, b), a @ b)
+
+
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft", "fft2"])
+@in_new_process()
+def test_a_failed_launch_of_a_transform_is_raised_and_an_earlier_failure_is_not(name):
+    x = integers(32, 32).real
+    fail("launch", 207001)
+    with pytest.raises(MemoryError, match="injected"):
+        getattr(acl, name)(x)
+    fail("aclrtGetMemInfo", 507899)
+    with pytest.raises(acl.AclError):
+        acl.Device().memory_info()
+    np.testing.assert_allclose(getattr(acl, name)(x), getattr(np.fft, name)(x), atol=1e-3)
 
 
 @in_new_process()
@@ -185,7 +212,7 @@ def test_an_error_has_the_call_the_code_its_name_and_the_message():
         acl.gemm_batched(integers(2, 2), integers(2, 2))
 
 
-@pytest.mark.parametrize("noticed_by", ["array", "stream", "event", "device"])
+@pytest.mark.parametrize("noticed_by", ["array", "stream", "timing", "device"])
 @in_new_process()
 def test_a_kernel_fault_spoils_what_depends_on_it(noticed_by):
     x = acl.asarray(integers(5))
@@ -193,10 +220,12 @@ def test_a_kernel_fault_spoils_what_depends_on_it(noticed_by):
         lost = acl.mul(x, x)
     derived = acl.mul(lost, x)
     fail("kernel", 507015)
+    start = stream.record()
+    start.synchronize()
     notice = {
         "array": lambda: acl.asnumpy(derived),
         "stream": stream.synchronize,
-        "event": stream.record().synchronize,
+        "timing": lambda: start.elapsed_time(start),
         "device": acl.Device().synchronize,
     }[noticed_by]
     with pytest.raises(acl.AclError, match="AICORE_EXCEPTION"):

@@ -6,20 +6,22 @@ Its capsules are made and read by PyTorch's own DLPack code, and only their devi
 import atexit
 import ctypes
 import sys
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
 import torch
 
+from sipblas.acl import AclError, _libraries
 from sipblas.acl import _binding as b
-from sipblas.acl import _libraries
+from tests.api.acl.support import runtime
 
 CPU, NPU = 1, 12
 pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 to_dlpack, from_dlpack = torch.utils.dlpack.to_dlpack, torch.utils.dlpack.from_dlpack
-state = SimpleNamespace(stream=None, context=None, owned=[])
+state = SimpleNamespace(stream=None, context=None, is_first=False, owned=[])
 
 
 def relabelled(capsule, device_type, address=None):
@@ -97,15 +99,34 @@ def _stop():
     synchronize()
     for address in state.owned:
         b.free(address)
-    b.destroy_stream(state.stream), b.reset_device(0), b.finalize(True)
+    b.destroy_stream(state.stream), b.reset_device(0)
+    if state.is_first:
+        runtime().aclFinalize()
+
+
+def init():
+    """It ends the runtime only if it started it, and else keeps its reference."""
+    if state.stream:
+        return
+    _libraries.load()
+    with suppress(AclError):
+        b.initialize()
+        state.is_first = True
+    b.set_device(0)
+    state.context, state.stream = b.current_context(), b.create_stream()
 
 
 def start():
-    _libraries.load(), b.initialize(), b.set_device(0)
-    state.context, state.stream = b.current_context(), b.create_stream()
+    be_imported()
+    init()
+
+
+def be_imported():
     atexit.register(_stop)
     sys.modules["torch_npu"] = SimpleNamespace(
         get_npu_format=lambda tensor: tensor.format,
-        npu=SimpleNamespace(is_initialized=lambda: True, synchronize=synchronize),
+        npu=SimpleNamespace(
+            init=init, is_initialized=lambda: bool(state.stream), synchronize=synchronize
+        ),
     )
     torch.utils.dlpack.to_dlpack, torch.utils.dlpack.from_dlpack = _export, _import

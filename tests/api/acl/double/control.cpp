@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "double.h"
 
@@ -15,6 +16,7 @@ std::recursive_mutex mutex;
 std::map<std::string, long> calls;
 std::map<const void *, std::string> objects;
 thread_local std::string message, message_read;
+thread_local int last_error;
 pid_t owner;
 
 struct {
@@ -49,7 +51,7 @@ Call::Call(const char *name) : lock(mutex), status(0) {
 
 int refuse(int status, const std::string &reason) {
     message = reason;
-    return status;
+    return last_error = status;
 }
 
 const char *take_message() {
@@ -72,6 +74,11 @@ bool is_live(const void *object, const char *kind) {
 }
 
 extern "C" {
+
+int aclrtGetLastError(int level) {
+    REQUIRE(level == 0, "only a thread has a last error");
+    return std::exchange(last_error, 0);
+}
 
 // After `skip` more calls of this function, or of any if it is "", one returns `status`.
 void double_fail(const char *call, long skip, int status) {

@@ -2,8 +2,8 @@
 // memory, leak or race there ends the process here. It says nothing about speed.
 //
 // The environment shapes it: DOUBLE_CHIP, DOUBLE_DEVICES, DOUBLE_MEMORY (bytes on each device),
-// DOUBLE_CUBE_CORES, DOUBLE_VECTOR_CORES, DOUBLE_VERSION (of the runtime) and DOUBLE_GENERATION
-// ("older" frees a workspace with its plan and overruns a transform's, "later" does neither).
+// DOUBLE_CUBE_CORES, DOUBLE_VECTOR_CORES, DOUBLE_VERSION (of the runtime), DOUBLE_SIP (its release)
+// and DOUBLE_GENERATION ("older" frees a workspace with its plan, and "later" does not).
 #pragma once
 
 #include <cstdint>
@@ -85,7 +85,7 @@ bool is_queued(Span span, bool reading);
 // SiP asks anew at each launch.
 inline int cores(bool vector) {
     return std::stoi(vector ? setting("DOUBLE_VECTOR_CORES", "48")
-                            : setting("DOUBLE_CUBE_CORES", "1"));
+                            : setting("DOUBLE_CUBE_CORES", "24"));
 }
 void require_chip(const std::set<std::string> &others = {});
 // Without ASCEND_HOME_PATH, SiP finds no data on the chip.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "arithmetic.h"
 #include "double.h"
@@ -26,6 +27,8 @@ struct Plan {
 
 // Twiddles are shared between plans by a key that has no device in it.
 std::map<int, int> plans_on;
+// A transform waits for all its cores, so two that are not ordered may each hold some for ever.
+long turns_given, last_turn;
 
 int64_t largest_factor(int64_t n) {
     for (int64_t p = 2; p * p <= n; ++p)
@@ -96,7 +99,9 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
         const bool is_950 = setting("DOUBLE_CHIP", "") == "Ascend950PR_9599";
         if (is_950 ? throws : n == 13 * 13 * 13 * 13)
             throw std::runtime_error("unsupported factorization");
-        const bool has_2d_core = is_950 && setting("DOUBLE_SIP", "9.1.0") == "9.1.0";
+        // After 9.1, two powers of two are transposed, by CANN's copy if a side is long.
+        const bool is_copied = n > 32768 && __builtin_popcountll(lengths[0] * lengths.back()) == 1;
+        const bool has_2d_core = is_950 && setting("DOUBLE_SIP", "9.1.0") == "9.1.0" && !is_copied;
         REQUIRE(has_2d_core || lengths.size() == 1 || n == 32 || n == 64 || n == 128,
                 "a transposition that writes past the plan's workspace");
         REQUIRE(!is_950 || type != C2C || direction == FORWARD || (n > 1 && factor <= 19),
@@ -121,8 +126,15 @@ int execute(int type, void *handle, const aclTensor *in, const aclTensor *out) {
     const Span from = span_of(in, type == R2C ? FLOAT32 : COMPLEX64, type == C2R ? halved : whole);
     const Span to = span_of(out, type == C2R ? FLOAT32 : COMPLEX64, type == R2C ? halved : whole);
     REQUIRE(!from.overlaps(to), "a transform in place");
-    Work work = {{{plan.twiddles, 4096}}, {to}, [=] { run(plan, contents(from), contents(to)); }};
+    const long turn = ++turns_given;
+    Work work = {{{plan.twiddles, 4096}}, {to}, [=] {
+                     REQUIRE(std::exchange(last_turn, turn) < turn, "transforms that may deadlock");
+                     run(plan, contents(from), contents(to));
+                 }};
     const int64_t n = plan.lengths.back();
+    // This kernel loads whole groups of rows from the result.
+    if (type == C2C && plan.lengths.size() == 1 && n >= 512 && n <= 4096 && !(n & (n - 1)))
+        contents({to.address, to.size + 8 * (8192 - n)});
     if (type == C2C && n >= 32768 && !(n & (n - 1)))
         scribble(work, from);
     else
@@ -130,7 +142,8 @@ int execute(int type, void *handle, const aclTensor *in, const aclTensor *out) {
     // This SiP launches 24 cores on a workspace that it has sized for 20.
     const size_t cores = setting("DOUBLE_SIP", "") == "8.5.0" ? 24 : 20;
     if (plan.workspace_size()) scribble(work, {plan.workspace, plan.workspace_size() * cores / 20});
-    enqueue(plan.stream, work);
+    // SiP drops the status of the launch.
+    if (!Call("launch").status) enqueue(plan.stream, work);
     return 0;
 }
 

@@ -1,8 +1,7 @@
-// SiP exports its inner classes too. This one came after the beta of 9.1.
-#include <cstddef>
+// SiP exports this table, which came after the beta of 9.1. Its inner classes are hidden.
+#include <cstdint>
+#include <vector>
 
-struct FftC2C2DCoreArch35 {
-    size_t EstimateWorkspaceSize();
-};
-
-size_t FftC2C2DCoreArch35::EstimateWorkspaceSize() { return 0; }
+namespace AsdSip {
+std::vector<int64_t> RADIX_ARCH35_C2C_MIX;
+}

@@ -76,6 +76,12 @@ bool are_plain(bool half, const void *alpha, const void *beta) {
            load(static_cast<const char *>(beta), half, 0) == 0.0f;
 }
 
+// Each core does one share of the items, and the rest is left unwritten.
+int64_t dealt(int64_t items, int shares, int cores) {
+    const int64_t done = std::min(shares, cores);
+    return items / shares * done + std::min(items % shares, done);
+}
+
 bool fits(int64_t side) { return side >= 1 && side <= 32; }
 
 int gemm(bool half, void *handle, Operation trans_a, Operation trans_b, int64_t m, int64_t n,
@@ -85,6 +91,8 @@ int gemm(bool half, void *handle, Operation trans_a, Operation trans_b, int64_t 
         !are_plain(half, alpha, beta) || lda != k || ldb != n || ldc != n)
         return INTERNAL_ERROR;
     REQUIRE(batch >= 2 && batch <= 26208, "a batch beyond GEMM's range");
+    REQUIRE(batch <= 2 * cores(false) * (48128 / (k * n * (half ? 4 : 8))),
+            "a second round of GEMM, whose signals are left for the next launch");
     return launch(handle, half ? "hcgemm" : "cgemm",
                   work_of({half, batch, m, n, k}, numbers(a, half, {batch, m, k}),
                           numbers(b, half, {batch, k, n}), numbers(c, half, {batch, m, n})));
@@ -105,10 +113,7 @@ int gemv(bool half, void *handle, Operation trans, int64_t m, int64_t n, const v
     // Transposed, it widens the rows of all its matrices together.
     REQUIRE(!half || !transpose || 94464 / (576 * planned + 1536) * m % 4 != 1,
             "a tile that overruns");
-    // The batch is dealt into 40 shares, and each core does one. The rest is left unwritten.
-    int64_t done = 0;
-    for (int share = 0; share < 40 && share < cores(true); ++share)
-        done += batch / 40 + (share < batch % 40);
+    const int64_t done = dealt(batch, 40, cores(true));
     const int64_t rows = transpose ? n : m, columns = transpose ? m : n;
     return launch(handle, gemv_kind(half, trans),
                   work_of({half, done, rows, 1, columns, transpose, trans == Operation::C},
@@ -183,8 +188,9 @@ int32_t asdMul(int n, const aclTensor *x, const aclTensor *y, aclTensor *z, void
 int32_t asdBlasColwiseMul(void *handle, int64_t m, int64_t n, aclTensor *mat, aclTensor *vec,
                           aclTensor *result) {
     ENTER;
+    const int64_t done = dealt(m, std::min(cores(true), 40), 2 * cores(false));
     return launch(handle, "colwise",
-                  work_of({false, m, 1, n, 1}, numbers(vec, false, {m}),
+                  work_of({false, done, 1, n, 1}, numbers(vec, false, {m}),
                           numbers(mat, false, {m, n}), numbers(result, false, {m, n})));
 }
 

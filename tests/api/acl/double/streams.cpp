@@ -51,15 +51,11 @@ void reach(Event &event) {
     while (event.time < 0) run_next(*event.stream);
 }
 
-int take_fault(Stream &stream) {
+int synchronize(Stream &stream) {
+    while (!stream.queued.empty()) run_next(stream);
     const int fault = stream.fault;
     stream.fault = 0;
     return fault ? refuse(fault, "a kernel faulted") : 0;
-}
-
-int synchronize(Stream &stream) {
-    while (!stream.queued.empty()) run_next(stream);
-    return take_fault(stream);
 }
 
 void pass_gate() {
@@ -167,8 +163,9 @@ int aclrtSynchronizeEvent(void *handle) {
     ENTER;
     Event &event = own<Event>(handle, "event");
     REQUIRE(event.stream, "a wait for an event that was not recorded");
+    // Only a wait for the stream reports a fault.
     reach(event);
-    return take_fault(*event.stream);
+    return 0;
 }
 
 int aclrtEventElapsedTime(float *milliseconds, void *start, void *end) {
