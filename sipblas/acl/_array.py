@@ -100,9 +100,16 @@ class DeviceArray(Local, OnDevice):
         with self.device:
             array = asarray(asnumpy(self)) if copy else self
         buffer = array._lease.buffer
-        # A loop of exports thus gets back the memory of the earlier ones.
-        self._context.wait_for_torch()
-        array._wait(buffer.uses, buffer.sources)
+        # torch_npu hides an export's error and tries again, so that try must fail too.
+        if hidden := vars(self).pop("_export_error", None):
+            raise hidden
+        try:
+            # A loop of exports thus gets back the memory of the earlier ones.
+            self._context.wait_for_torch()
+            array._wait(buffer.uses, buffer.sources)
+        except RuntimeError as error:
+            vars(self)["_export_error"] = error
+            raise
         buffer.is_shared = True
         return _capsules.export(array, buffer.address, here, *form, bool(copy))
 

@@ -33,6 +33,10 @@ def torch_npu() -> Any:
     return getattr(sys.modules.get("torch_npu"), "npu", None)
 
 
+def torch_has_started() -> bool:
+    return (npu := torch_npu()) is not None and npu.is_initialized()
+
+
 class Context:
     """All methods but `entered`, `wait_for_torch` and `close` are called inside `entered`."""
 
@@ -265,8 +269,8 @@ class Context:
         """
         with self.entered():
             released = self.pool.released()
-        if (npu := torch_npu()) and npu.is_initialized():
-            npu.synchronize(self.index)
+        if torch_has_started():
+            torch_npu().synchronize(self.index)
         with self.entered():
             self.pool.take_back(released)
 

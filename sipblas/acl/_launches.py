@@ -18,8 +18,9 @@ MOST_ELEMENTS = 2**30
 MOST_GEMMS = 26208
 MOST_GEMVS = 314496
 MOST_SIGNALS = 768
-# The workspace of a transform grows with its batch.
-MOST_TRANSFORMED = 2**24
+# A transform's workspace grows with its batch. Past so many points, the kernel for images also
+# starts a second round, whose staging may overwrite what a cube core is still loading.
+MOST_TRANSFORMED = 500 * 8192
 # The smallest chips have these. Where a kernel deals out its batch, it makes no more shares.
 _CUBE_CORES, _VECTOR_CORES = 20, 40
 # In a round of GEMM, each vector core takes at most this many bytes of b.

@@ -6,12 +6,12 @@ import threading
 from contextlib import suppress
 
 from sipblas.acl import _binding, _libraries
-from sipblas.acl._context import Context, torch_npu
+from sipblas.acl._context import Context, torch_has_started, torch_npu
 from sipblas.acl._errors import REPEAT_INITIALIZE, AclError
 
 _FORKED = (
     "the Ascend runtime cannot be used in a child that was forked after it started: "
-    'use the "spawn" or "forkserver" start method of multiprocessing'
+    'use the "spawn" start method of multiprocessing'
 )
 
 
@@ -54,6 +54,8 @@ class Runtime:
             return self._transforms_on is context
 
     def _start(self) -> None:
+        if getattr(torch_npu(), "_is_internal_in_bad_fork", False):
+            self._refuse(_FORKED)
         if self._refusal:
             raise AclError(self._refusal)
         if self._started:
@@ -62,7 +64,8 @@ class Runtime:
         # Only the runtime's first user can configure it, and torch_npu has settings of its own.
         if npu := torch_npu():
             self._ends_before_torch = True
-            with suppress(RuntimeError):
+            # If that fails, it will fail again at torch_npu's own first use.
+            with suppress(Exception):
                 npu.init()
         try:
             _binding.initialize()
@@ -79,7 +82,7 @@ class Runtime:
             context.refusal = reason
 
     def _after_fork(self) -> None:
-        if self._started or self._lock.locked():
+        if self._started or self._lock.locked() or torch_has_started():
             self._lock = threading.Lock()
             self._refuse(_FORKED)
 
@@ -96,7 +99,7 @@ class Runtime:
                 with suppress(AclError):
                     context.close()
             # If torch_npu came second, it has ended by now, and left its reference to us.
-            is_left = self._first_user and (npu := torch_npu()) and npu.is_initialized()
+            is_left = self._first_user and not self._ends_before_torch and torch_has_started()
             with suppress(AclError):
                 _binding.finalize(self._first_user, 2 if is_left else 1)
 

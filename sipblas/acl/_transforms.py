@@ -69,6 +69,9 @@ def _run(name: str, x: Any, overwrite_x: bool, out: Any, dtype: Any, **options: 
     check = several_axes if "axes" in options else one_axis
     request = check(name, call.x.shape, **options)
     call.require(len(request.axes) in (1, 2), f"axes must be one or two, got {request.axes}")
+    # The order of two axes changes no value, and in this one the last two need no moving.
+    if request.axes[0] > request.axes[-1]:
+        request = request._replace(axes=request.axes[::-1], lengths=request.lengths[::-1])
     context = current()[0]
     limit = _lengths.refusal(context.chip, request.lengths, request.real, request.inverse)
     call.require(limit is None, str(limit))

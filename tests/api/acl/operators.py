@@ -105,6 +105,14 @@ def test_gemv_in_batches_that_fill_the_tiles(m):
     assert_product(on_device(acl.gemv_batched, a, x, trans="T"), "...ki,...k->...i", a, x, m)
 
 
+@both_types
+def test_a_nan_after_an_operand_is_not_used(dtype):
+    a, b = integers(2, 1, 5, dtype=dtype), integers(2, 5, 3, dtype=dtype)
+    followed = acl.asarray(np.r_[wide(a).ravel(), [complex(np.nan, np.nan)] * 8], dtype)
+    product = acl.gemm_batched(followed._start(a.shape), acl.asarray(b))
+    assert np.array_equal(wide(acl.asnumpy(product)), wide(a) @ wide(b))
+
+
 @pytest.mark.parametrize("count", [1, 17, 33, 49])
 def test_no_piece_of_a_batch_is_one_matrix(monkeypatch, count):
     monkeypatch.setattr(_launches, "MOST_GEMMS", 16)

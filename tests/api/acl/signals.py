@@ -64,8 +64,8 @@ def test_one_axis(name, rng, shape, norm, n, place, data):
     generators, shapes, norms, st.none() | st.tuples(*[st.integers(1, 9)] * 2), places, st.data()
 )
 def test_two_axes(name, rng, shape, norm, s, place, data):
-    axes = data.draw(st.permutations(range(len(shape))))[:2]
-    options = {"s": s, "axes": (-2, -1) if place is on_device and is_950() else axes, "norm": norm}
+    choice = (-2, -1) if place is on_device and is_950() else range(len(shape))
+    options = {"s": s, "axes": data.draw(st.permutations(choice))[:2], "norm": norm}
     x = signal_for(name, rng, shape)
     assert (
         relative_error(place(getattr(acl, name), x, **options), exactly(name, x, **options))
@@ -216,6 +216,11 @@ def test_nothing_of_an_earlier_call_remains_in_a_transform_or_a_product(rng):
         acl.asnumpy(acl.fft(acl.mul(nan, nan)))
         assert relative_error(on_device(acl.fft, x), exactly("fft", x)) < TOLERANCE
         assert relative_error(on_device(acl.mul, x, x), x * x) < TOLERANCE
+
+
+def test_more_images_than_sips_kernel_takes_in_a_round(rng):
+    x = random(rng, (4008, 32, 32), complex64)
+    assert relative_error(acl.fft2(x), exactly("fft2", x)) < TOLERANCE
 
 
 def test_an_odd_length_in_an_odd_batch(rng):

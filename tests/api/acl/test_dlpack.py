@@ -1,7 +1,9 @@
 """Memory that is shared with torch_npu. NumPy's and PyTorch's DLPack code reads the capsules."""
 
+import atexit
 import ctypes
 import gc
+import os
 import sys
 import warnings
 import weakref
@@ -210,6 +212,42 @@ def test_a_spoilt_array_is_not_exported():
     for _ in range(2):
         with pytest.raises(acl.AclError, match="507015"):
             product.__dlpack__()
+
+
+@in_new_process()
+def test_a_fault_that_an_export_meets_is_not_hidden_by_torch_npu():
+    other.start()
+    x = acl.asarray(integers(4))
+    fail("kernel", 507015)
+    acl.mul(x, x)
+    with pytest.raises(acl.AclError, match="507015"):
+        torch.utils.dlpack.from_dlpack(x)
+    assert np.array_equal(other.cpu(torch.utils.dlpack.from_dlpack(x)), integers(4))
+
+
+@pytest.mark.parametrize("is_told", [False, True])
+@in_new_process()
+def test_a_child_forked_after_torch_npu_started_gets_a_clear_error(is_told):
+    other.start()
+    if is_told:
+        # Only torch_npu knows of the fork if sipblas is first imported in the child.
+        sys.modules["torch_npu"].npu._is_internal_in_bad_fork = True
+    else:
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+            return
+        atexit._clear()
+    with pytest.raises(acl.AclError, match=r'forked.*"spawn"'):
+        acl.empty(1)
+
+
+@in_new_process()
+def test_a_failure_of_torch_npu_to_start_is_not_ours():
+    other.be_imported()
+    # It runs the program's deferred calls after it has started the runtime.
+    sys.modules["torch_npu"].npu.init = lambda: (other.init(), 1 / 0)
+    assert acl.is_available()
 
 
 @in_new_process()

@@ -91,7 +91,12 @@ def _export(tensor):
 
 def _import(array):
     assert array.__dlpack_device__() == (NPU, 0)
-    plain = from_dlpack(relabelled(array.__dlpack__(), CPU))
+    try:
+        capsule = array.__dlpack__()
+    except Exception:
+        # torch_npu hides the error, and lets PyTorch's own code try.
+        capsule = array.__dlpack__()
+    plain = from_dlpack(relabelled(capsule, CPU))
     return Tensor.at(plain.data_ptr(), plain)
 
 
@@ -126,7 +131,10 @@ def be_imported():
     sys.modules["torch_npu"] = SimpleNamespace(
         get_npu_format=lambda tensor: tensor.format,
         npu=SimpleNamespace(
-            init=init, is_initialized=lambda: bool(state.stream), synchronize=synchronize
+            _is_internal_in_bad_fork=False,
+            init=init,
+            is_initialized=lambda: bool(state.stream),
+            synchronize=synchronize,
         ),
     )
     torch.utils.dlpack.to_dlpack, torch.utils.dlpack.from_dlpack = _export, _import

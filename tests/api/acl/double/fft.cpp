@@ -88,6 +88,7 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
             "an enum that SiP does not validate");
     REQUIRE(lengths.size() == 1 || type == C2C, "the double has only complex 2-D plans");
     if (!has_kernels()) throw std::runtime_error("no kernels are loaded");
+    const bool is_950 = setting("DOUBLE_CHIP", "") == "Ascend950PR_9599";
     for (const int64_t n : lengths) {
         if (n < 1 || n > 1 << 27 || batch < 1) return INVALID_PARAM;
         const int64_t factor = largest_factor(n);
@@ -96,7 +97,6 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
                 "a matrix product that writes past the plan's workspace");
         const bool throws = type == C2C ? factor > 19 && (n > 256 || lengths.size() == 2)
                                         : n > 1024 && factor > 7 && factor <= 47;
-        const bool is_950 = setting("DOUBLE_CHIP", "") == "Ascend950PR_9599";
         if (is_950 ? throws : n == 13 * 13 * 13 * 13)
             throw std::runtime_error("unsupported factorization");
         // After 9.1, two powers of two are transposed, by CANN's copy if a side is long.
@@ -107,6 +107,10 @@ int make_plan(void *handle, std::vector<int64_t> lengths, int type, int directio
         REQUIRE(!is_950 || type != C2C || direction == FORWARD || (n > 1 && factor <= 19),
                 "a matrix that is never copied to the device");
     }
+    // The kernel for images takes 500 groups in a round. A group is 8192 points, or one image.
+    const int64_t image = lengths[0] * lengths.back();
+    REQUIRE(is_950 || lengths.size() == 1 || batch <= 500 * std::max<int64_t>(8192 / image, 1),
+            "a second round, which may overwrite what the cube core is loading");
     for (const auto &[other, count] : plans_on)
         REQUIRE(other == device() || !count, "twiddles that lie on another device");
     REQUIRE(allocate(&plan.twiddles, 4096) == 0, "without memory, SiP may give a broken plan");
