@@ -88,6 +88,7 @@ class DeviceArray(Local, OnDevice):
         copy: bool | None = None,
     ) -> Any:
         """Wait for all work on the array, so that any `stream` may use it, and share its memory."""
+        _dlpack.raise_what_torch_npu_hides()
         if self.dtype not in _dlpack.CODES:
             raise BufferError(f"DLPack has no type for {self.dtype}")
         form = _dlpack.CODES[self.dtype], max_version is not None and max_version[0] >= 1
@@ -100,16 +101,9 @@ class DeviceArray(Local, OnDevice):
         with self.device:
             array = asarray(asnumpy(self)) if copy else self
         buffer = array._lease.buffer
-        # torch_npu hides an export's error and tries again, so that try must fail too.
-        if hidden := vars(self).pop("_export_error", None):
-            raise hidden
-        try:
-            # A loop of exports thus gets back the memory of the earlier ones.
-            self._context.wait_for_torch()
-            array._wait(buffer.uses, buffer.sources)
-        except RuntimeError as error:
-            vars(self)["_export_error"] = error
-            raise
+        # A loop of exports thus gets back the memory of the earlier ones.
+        self._context.wait_for_torch()
+        array._wait(buffer.uses, buffer.sources)
         buffer.is_shared = True
         return _capsules.export(array, buffer.address, here, *form, bool(copy))
 

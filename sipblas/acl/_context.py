@@ -5,14 +5,13 @@ what they held on a list, and the next call picks it up.
 """
 
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-from sipblas.acl import _binding
+from sipblas.acl import _binding, _torch_state
 from sipblas.acl._binding import Plan, plan_transform
 from sipblas.acl._errors import AclError, DeviceMemoryError
 from sipblas.acl._pool import Lease, Pool
@@ -26,15 +25,6 @@ MOST_TRANSFORMS = 16
 T = TypeVar("T")
 # In bytes: where a run goes, where it comes from, and its length.
 Run = tuple[int, int, int]
-
-
-def torch_npu() -> Any:
-    """`torch.npu`, if the program has imported torch_npu."""
-    return getattr(sys.modules.get("torch_npu"), "npu", None)
-
-
-def torch_has_started() -> bool:
-    return (npu := torch_npu()) is not None and npu.is_initialized()
 
 
 class Context:
@@ -269,8 +259,7 @@ class Context:
         """
         with self.entered():
             released = self.pool.released()
-        if torch_has_started():
-            torch_npu().synchronize(self.index)
+        _torch_state.synchronize(self.index)
         with self.entered():
             self.pool.take_back(released)
 

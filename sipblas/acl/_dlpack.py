@@ -26,6 +26,15 @@ def is_npu_tensor(value: Any) -> bool:
     return is_tensor(value) and value.device.type == "npu"
 
 
+def raise_what_torch_npu_hides() -> None:
+    """Its `from_dlpack` catches any error, even a fault, and asks for the export again."""
+    trace = sys.exc_info()[2]
+    if trace and trace.tb_frame.f_globals.get("__name__") == "torch_npu.utils.dlpack":
+        # The error's traceback will hold this frame, which must not hold the traceback in turn.
+        del trace
+        raise
+
+
 def imported(name: str, x: Any) -> tuple[Import, DType]:
     if is_npu_tensor(x):
         capsule = _capsule_of_tensor(name, x)

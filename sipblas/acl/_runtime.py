@@ -5,8 +5,8 @@ import os
 import threading
 from contextlib import suppress
 
-from sipblas.acl import _binding, _libraries
-from sipblas.acl._context import Context, torch_has_started, torch_npu
+from sipblas.acl import _binding, _libraries, _torch_state
+from sipblas.acl._context import Context
 from sipblas.acl._errors import REPEAT_INITIALIZE, AclError
 
 _FORKED = (
@@ -54,7 +54,7 @@ class Runtime:
             return self._transforms_on is context
 
     def _start(self) -> None:
-        if getattr(torch_npu(), "_is_internal_in_bad_fork", False):
+        if _torch_state.was_forked():
             self._refuse(_FORKED)
         if self._refusal:
             raise AclError(self._refusal)
@@ -62,11 +62,9 @@ class Runtime:
             return
         _libraries.load()
         # Only the runtime's first user can configure it, and torch_npu has settings of its own.
-        if npu := torch_npu():
+        if _torch_state.is_imported():
             self._ends_before_torch = True
-            # If that fails, it will fail again at torch_npu's own first use.
-            with suppress(Exception):
-                npu.init()
+            _torch_state.start()
         try:
             _binding.initialize()
             self._first_user = True
@@ -82,7 +80,7 @@ class Runtime:
             context.refusal = reason
 
     def _after_fork(self) -> None:
-        if self._started or self._lock.locked() or torch_has_started():
+        if self._started or self._lock.locked() or _torch_state.has_started():
             self._lock = threading.Lock()
             self._refuse(_FORKED)
 
@@ -99,7 +97,9 @@ class Runtime:
                 with suppress(AclError):
                     context.close()
             # If torch_npu came second, it has ended by now, and left its reference to us.
-            is_left = self._first_user and not self._ends_before_torch and torch_has_started()
+            is_left = (
+                self._first_user and not self._ends_before_torch and _torch_state.has_started()
+            )
             with suppress(AclError):
                 _binding.finalize(self._first_user, 2 if is_left else 1)
 

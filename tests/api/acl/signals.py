@@ -223,8 +223,11 @@ def test_more_images_than_sips_kernel_takes_in_a_round(rng):
     assert relative_error(acl.fft2(x), exactly("fft2", x)) < TOLERANCE
 
 
-def test_an_odd_length_in_an_odd_batch(rng):
-    x = random(rng, 3**9, complex64)
+@pytest.mark.parametrize("shape", [(3**9,), (50, 16384), (3 * 43**3,)])
+def test_lengths_that_sips_source_puts_in_doubt(rng, shape):
+    if is_950() and shape[-1] % 43 == 0:
+        pytest.skip("this chip has no radix of 43")
+    x = random(rng, shape, complex64)
     assert relative_error(acl.fft(x), exactly("fft", x)) < TOLERANCE
 
 

@@ -225,13 +225,34 @@ def test_a_fault_that_an_export_meets_is_not_hidden_by_torch_npu():
     assert np.array_equal(other.cpu(torch.utils.dlpack.from_dlpack(x)), integers(4))
 
 
-@pytest.mark.parametrize("is_told", [False, True])
 @in_new_process()
-def test_a_child_forked_after_torch_npu_started_gets_a_clear_error(is_told):
+def test_a_failed_export_leaves_nothing_behind():
     other.start()
-    if is_told:
+    gc.disable()
+    x = acl.asarray(integers(4))
+    for export in acl.DeviceArray.__dlpack__, torch.utils.dlpack.from_dlpack:
+        fail("kernel", 507015)
+        product = acl.mul(x, x)
+        try:
+            export(product)
+            pytest.fail("a spoilt array was exported")
+        except acl.AclError:
+            acl.mul(x, x, out=product).__dlpack__()
+        alive = weakref.ref(product)
+        del product
+        assert alive() is None
+
+
+@pytest.mark.parametrize("known_by", ["initialized", "device", "flag"])
+@in_new_process()
+def test_a_child_forked_after_torch_npu_started_gets_a_clear_error(known_by):
+    other.start()
+    torch_npu = sys.modules["torch_npu"]
+    torch_npu.npu.is_initialized = lambda: known_by == "initialized"
+    torch_npu._C._npu_getLocalDevice = lambda: 0 if known_by == "device" else -1
+    if known_by == "flag":
         # Only torch_npu knows of the fork if sipblas is first imported in the child.
-        sys.modules["torch_npu"].npu._is_internal_in_bad_fork = True
+        torch_npu.npu._is_internal_in_bad_fork = True
     else:
         warnings.simplefilter("ignore", DeprecationWarning)
         if child := os.fork():

@@ -7,7 +7,7 @@ import atexit
 import ctypes
 import sys
 from contextlib import suppress
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 
 import numpy as np
 import torch
@@ -128,13 +128,14 @@ def start():
 
 def be_imported():
     atexit.register(_stop)
+    npu = SimpleNamespace(init=init, is_initialized=lambda: bool(state.stream))
+    npu.synchronize, npu._is_internal_in_bad_fork = synchronize, False
     sys.modules["torch_npu"] = SimpleNamespace(
         get_npu_format=lambda tensor: tensor.format,
-        npu=SimpleNamespace(
-            _is_internal_in_bad_fork=False,
-            init=init,
-            is_initialized=lambda: bool(state.stream),
-            synchronize=synchronize,
-        ),
+        npu=npu,
+        _C=SimpleNamespace(_npu_getLocalDevice=lambda: 0 if state.stream else -1),
     )
-    torch.utils.dlpack.to_dlpack, torch.utils.dlpack.from_dlpack = _export, _import
+    torch.utils.dlpack.to_dlpack = _export
+    # sipblas knows this function by its module.
+    names = globals() | {"__name__": "torch_npu.utils.dlpack"}
+    torch.utils.dlpack.from_dlpack = FunctionType(_import.__code__, names)

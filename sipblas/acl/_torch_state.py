@@ -1,0 +1,34 @@
+"""What torch_npu has done with the runtime in this process. sipblas never imports it."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+
+def _part(name: str) -> Any:
+    return getattr(sys.modules.get("torch_npu"), name, None)
+
+
+def is_imported() -> bool:
+    return _part("npu") is not None
+
+
+def has_started() -> bool:
+    # In its release 7.3, `set_device` starts the runtime and tells only the C++ side.
+    device = getattr(_part("_C"), "_npu_getLocalDevice", lambda: -1)
+    return is_imported() and (_part("npu").is_initialized() or device() >= 0)
+
+
+def was_forked() -> bool:
+    return getattr(_part("npu"), "_is_internal_in_bad_fork", False)
+
+
+def start() -> None:
+    # If this fails, it will fail again at torch_npu's own first use.
+    with suppress(Exception):
+        _part("npu").init()
+
+
+def synchronize(index: int) -> None:
+    if has_started():
+        _part("npu").synchronize(index)
