@@ -1,5 +1,6 @@
 """What torch_npu has done with the runtime in this process. sipblas never imports it."""
 
+import os
 import sys
 from contextlib import suppress
 from typing import Any
@@ -20,7 +21,8 @@ def has_started() -> bool:
 
 
 def was_forked() -> bool:
-    return getattr(_part("npu"), "_is_internal_in_bad_fork", False)
+    """sipblas sees no fork that came before its import."""
+    return getattr(_part("npu"), "_original_pid", False) not in (False, os.getpid())
 
 
 def start() -> None:

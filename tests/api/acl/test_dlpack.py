@@ -243,22 +243,20 @@ def test_a_failed_export_leaves_nothing_behind():
         assert alive() is None
 
 
-@pytest.mark.parametrize("known_by", ["initialized", "device", "flag"])
+@pytest.mark.parametrize("known_by", ["initialized", "device", "pid"])
 @in_new_process()
 def test_a_child_forked_after_torch_npu_started_gets_a_clear_error(known_by):
     other.start()
     torch_npu = sys.modules["torch_npu"]
     torch_npu.npu.is_initialized = lambda: known_by == "initialized"
     torch_npu._C._npu_getLocalDevice = lambda: 0 if known_by == "device" else -1
-    if known_by == "flag":
-        # Only torch_npu knows of the fork if sipblas is first imported in the child.
-        torch_npu.npu._is_internal_in_bad_fork = True
-    else:
-        warnings.simplefilter("ignore", DeprecationWarning)
-        if child := os.fork():
-            assert os.waitpid(child, 0)[1] == 0
-            return
-        atexit._clear()
+    if known_by != "pid":
+        torch_npu.npu._original_pid = False
+    warnings.simplefilter("ignore", DeprecationWarning)
+    if child := os.fork():
+        assert os.waitpid(child, 0)[1] == 0
+        return
+    atexit._clear()
     with pytest.raises(acl.AclError, match=r'forked.*"spawn"'):
         acl.empty(1)
 

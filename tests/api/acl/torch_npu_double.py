@@ -5,6 +5,7 @@ Its capsules are made and read by PyTorch's own DLPack code, and only their devi
 
 import atexit
 import ctypes
+import os
 import sys
 from contextlib import suppress
 from types import FunctionType, SimpleNamespace
@@ -119,6 +120,7 @@ def init():
         state.is_first = True
     b.set_device(0)
     state.context, state.stream = b.current_context(), b.create_stream()
+    sys.modules["torch_npu"].npu._original_pid = os.getpid()
 
 
 def start():
@@ -129,7 +131,7 @@ def start():
 def be_imported():
     atexit.register(_stop)
     npu = SimpleNamespace(init=init, is_initialized=lambda: bool(state.stream))
-    npu.synchronize, npu._is_internal_in_bad_fork = synchronize, False
+    npu.synchronize, npu._original_pid = synchronize, False
     sys.modules["torch_npu"] = SimpleNamespace(
         get_npu_format=lambda tensor: tensor.format,
         npu=npu,
