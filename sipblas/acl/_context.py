@@ -214,9 +214,11 @@ class Context:
 
     def _order(self, queue: Queue, reads: Sequence[Buffer], written: Buffer) -> None:
         """Make `queue` wait for the other queues' work that the next piece conflicts with."""
-        conflicts = {*pending(written.uses)}.union(*(pending(buffer.write) for buffer in reads))
-        for other in conflicts - {queue}:
-            queue.wait_for(self.mark(other))
+        for tickets in (written.uses, *(buffer.write for buffer in reads)):
+            for other in pending(tickets):
+                if other is not queue and tickets[other] > queue.follows.get(other, 0):
+                    queue.wait_for(self.mark(other))
+                    queue.follows[other] = other.issued
         ticket = queue.next_ticket()
         for buffer in (*reads, written):
             buffer.uses[queue] = ticket

@@ -31,6 +31,8 @@ class Queue:
         self.handle = _binding.create_stream()
         self.issued = self.finished = 0
         self.is_awaited = False
+        # Its next work comes after these tickets of other queues.
+        self.follows: Tickets = {}
         # The one that was used last is last.
         self.plans: dict[Recipe, _binding.Plan] = {}
         # Transforms that are no longer kept, each with the ticket after which nothing needs it.

@@ -44,6 +44,18 @@ def test_a_loop_allocates_nothing_after_its_first_pass_and_never_waits():
 
 
 @in_new_process()
+def test_a_stream_waits_once_for_each_write_on_another():
+    x, w, stream = acl.asarray(integers(5)), acl.asarray(integers(5)), acl.Stream()
+    for writes in 1, 2:
+        acl.mul(w, x, out=w)
+        before = calls("aclrtCreateEvent")
+        with stream:
+            products = [acl.mul(w, x) for _ in range(50)]
+        assert calls("aclrtCreateEvent") == before + 1
+        assert np.array_equal(acl.asnumpy(products[0]), integers(5) ** (writes + 2))
+
+
+@in_new_process()
 def test_a_chain_of_transforms_copies_once_each_way():
     from examples.ascend import compress
 
