@@ -52,6 +52,8 @@ class Context:
         self._state = threading.Condition()
         self._blocked = 0
         self._shared = self._handle = 0
+        # Each thread inside has the `context` that it will get back.
+        self._caller = threading.local()
         with ExitStack() as undo, self._restoring_context():
             _binding.set_device(index)
             undo.callback(_binding.reset_device, index)
@@ -75,13 +77,16 @@ class Context:
 
         The runtime cannot unset a context, so a thread that had none keeps the device's default.
         """
-        before = self._callers_context()
+        self._caller.context = self._callers_context()
         try:
             yield
         finally:
-            # It fails if the caller's context is gone, which is no reason to lose a result.
-            with suppress(AclError):
-                _binding.set_context(before or self._shared)
+            self._restore_context()
+
+    def _restore_context(self) -> None:
+        # It fails if the caller's context is gone, which is no reason to lose a result.
+        with suppress(AclError):
+            _binding.set_context(self._caller.context or self._shared)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -116,7 +121,7 @@ class Context:
         return self.queues[-1]
 
     def allocate(self, size: int, queue: Queue) -> Lease:
-        return self._trimming_if_needed(self.pool.take, size, queue)
+        return self._trimming_if_needed(self.pool.take, size, queue, len(self.queues))
 
     def _trimming_if_needed(self, allocate: Callable[..., T], *arguments: object) -> T:
         try:
@@ -127,8 +132,13 @@ class Context:
 
     def trim(self) -> None:
         if self.pool.released():
-            self.blocking(self.wait_for_torch)
-            _binding.set_context(self._handle)
+            # torch_npu keeps track of the thread's context, and may leave it another.
+            self._restore_context()
+            try:
+                self.blocking(self.wait_for_torch)
+            finally:
+                self._caller.context = self._callers_context()
+                _binding.set_context(self._handle)
         self.synchronize(self.queues)
         self.constants.clear()
         self.pool.trim()

@@ -7,6 +7,8 @@ from sipblas.acl._queue import Buffer, Queue, pending
 
 # Sizes are multiples of this, and each power of two has 16, so that near sizes share buffers.
 _SMALLEST, _SIZES_PER_DOUBLING = 512, 16
+# For each queue, so many buffers of a size may be left to other queues' work.
+_MOST_BUSY = 4
 
 
 class Lease:
@@ -28,15 +30,18 @@ class Pool:
         self._released: dict[object, Buffer] = {}
         self._unused: defaultdict[int, list[Buffer]] = defaultdict(list)
 
-    def take(self, size: int, queue: Queue) -> Lease:
-        """A buffer for work on `queue`. It may still be in use, but not only by other queues."""
+    def take(self, size: int, queue: Queue, queues: int) -> Lease:
+        """A buffer for work on `queue`, which may have to follow earlier work on it.
+
+        To follow only other queues would hold this one up, so that is the last choice.
+        """
         step = max((1 << size.bit_length() >> 1) // _SIZES_PER_DOUBLING, _SMALLEST)
         size = max(-(-size // step), 1) * step
         self._collect()
         unused = self._unused[size]
         for place in reversed(range(len(unused))):
             users = pending(unused[place].uses)
-            if not users or queue in users:
+            if not users or queue in users or (place == 0 and len(unused) >= _MOST_BUSY * queues):
                 buffer = unused.pop(place)
                 buffer.sources, buffer.fault = {}, None
                 return Lease(buffer, self._returned)

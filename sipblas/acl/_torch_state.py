@@ -33,4 +33,8 @@ def start() -> None:
 
 def synchronize(index: int) -> None:
     if has_started():
-        _part("npu").synchronize(index)
+        npu = _part("npu")
+        with npu.device(index):
+            # It may have only noted its current device, and would then wait for another.
+            npu.set_device(index)
+            npu.synchronize(index)

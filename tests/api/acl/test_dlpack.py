@@ -13,6 +13,7 @@ import pytest
 
 import sipblas
 from sipblas import acl
+from sipblas.acl import _binding
 from tests.api.acl.support import calls, fail, in_new_process, integers, live
 from tests.support import needs_halves
 
@@ -160,6 +161,20 @@ def test_a_wait_takes_back_only_what_was_let_go_before_it():
     acl.asnumpy(x)
     acl.asarray(integers(8))
     assert np.array_equal(other.cpu(clones[0]), integers(8) + 1)
+
+
+@in_new_process()
+def test_a_wait_for_torch_from_a_thread_on_another_device():
+    other.start()
+    x = other.npu(integers(8))
+    _binding.set_device(1)
+    elsewhere = _binding.current_context()
+    assert np.array_equal(other.cpu(acl.mul(x, x)), integers(8) ** 2)
+    _binding.set_context(elsewhere)
+    acl.Device().free_unused_memory()
+    # torch_npu has switched, and would not notice if the thread were moved back.
+    assert _binding.current_context() == other.state.context
+    _binding.reset_device(1)
 
 
 @pytest.mark.parametrize("is_imported_first", [False, True])

@@ -55,6 +55,20 @@ def test_a_stream_waits_once_for_each_write_on_another():
         assert np.array_equal(acl.asnumpy(products[0]), integers(5) ** (writes + 2))
 
 
+@pytest.mark.parametrize("is_throttled", [False, True])
+@in_new_process()
+def test_memory_that_only_another_stream_uses_does_not_pile_up(is_throttled):
+    stream, total = acl.Stream(), acl.asarray(np.ones(5, "F"))
+    for k in range(100):
+        factor = acl.asarray(np.full(5, 1j ** (k % 3), "F"))
+        with stream:
+            acl.mul(total, factor, out=total)
+        if is_throttled:
+            stream.record().synchronize()
+    assert live("allocation") <= 12
+    assert np.array_equal(acl.asnumpy(total), [-1j] * 5)
+
+
 @in_new_process()
 def test_a_chain_of_transforms_copies_once_each_way():
     from examples.ascend import compress

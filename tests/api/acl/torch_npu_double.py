@@ -7,7 +7,7 @@ import atexit
 import ctypes
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from types import FunctionType, SimpleNamespace
 
 import numpy as np
@@ -78,6 +78,12 @@ def synchronize(index=0):
     b.synchronize_stream(state.stream)
 
 
+def _synchronize_current(index):
+    """torch_npu may believe that the thread is on a device, and wait for another."""
+    if b.current_context() == state.context:
+        synchronize()
+
+
 def cpu(tensor):
     values = np.empty(tensor.shape, "F")
     synchronize()
@@ -131,7 +137,8 @@ def start():
 def be_imported():
     atexit.register(_stop)
     npu = SimpleNamespace(init=init, is_initialized=lambda: bool(state.stream))
-    npu.synchronize, npu._original_pid = synchronize, False
+    npu.synchronize, npu._original_pid = _synchronize_current, False
+    npu.device, npu.set_device = nullcontext, lambda index: b.set_context(state.context)
     sys.modules["torch_npu"] = SimpleNamespace(
         get_npu_format=lambda tensor: tensor.format,
         npu=npu,
