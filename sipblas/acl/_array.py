@@ -1,6 +1,7 @@
 """Arrays in device memory, and the copies to and from them."""
 
 import math
+from collections import deque
 from typing import Any, NoReturn
 
 import numpy as np
@@ -102,7 +103,8 @@ class DeviceArray(Local, OnDevice):
             array = asarray(asnumpy(self)) if copy else self
         buffer = array._lease.buffer
         # A loop of exports thus gets back the memory of the earlier ones.
-        self._context.wait_for_torch()
+        with self._context.entered():
+            self._context.wait_for_torch()
         array._wait(buffer.uses, buffer.sources)
         buffer.is_shared = True
         return _capsules.export(array, buffer.address, here, *form, bool(copy))
@@ -149,7 +151,7 @@ def borrowed(name: str, x: Any) -> DeviceArray:
     array = object.__new__(DeviceArray)
     array._context = RUNTIME.context(owner.device[1])
     array._layout = np.broadcast_to(np.zeros((), dtype), owner.shape)
-    array._lease = Lease(Buffer(owner.address, array.nbytes, owner), [])
+    array._lease = Lease(Buffer(owner.address, array.nbytes, owner), deque())
     return array
 
 
@@ -198,7 +200,8 @@ def asnumpy(d: Any) -> Array:
     context, buffer = d._context, d._lease.buffer
     host = _arrays.empty(d.shape, d.dtype)
     if buffer.is_shared:
-        context.wait_for_torch()
+        with context.entered():
+            context.wait_for_torch()
     d._wait(buffer.sources)
     if d.size:
         with context.entered():

@@ -21,6 +21,10 @@ from sipblas.acl._queue import Buffer, Marker, Queue, Recipe, pending
 _MOST_MARKERS = 4096
 # A stream keeps so many transforms' plans, and all those of products, which SiP would leak.
 MOST_TRANSFORMS = 16
+_REENTERED = (
+    "a signal handler or a finalizer cannot use the device during another call of sipblas.acl: "
+    "let it set a flag or raise, and use the device afterwards"
+)
 
 T = TypeVar("T")
 # In bytes: where a run goes, where it comes from, and its length.
@@ -28,7 +32,7 @@ Run = tuple[int, int, int]
 
 
 class Context:
-    """All methods but `entered`, `wait_for_torch` and `close` are called inside `entered`."""
+    """All methods but `entered`, `require_running` and `close` are called inside `entered`."""
 
     def __init__(self, index: int) -> None:
         self.index, self.chip = index, _binding.chip_name()
@@ -51,9 +55,8 @@ class Context:
         # It guards all of the above. Threads in the vendor's blocking calls do not hold it.
         self._state = threading.Condition()
         self._blocked = 0
+        self._threads_inside: set[int] = set()
         self._shared = self._handle = 0
-        # Each thread inside has the `context` that it will get back.
-        self._caller = threading.local()
         with ExitStack() as undo, self._restoring_context():
             _binding.set_device(index)
             undo.callback(_binding.reset_device, index)
@@ -77,27 +80,30 @@ class Context:
 
         The runtime cannot unset a context, so a thread that had none keeps the device's default.
         """
-        self._caller.context = self._callers_context()
+        before = self._callers_context()
         try:
             yield
         finally:
-            self._restore_context()
-
-    def _restore_context(self) -> None:
-        # It fails if the caller's context is gone, which is no reason to lose a result.
-        with suppress(AclError):
-            _binding.set_context(self._caller.context or self._shared)
+            # It fails if the caller's context is gone, which is no reason to lose a result.
+            with suppress(AclError):
+                _binding.set_context(before or self._shared)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
         # Also before the lock, which a forked child may have inherited held.
         self.require_running()
-        with self._state:
-            self.require_running()
-            with self._restoring_context():
-                _binding.set_context(self._handle)
-                self._destroy_retired_events()
-                yield
+        if (thread := threading.get_ident()) in self._threads_inside:
+            raise AclError(_REENTERED)
+        try:
+            self._threads_inside.add(thread)
+            with self._state:
+                self.require_running()
+                with self._restoring_context():
+                    _binding.set_context(self._handle)
+                    self._destroy_retired_events()
+                    yield
+        finally:
+            self._threads_inside.discard(thread)
 
     def require_running(self) -> None:
         if self.refusal:
@@ -132,13 +138,7 @@ class Context:
 
     def trim(self) -> None:
         if self.pool.released():
-            # torch_npu keeps track of the thread's context, and may leave it another.
-            self._restore_context()
-            try:
-                self.blocking(self.wait_for_torch)
-            finally:
-                self._caller.context = self._callers_context()
-                _binding.set_context(self._handle)
+            self.wait_for_torch()
         self.synchronize(self.queues)
         self.constants.clear()
         self.pool.trim()
@@ -269,11 +269,14 @@ class Context:
 
         PyTorch lets go of a tensor when the last work on it is queued, and not when that is done.
         """
-        with self.entered():
-            released = self.pool.released()
-        _torch_state.synchronize(self.index)
-        with self.entered():
-            self.pool.take_back(released)
+        released = self.pool.released()
+        if _torch_state.has_started():
+            _binding.set_context(self._shared)
+            try:
+                self.blocking(_torch_state.synchronize)
+            finally:
+                _binding.set_context(self._handle)
+        self.pool.take_back(released)
 
     def _destroy_retired_events(self) -> None:
         while self._retired_events:

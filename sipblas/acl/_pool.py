@@ -1,6 +1,6 @@
 """Device memory is kept for reuse, because the vendor's allocation is slow and its free unsafe."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 
 from sipblas.acl import _binding
 from sipblas.acl._queue import Buffer, Queue, pending
@@ -14,7 +14,7 @@ _MOST_BUSY = 4
 class Lease:
     """Gives its buffer back when the last array that shares it is gone."""
 
-    def __init__(self, buffer: Buffer, returned: list[Buffer]) -> None:
+    def __init__(self, buffer: Buffer, returned: deque[Buffer]) -> None:
         self.buffer, self._returned = buffer, returned
 
     def __del__(self) -> None:
@@ -24,7 +24,7 @@ class Lease:
 class Pool:
     def __init__(self) -> None:
         self.buffers: set[Buffer] = set()
-        self._returned: list[Buffer] = []
+        self._returned: deque[Buffer] = deque()
         # No array or tensor holds these, but another library's work may still need them.
         # A key stands for one release, as a buffer may be shared and let go again during a wait.
         self._released: dict[object, Buffer] = {}
@@ -80,7 +80,7 @@ class Pool:
 
     def _collect(self) -> None:
         while self._returned:
-            buffer = self._returned.pop()
+            buffer = self._returned.popleft()
             if buffer.is_shared:
                 self._released[object()] = buffer
             else:

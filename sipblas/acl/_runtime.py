@@ -20,7 +20,7 @@ class Runtime:
         self._lock = threading.Lock()
         self._started = self._first_user = self._ends_before_torch = False
         self._contexts: dict[int, Context] = {}
-        self._transforms_on: Context | None = None
+        self._transforms_on: list[Context] = []
         # Why nothing works any more.
         self._refusal: str | None = None
         os.register_at_fork(after_in_child=self._after_fork)
@@ -49,9 +49,9 @@ class Runtime:
 
     def claim_transforms(self, context: Context) -> bool:
         """SiP shares twiddles between plans on any device, so the first device keeps all."""
-        with self._lock:
-            self._transforms_on = self._transforms_on or context
-            return self._transforms_on is context
+        if not self._transforms_on:
+            self._transforms_on.append(context)
+        return self._transforms_on[0] is context
 
     def _start(self) -> None:
         if _torch_state.was_forked():
@@ -89,7 +89,7 @@ class Runtime:
             return
         for context in self._contexts.values():
             if self._ends_before_torch and any(each.is_shared for each in context.pool.buffers):
-                with suppress(RuntimeError):
+                with suppress(RuntimeError), context.entered():
                     context.wait_for_torch()
         with self._lock:
             self._refuse("the Ascend runtime has been shut down, because Python is exiting")

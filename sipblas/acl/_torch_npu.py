@@ -26,7 +26,8 @@ def takes_tensors(operator: _Operator) -> _Operator:
         given = signature.bind(*arguments, **keywords).arguments
         taken = {name: borrowed(name, x) if is_npu_tensor(x) else x for name, x in given.items()}
         context, queue = current()
-        context.wait_for_torch()
+        with context.entered():
+            context.wait_for_torch()
         try:
             result = operator(**taken)
         finally:

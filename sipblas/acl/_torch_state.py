@@ -31,10 +31,9 @@ def start() -> None:
         _part("npu").init()
 
 
-def synchronize(index: int) -> None:
-    if has_started():
-        npu = _part("npu")
-        with npu.device(index):
-            # It may have only noted its current device, and would then wait for another.
-            npu.set_device(index)
-            npu.synchronize(index)
+def synchronize() -> None:
+    """Wait for its work in the thread's context.
+
+    The public function also switches devices, by notes that need not match the thread's context.
+    """
+    _part("_C")._npu_synchronize()

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -147,34 +148,36 @@ def test_memory_that_torch_lets_go_of_is_reused_only_after_its_work():
 @in_new_process()
 def test_a_wait_takes_back_only_what_was_let_go_before_it():
     other.start()
-    npu, x, clones = sys.modules["torch_npu"].npu, other.npu(integers(1000)), []
+    native, x, clones = sys.modules["torch_npu"]._C, other.npu(integers(1000)), []
     torch.utils.dlpack.from_dlpack(acl.asarray(integers(8)))
 
-    def synchronize_and_be_overtaken(index):
-        """Another thread may take the memory back, share it and let it go again."""
-        npu.synchronize = other.synchronize
+    def take_back_share_and_let_go():
+        native._npu_synchronize = other.synchronize
         acl.asnumpy(x)
         clones.append(other.clone(torch.utils.dlpack.from_dlpack(acl.asarray(integers(8) + 1))))
         acl.empty(5000)
 
-    npu.synchronize = synchronize_and_be_overtaken
-    acl.asnumpy(x)
+    with ThreadPoolExecutor() as pool:
+        native._npu_synchronize = lambda: pool.submit(take_back_share_and_let_go).result()
+        acl.asnumpy(x)
     acl.asarray(integers(8))
     assert np.array_equal(other.cpu(clones[0]), integers(8) + 1)
 
 
+@pytest.mark.parametrize("device", [0, 1])
 @in_new_process()
-def test_a_wait_for_torch_from_a_thread_on_another_device():
+def test_a_wait_for_torch_from_a_thread_with_another_context(device):
     other.start()
     x = other.npu(integers(8))
-    _binding.set_device(1)
-    elsewhere = _binding.current_context()
-    assert np.array_equal(other.cpu(acl.mul(x, x)), integers(8) ** 2)
-    _binding.set_context(elsewhere)
+    _binding.set_device(device)
+    context = _binding.create_context(device)
+    product = acl.mul(x, x)
+    assert _binding.current_context() == context
+    acl.mul(x, x)
     acl.Device().free_unused_memory()
-    # torch_npu has switched, and would not notice if the thread were moved back.
-    assert _binding.current_context() == other.state.context
-    _binding.reset_device(1)
+    assert _binding.current_context() == context
+    _binding.destroy_context(context), _binding.reset_device(device)
+    assert np.array_equal(other.cpu(product), integers(8) ** 2)
 
 
 @pytest.mark.parametrize("is_imported_first", [False, True])

@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import shutil
+import signal
 import threading
 import time
 import warnings
@@ -153,6 +154,31 @@ def test_a_wait_lets_other_threads_queue_work():
     product = acl.mul(x, x)
     runtime().double_set_gate(0)
     waiter.join()
+    assert np.array_equal(acl.asnumpy(product), integers(5) ** 2)
+
+
+@in_new_process()
+def test_a_signal_handler_that_interrupts_a_wait_gets_a_clear_error():
+    x, errors = acl.asarray(integers(5)), []
+    product = acl.mul(x, x)
+
+    def save(*_):
+        try:
+            acl.asnumpy(product)
+        except acl.AclError as error:
+            errors.append(str(error))
+
+    def interrupt():
+        while not runtime().double_is_waiting():
+            time.sleep(0.001)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        runtime().double_set_gate(0)
+
+    signal.signal(signal.SIGUSR1, save)
+    runtime().double_set_gate(1)
+    threading.Thread(target=interrupt).start()
+    acl.Device().synchronize()
+    assert len(errors) == 1 and "signal handler" in errors[0]
     assert np.array_equal(acl.asnumpy(product), integers(5) ** 2)
 
 

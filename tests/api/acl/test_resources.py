@@ -70,6 +70,17 @@ def test_memory_that_only_another_stream_uses_does_not_pile_up(is_throttled):
 
 
 @in_new_process()
+def test_of_many_busy_buffers_the_oldest_is_reused():
+    x = acl.asarray(integers(5))
+    with acl.Stream():
+        products = [acl.mul(x, x) for _ in range(8)]
+    oldest = products[0]._lease.buffer
+    while products:
+        del products[0]
+    assert acl.empty(5)._lease.buffer is oldest
+
+
+@in_new_process()
 def test_a_chain_of_transforms_copies_once_each_way():
     from examples.ascend import compress
 

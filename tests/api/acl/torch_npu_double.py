@@ -7,7 +7,7 @@ import atexit
 import ctypes
 import os
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from types import FunctionType, SimpleNamespace
 
 import numpy as np
@@ -73,13 +73,13 @@ def zero_(tensor):
     b.queue_zeros(state.stream, tensor.address, tensor.nbytes)
 
 
-def synchronize(index=0):
+def synchronize():
     b.set_context(state.context)
     b.synchronize_stream(state.stream)
 
 
-def _synchronize_current(index):
-    """torch_npu may believe that the thread is on a device, and wait for another."""
+def _synchronize_current():
+    """It waits for the thread's context, whichever that is."""
     if b.current_context() == state.context:
         synchronize()
 
@@ -137,12 +137,14 @@ def start():
 def be_imported():
     atexit.register(_stop)
     npu = SimpleNamespace(init=init, is_initialized=lambda: bool(state.stream))
-    npu.synchronize, npu._original_pid = _synchronize_current, False
-    npu.device, npu.set_device = nullcontext, lambda index: b.set_context(state.context)
+    npu._original_pid = False
     sys.modules["torch_npu"] = SimpleNamespace(
         get_npu_format=lambda tensor: tensor.format,
         npu=npu,
-        _C=SimpleNamespace(_npu_getLocalDevice=lambda: 0 if state.stream else -1),
+        _C=SimpleNamespace(
+            _npu_synchronize=_synchronize_current,
+            _npu_getLocalDevice=lambda: 0 if state.stream else -1,
+        ),
     )
     torch.utils.dlpack.to_dlpack = _export
     # sipblas knows this function by its module.
