@@ -16,15 +16,13 @@ from sipblas.acl._binding import Plan, plan_transform
 from sipblas.acl._errors import AclError, DeviceMemoryError
 from sipblas.acl._pool import Lease, Pool
 from sipblas.acl._queue import Buffer, Marker, Queue, Recipe, pending
+from sipblas.acl._signals import Uninterrupted
 
 # A device has 65536 events, and a queue lets go of its own only when it is synchronised.
 _MOST_MARKERS = 4096
 # A stream keeps so many transforms' plans, and all those of products, which SiP would leak.
 MOST_TRANSFORMS = 16
-_REENTERED = (
-    "a signal handler or a finalizer cannot use the device during another call of sipblas.acl: "
-    "let it set a flag or raise, and use the device afterwards"
-)
+_REENTERED = "a finalizer cannot use the device during another call of sipblas.acl"
 
 T = TypeVar("T")
 # In bytes: where a run goes, where it comes from, and its length.
@@ -88,8 +86,11 @@ class Context:
             with suppress(AclError):
                 _binding.set_context(before or self._shared)
 
+    def entered(self) -> Uninterrupted:
+        return Uninterrupted(self._entered())
+
     @contextmanager
-    def entered(self) -> Iterator[None]:
+    def _entered(self) -> Iterator[None]:
         # Also before the lock, which a forked child may have inherited held.
         self.require_running()
         if (thread := threading.get_ident()) in self._threads_inside:

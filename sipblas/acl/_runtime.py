@@ -8,6 +8,7 @@ from contextlib import suppress
 from sipblas.acl import _binding, _libraries, _torch_state
 from sipblas.acl._context import Context
 from sipblas.acl._errors import REPEAT_INITIALIZE, AclError
+from sipblas.acl._signals import Uninterrupted
 
 _FORKED = (
     "the Ascend runtime cannot be used in a child that was forked after it started: "
@@ -27,7 +28,7 @@ class Runtime:
 
     def device_count(self) -> int:
         """At least 1, or an AclError that says why not."""
-        with self._lock:
+        with Uninterrupted(self._lock):
             self._start()
             count = _binding.device_count()
         if count == 0:
@@ -42,7 +43,7 @@ class Runtime:
             count = self.device_count()
             if not 0 <= index < count:
                 raise ValueError(f"index must be a device from 0 to {count - 1}, got {index}")
-            with self._lock:
+            with Uninterrupted(self._lock):
                 if index not in self._contexts:
                     self._contexts[index] = Context(index)
         return self._contexts[index]
@@ -91,7 +92,7 @@ class Runtime:
             if self._ends_before_torch and any(each.is_shared for each in context.pool.buffers):
                 with suppress(RuntimeError), context.entered():
                     context.wait_for_torch()
-        with self._lock:
+        with Uninterrupted(self._lock):
             self._refuse("the Ascend runtime has been shut down, because Python is exiting")
             for context in self._contexts.values():
                 with suppress(AclError):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from sipblas import acl
-from tests.api.acl.support import calls, in_new_process, integers, live, runtime
+from tests.api.acl.support import calls, fail, in_new_process, integers, live, runtime
 from tests.support import run_python
 
 REPORT = "import runpy; runpy.run_module('sipblas')"
@@ -157,29 +157,55 @@ def test_a_wait_lets_other_threads_queue_work():
     assert np.array_equal(acl.asnumpy(product), integers(5) ** 2)
 
 
+def signal_the_next_wait(*numbers):
+    def send():
+        while not runtime().double_is_waiting():
+            time.sleep(0.001)
+        for number in numbers:
+            signal.pthread_kill(threading.main_thread().ident, number)
+        runtime().double_set_gate(0)
+
+    runtime().double_set_gate(1)
+    threading.Thread(target=send).start()
+
+
 @in_new_process()
-def test_a_signal_handler_that_interrupts_a_wait_gets_a_clear_error():
-    x, errors = acl.asarray(integers(5)), []
+def test_handlers_run_after_a_wait_and_may_use_the_device():
+    x, saved = acl.asarray(integers(5)), []
     product = acl.mul(x, x)
 
     def save(*_):
-        try:
-            acl.asnumpy(product)
-        except acl.AclError as error:
-            errors.append(str(error))
+        saved.append(acl.asnumpy(product))
 
-    def interrupt():
-        while not runtime().double_is_waiting():
-            time.sleep(0.001)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
-        runtime().double_set_gate(0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, save)
+    signal_the_next_wait(signal.SIGINT, signal.SIGTERM)
+    with pytest.raises(KeyboardInterrupt):
+        acl.Device().synchronize()
+    assert np.array_equal(saved, [integers(5) ** 2])
+    assert signal.getsignal(signal.SIGTERM) is save
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
-    signal.signal(signal.SIGUSR1, save)
-    runtime().double_set_gate(1)
-    threading.Thread(target=interrupt).start()
-    acl.Device().synchronize()
-    assert len(errors) == 1 and "signal handler" in errors[0]
-    assert np.array_equal(acl.asnumpy(product), integers(5) ** 2)
+
+@in_new_process()
+def test_ctrl_c_during_a_wait_loses_no_fault():
+    x = acl.asarray(integers(5))
+    product = acl.mul(x, x)
+    fail("kernel", 507015)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal_the_next_wait(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        acl.Device().synchronize()
+    with pytest.raises(acl.AclError, match="values are lost"):
+        acl.asnumpy(product)
+
+
+@in_new_process()
+def test_a_finalizer_within_a_call_gets_a_clear_error():
+    x = acl.asarray(integers(5))
+    with x._context.entered(), pytest.raises(acl.AclError, match="finalizer"):
+        acl.asnumpy(x)
+    assert np.array_equal(acl.asnumpy(x), integers(5))
 
 
 @in_new_process()
