@@ -22,7 +22,6 @@ from sipblas.acl._signals import Uninterrupted
 _MOST_MARKERS = 4096
 # A stream keeps so many transforms' plans, and all those of products, which SiP would leak.
 MOST_TRANSFORMS = 16
-_REENTERED = "a finalizer cannot use the device during another call of sipblas.acl"
 
 T = TypeVar("T")
 # In bytes: where a run goes, where it comes from, and its length.
@@ -87,24 +86,18 @@ class Context:
                 _binding.set_context(before or self._shared)
 
     def entered(self) -> Uninterrupted:
-        return Uninterrupted(self._entered())
+        return Uninterrupted(self._entered(), self._threads_inside)
 
     @contextmanager
     def _entered(self) -> Iterator[None]:
         # Also before the lock, which a forked child may have inherited held.
         self.require_running()
-        if (thread := threading.get_ident()) in self._threads_inside:
-            raise AclError(_REENTERED)
-        try:
-            self._threads_inside.add(thread)
-            with self._state:
-                self.require_running()
-                with self._restoring_context():
-                    _binding.set_context(self._handle)
-                    self._destroy_retired_events()
-                    yield
-        finally:
-            self._threads_inside.discard(thread)
+        with self._state:
+            self.require_running()
+            with self._restoring_context():
+                _binding.set_context(self._handle)
+                self._destroy_retired_events()
+                yield
 
     def require_running(self) -> None:
         if self.refusal:

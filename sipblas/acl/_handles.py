@@ -9,6 +9,7 @@ from sipblas.acl._context import Context
 from sipblas.acl._errors import AclError
 from sipblas.acl._queue import Marker, Queue
 from sipblas.acl._runtime import RUNTIME
+from sipblas.acl._signals import Loan
 
 # What each enclosing `with` chose, innermost last. A new thread starts with none.
 _chosen: ContextVar[tuple[tuple[Context, Queue], ...]] = ContextVar("chosen", default=())
@@ -118,10 +119,7 @@ class Stream(Local):
         self._context = current()[0]
         with self._context.entered():
             self._queue = self._context.take_queue()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_queue"):
-            self._context.spare_queues.append(self._queue)
+            self._loan = Loan(self._queue, self._context.spare_queues)
 
     @property
     def device(self) -> Device:

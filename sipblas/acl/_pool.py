@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 
 from sipblas.acl import _binding
 from sipblas.acl._queue import Buffer, Queue, pending
+from sipblas.acl._signals import Loan
 
 # Sizes are multiples of this, and each power of two has 16, so that near sizes share buffers.
 _SMALLEST, _SIZES_PER_DOUBLING = 512, 16
@@ -15,10 +16,7 @@ class Lease:
     """Gives its buffer back when the last array that shares it is gone."""
 
     def __init__(self, buffer: Buffer, returned: deque[Buffer]) -> None:
-        self.buffer, self._returned = buffer, returned
-
-    def __del__(self) -> None:
-        self._returned.append(self.buffer)
+        self.buffer, self._loan = buffer, Loan(buffer, returned)
 
 
 class Pool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sipblas.acl import _binding
 from sipblas.acl._errors import AclError
+from sipblas.acl._signals import Loan
 
 
 class Recipe(NamedTuple):
@@ -18,10 +19,7 @@ class Marker:
     """One recording of an event. The vendor's plain events are not to be recorded twice."""
 
     def __init__(self, queue: "Queue", handle: int, retired: list[int]) -> None:
-        self.queue, self.handle, self._retired = queue, handle, retired
-
-    def __del__(self) -> None:
-        self._retired.append(self.handle)
+        self.queue, self.handle, self._loan = queue, handle, Loan(handle, retired)
 
 
 class Queue:

@@ -19,6 +19,7 @@ _FORKED = (
 class Runtime:
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._threads_inside: set[int] = set()
         self._started = self._first_user = self._ends_before_torch = False
         self._contexts: dict[int, Context] = {}
         self._transforms_on: list[Context] = []
@@ -28,7 +29,7 @@ class Runtime:
 
     def device_count(self) -> int:
         """At least 1, or an AclError that says why not."""
-        with Uninterrupted(self._lock):
+        with self._locked():
             self._start()
             count = _binding.device_count()
         if count == 0:
@@ -43,7 +44,7 @@ class Runtime:
             count = self.device_count()
             if not 0 <= index < count:
                 raise ValueError(f"index must be a device from 0 to {count - 1}, got {index}")
-            with Uninterrupted(self._lock):
+            with self._locked():
                 if index not in self._contexts:
                     self._contexts[index] = Context(index)
         return self._contexts[index]
@@ -53,6 +54,9 @@ class Runtime:
         if not self._transforms_on:
             self._transforms_on.append(context)
         return self._transforms_on[0] is context
+
+    def _locked(self) -> Uninterrupted:
+        return Uninterrupted(self._lock, self._threads_inside)
 
     def _start(self) -> None:
         if _torch_state.was_forked():
@@ -82,7 +86,7 @@ class Runtime:
 
     def _after_fork(self) -> None:
         if self._started or self._lock.locked() or _torch_state.has_started():
-            self._lock = threading.Lock()
+            self._lock, self._threads_inside = threading.Lock(), set()
             self._refuse(_FORKED)
 
     def _shut_down(self) -> None:
@@ -92,7 +96,7 @@ class Runtime:
             if self._ends_before_torch and any(each.is_shared for each in context.pool.buffers):
                 with suppress(RuntimeError), context.entered():
                     context.wait_for_torch()
-        with Uninterrupted(self._lock):
+        with self._locked():
             self._refuse("the Ascend runtime has been shut down, because Python is exiting")
             for context in self._contexts.values():
                 with suppress(AclError):

@@ -1,41 +1,69 @@
-"""Holds back Python's signal handlers. It is compiled, as they can run between any two lines."""
+"""What a signal handler must not interrupt. It is compiled, as one may run between any lines."""
 
 import _signal
+import os
 import threading
 
 cimport cython
 from posix.signal cimport sigaction, sigaction_t
 
+from sipblas.acl._errors import AclError
 
-cdef int swap(int number, handler) except -1:
-    """Change only Python's handler. Another library may have put its own in front."""
+# The C function behind all of Python's handlers. The first swap shows it.
+cdef void *pythons_own = NULL
+# Only the outermost needs to hold the handlers back.
+cdef object outermost = None
+
+
+cdef bint is_pythons(int number):
+    """Another library may have put a handler of its own in front."""
     cdef sigaction_t action
     sigaction(number, NULL, &action)
-    _signal.signal(number, handler)
-    sigaction(number, &action, NULL)
-    return 0
+    return not pythons_own or <void *>action.sa_handler == pythons_own
+
+
+cdef bint swap(int number, old, new) except -1:
+    """Replace Python's handler if it is still `old`, and keep the system's settings."""
+    global pythons_own
+    cdef sigaction_t before, after
+    sigaction(number, NULL, &before)
+    # This first runs the handlers that are due, and they may install others.
+    found = _signal.signal(number, new)
+    if found is not old:
+        _signal.signal(number, found)
+        return False
+    sigaction(number, &before, &after)
+    pythons_own = <void *>after.sa_handler
+    return True
 
 
 @cython.final
 cdef class Uninterrupted:
     """Enters and leaves a context manager. Signals that come meanwhile are handled afterwards.
 
-    A KeyboardInterrupt inside could lose the report of a fault, or leave a lock held.
+    A KeyboardInterrupt inside could lose the report of a fault, or leave a lock held. A finalizer
+    cannot be put off, so one is refused if its thread is among the `threads` that are inside.
     """
 
     cdef object manager
+    cdef set threads
     cdef dict handlers
     cdef list waiting
 
-    def __init__(self, manager):
-        self.manager, self.handlers, self.waiting = manager, {}, []
+    def __init__(self, manager, set threads):
+        self.manager, self.threads, self.handlers, self.waiting = manager, threads, {}, []
 
     def __enter__(self):
+        thread = threading.get_ident()
+        if thread in self.threads:
+            raise AclError("a finalizer cannot use the device during another call of sipblas.acl")
         try:
-            if threading.get_ident() == threading.main_thread().ident:
+            if thread == threading.main_thread().ident and outermost is None:
                 self.hold()
+            self.threads.add(thread)
             self.manager.__enter__()
         except BaseException:
+            self.threads.discard(thread)
             self.release()
             raise
 
@@ -43,23 +71,30 @@ cdef class Uninterrupted:
         try:
             self.manager.__exit__(*exception)
         finally:
+            self.threads.discard(threading.get_ident())
             self.release()
 
     def __call__(self, number, frame):
         self.waiting.append((self.handlers[number], number, frame))
 
     cdef hold(self):
+        global outermost
         getsignal = _signal.getsignal
         for number in range(1, _signal.NSIG):
-            handler = getsignal(number)
-            if callable(handler):
-                swap(number, self)
+            while callable(handler := getsignal(number)) and is_pythons(number):
                 self.handlers[number] = handler
+                if swap(number, handler, self):
+                    break
+        outermost = self
 
     cdef release(self):
+        global outermost
+        if outermost is self:
+            outermost = None
         try:
             for number in list(self.handlers):
-                swap(number, self.handlers[number])
+                if _signal.getsignal(number) is self:
+                    swap(number, self, self.handlers[number])
                 del self.handlers[number]
             while self.waiting:
                 handler, number, frame = self.waiting.pop(0)
@@ -68,3 +103,31 @@ cdef class Uninterrupted:
             # A handler may raise, also within a swap, and the others must not be lost.
             if self.handlers or self.waiting:
                 self.release()
+
+
+def release_in_child():
+    """Another thread may fork while the main one holds the handlers back."""
+    global outermost
+    cdef Uninterrupted holder
+    for number in range(1, _signal.NSIG):
+        while isinstance(found := _signal.getsignal(number), Uninterrupted):
+            holder = found
+            swap(number, holder, holder.handlers[number])
+    outermost = None
+
+
+os.register_at_fork(after_in_child=release_in_child)
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Loan:
+    """Appends an item to `lender` when it dies. In a `__del__`, Ctrl-C and the item may be lost."""
+
+    cdef object item, lender
+
+    def __cinit__(self, item, lender):
+        self.item, self.lender = item, lender
+
+    def __dealloc__(self):
+        self.lender.append(self.item)

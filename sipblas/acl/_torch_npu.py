@@ -4,11 +4,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
 from sipblas.acl._array import DeviceArray, borrowed
 from sipblas.acl._dlpack import is_npu_tensor
 from sipblas.acl._handles import current
+from sipblas.acl._signals import Uninterrupted
 
 _Operator = TypeVar("_Operator", bound=Callable[..., Any])
 
@@ -26,13 +28,15 @@ def takes_tensors(operator: _Operator) -> _Operator:
         given = signature.bind(*arguments, **keywords).arguments
         taken = {name: borrowed(name, x) if is_npu_tensor(x) else x for name, x in given.items()}
         context, queue = current()
-        with context.entered():
-            context.wait_for_torch()
-        try:
-            result = operator(**taken)
-        finally:
+        # After Ctrl-C too, no work may be left queued on the other library's memory.
+        with Uninterrupted(nullcontext(), set()):
             with context.entered():
-                context.synchronize([queue])
+                context.wait_for_torch()
+            try:
+                result = operator(**taken)
+            finally:
+                with context.entered():
+                    context.synchronize([queue])
         if _is_shared(result):
             # PyTorch would read spoilt values without a word.
             result._wait(result._lease.buffer.sources)

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import os
+import signal
 import sys
 import warnings
 import weakref
@@ -178,6 +179,28 @@ def test_a_wait_for_torch_from_a_thread_with_another_context(device):
     assert _binding.current_context() == context
     _binding.destroy_context(context), _binding.reset_device(device)
     assert np.array_equal(other.cpu(product), integers(8) ** 2)
+
+
+@in_new_process()
+def test_ctrl_c_leaves_no_write_queued_on_a_tensor():
+    other.start()
+    x, out, launch = other.npu(integers(8)), other.npu(integers(8)), _binding.mul
+
+    def interrupted(*arguments):
+        launch(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    def handler(*_):
+        # Both libraries have been waited for, so no second interrupt can skip a wait.
+        assert calls("aclrtSynchronizeStream") == before + 2
+        raise KeyboardInterrupt
+
+    before, _binding.mul = calls("aclrtSynchronizeStream"), interrupted
+    signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        acl.mul(x, x, out=out)
+    other.zero_(out)
+    assert not other.cpu(out).any()
 
 
 @pytest.mark.parametrize("is_imported_first", [False, True])

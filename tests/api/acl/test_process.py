@@ -1,6 +1,7 @@
 """Finding the libraries, living beside torch_npu, threads, fork and exit."""
 
 import ctypes
+import faulthandler
 import os
 import re
 import shutil
@@ -8,11 +9,13 @@ import signal
 import threading
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from sipblas import acl
+from sipblas.acl import _libraries
 from tests.api.acl.support import calls, fail, in_new_process, integers, live, runtime
 from tests.support import run_python
 
@@ -198,6 +201,39 @@ def test_ctrl_c_during_a_wait_loses_no_fault():
         acl.Device().synchronize()
     with pytest.raises(acl.AclError, match="values are lost"):
         acl.asnumpy(product)
+
+
+@in_new_process()
+def test_a_child_of_another_thread_gets_the_handlers_back():
+    def fork():
+        if child := os.fork():
+            return os.waitpid(child, 0)[1]
+        os._exit(signal.getsignal(signal.SIGTERM) is not print)
+
+    warnings.simplefilter("ignore", DeprecationWarning)
+    signal.signal(signal.SIGTERM, print)
+    with ThreadPoolExecutor() as pool, acl.Device()._context.entered():
+        assert signal.getsignal(signal.SIGTERM) is not print
+        assert pool.submit(fork).result() == 0
+
+
+@in_new_process()
+def test_handlers_that_others_install_are_left_alone():
+    context = acl.Device()._context
+    signal.signal(signal.SIGTERM, print), signal.signal(signal.SIGUSR1, print)
+    acl.empty(1)
+    faulthandler.register(signal.SIGUSR1)
+    with context.entered():
+        assert signal.getsignal(signal.SIGUSR1) is print
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
+
+
+@in_new_process()
+def test_a_finalizer_during_the_start_does_not_hang():
+    load, answers = _libraries.load, []
+    _libraries.load = lambda: (answers.append(acl.is_available()), load())
+    assert acl.is_available() and answers == [False]
 
 
 @in_new_process()
