@@ -1,7 +1,6 @@
 """Devices, streams and events, and which of them are current."""
 
 import operator
-from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from sipblas.acl import _binding
@@ -9,15 +8,12 @@ from sipblas.acl._context import Context
 from sipblas.acl._errors import AclError
 from sipblas.acl._queue import Marker, Queue
 from sipblas.acl._runtime import RUNTIME
-from sipblas.acl._signals import Loan
-
-# What each enclosing `with` chose, innermost last. A new thread starts with none.
-_chosen: ContextVar[tuple[tuple[Context, Queue], ...]] = ContextVar("chosen", default=())
+from sipblas.acl._signals import Choice, Loan, chosen
 
 
 def current() -> tuple[Context, Queue]:
-    if chosen := _chosen.get():
-        return chosen[-1]
+    if choices := chosen.get():
+        return choices[-1]
     context = RUNTIME.context(0)
     return context, context.default_queue
 
@@ -48,7 +44,7 @@ class Local:
         )
 
 
-class Device:
+class Device(Choice):
     """An NPU. In a ``with`` block it is this thread's current device; outside any, 0 is.
 
     Parameters
@@ -87,14 +83,9 @@ class Device:
             for queue in list(self._context.queues):
                 self._context.retire_transforms(queue, 0)
 
-    def __enter__(self) -> "Device":
+    def _choose(self) -> tuple[Context, Queue]:
         # The device keeps the stream that an enclosing block chose on it.
-        queue = dict(_chosen.get()).get(self._context, self._context.default_queue)
-        _chosen.set((*_chosen.get(), (self._context, queue)))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        _chosen.set(_chosen.get()[:-1])
+        return self._context, dict(chosen.get()).get(self._context, self._context.default_queue)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and other.index == self.index
@@ -109,7 +100,7 @@ class Device:
         return f"Device({self.index})"
 
 
-class Stream(Local):
+class Stream(Local, Choice):
     """A queue of work on the current device. In a ``with`` block, it and its device are current.
 
     Work on different streams may run at once. If it shares an array, sipblas keeps its order.
@@ -147,12 +138,8 @@ class Stream(Local):
             context.limit_markers()
             self._queue.wait_for(marker)
 
-    def __enter__(self) -> "Stream":
-        _chosen.set((*_chosen.get(), (self._context, self._queue)))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        _chosen.set(_chosen.get()[:-1])
+    def _choose(self) -> tuple[Context, Queue]:
+        return self._context, self._queue
 
 
 class Event(Local):

@@ -1,7 +1,18 @@
 from collections.abc import MutableSequence
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from types import FrameType
-from typing import Any, final
+from typing import Any, TypeVar, final
+
+from sipblas.acl._context import Context
+from sipblas.acl._queue import Queue
+
+_T = TypeVar("_T")
+chosen: ContextVar[tuple[tuple[Context, Queue], ...]]
+
+class Choice:
+    def __enter__(self: _T) -> _T: ...
+    def __exit__(self, *exception: object) -> None: ...
 
 @final
 class Uninterrupted:

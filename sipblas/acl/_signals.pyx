@@ -3,37 +3,29 @@
 import _signal
 import os
 import threading
+from contextvars import ContextVar
 
 cimport cython
 from posix.signal cimport sigaction, sigaction_t
 
 from sipblas.acl._errors import AclError
 
-# The C function behind all of Python's handlers. The first swap shows it.
-cdef void *pythons_own = NULL
+# What each enclosing `with` chose, innermost last. A new thread starts with none.
+chosen = ContextVar("chosen", default=())
 # Only the outermost needs to hold the handlers back.
 cdef object outermost = None
 
 
-cdef bint is_pythons(int number):
-    """Another library may have put a handler of its own in front."""
-    cdef sigaction_t action
-    sigaction(number, NULL, &action)
-    return not pythons_own or <void *>action.sa_handler == pythons_own
-
-
 cdef bint swap(int number, old, new) except -1:
-    """Replace Python's handler if it is still `old`, and keep the system's settings."""
-    global pythons_own
-    cdef sigaction_t before, after
+    """Replace Python's handler if it is still `old`, and keep any in front, such as CANN's."""
+    cdef sigaction_t before
     sigaction(number, NULL, &before)
     # This first runs the handlers that are due, and they may install others.
     found = _signal.signal(number, new)
     if found is not old:
         _signal.signal(number, found)
         return False
-    sigaction(number, &before, &after)
-    pythons_own = <void *>after.sa_handler
+    sigaction(number, &before, NULL)
     return True
 
 
@@ -81,7 +73,7 @@ cdef class Uninterrupted:
         global outermost
         getsignal = _signal.getsignal
         for number in range(1, _signal.NSIG):
-            while callable(handler := getsignal(number)) and is_pythons(number):
+            while callable(handler := getsignal(number)):
                 self.handlers[number] = handler
                 if swap(number, handler, self):
                     break
@@ -117,6 +109,17 @@ def release_in_child():
 
 
 os.register_at_fork(after_in_child=release_in_child)
+
+
+cdef class Choice:
+    """Within a `with` block, what its `_choose` gives is the last of `chosen`."""
+
+    def __enter__(self):
+        chosen.set((*chosen.get(), self._choose()))
+        return self
+
+    def __exit__(self, *exception):
+        chosen.set(chosen.get()[:-1])
 
 
 @cython.final

@@ -196,6 +196,8 @@ def test_ctrl_c_during_a_wait_loses_no_fault():
     product = acl.mul(x, x)
     fail("kernel", 507015)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # CANN too puts a C handler in front of Python's, and passes the signal on.
+    faulthandler.register(signal.SIGINT, chain=True)
     signal_the_next_wait(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         acl.Device().synchronize()
@@ -220,12 +222,12 @@ def test_a_child_of_another_thread_gets_the_handlers_back():
 @in_new_process()
 def test_handlers_that_others_install_are_left_alone():
     context = acl.Device()._context
-    signal.signal(signal.SIGTERM, print), signal.signal(signal.SIGUSR1, print)
-    acl.empty(1)
+    signal.signal(signal.SIGTERM, print), signal.signal(signal.SIGUSR1, lambda *_: 1 / 0)
     faulthandler.register(signal.SIGUSR1)
     with context.entered():
-        assert signal.getsignal(signal.SIGUSR1) is print
+        signal.raise_signal(signal.SIGUSR1)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.raise_signal(signal.SIGUSR1)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
 
 
