@@ -162,6 +162,14 @@ def test_ridge(count, dtype, rng, m, n, has_b, data):
     assert_as_good_as_the_data(rng, result, a, b, reg, 5.5)
 
 
+@pytest.mark.parametrize("power", [-170, -700, -1070])
+@pytest.mark.parametrize("shape", [(2, 4), (4, 2), (2, 2)])
+def test_a_reg_whose_ratio_to_the_matrix_is_below_any_double(shape, power):
+    a = np.ones(shape, complex)
+    result = ridge_batched(a * 2.0**1000, reg=2.0**power)
+    np.testing.assert_allclose(result * 2.0**1000, np.linalg.pinv(a), rtol=1e-13)
+
+
 @every_count
 @every_precision
 @given(generators, st.integers(1, 9), st.integers(1, 9), st.integers(-1070, 1020), st.data())

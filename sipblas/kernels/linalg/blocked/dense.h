@@ -52,7 +52,8 @@ INLINE int exponent_of(Number<T> z) {
     const uint64_t re = read<uint64_t>(parts) << 1, im = read<uint64_t>(parts + 1) << 1;
     const int biased = max(re >> 53, im >> 53);
     if (0 < biased && biased < 2047) return biased - 1023;
-    return re | im ? rare_exponent_of(z.re, z.im) : ZERO_EXPONENT;
+    // A long double may be too small for a double, and yet not be zero.
+    return (re | im) || z.size() != 0 ? rare_exponent_of(z.re, z.im) : ZERO_EXPONENT;
 }
 
 template <class T>
