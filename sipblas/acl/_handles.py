@@ -13,7 +13,7 @@ from sipblas.acl._signals import Choice, Loan, chosen
 
 def current() -> tuple[Context, Queue]:
     if choices := chosen.get():
-        return choices[-1]
+        return choices[-1][1]
     context = RUNTIME.context(0)
     return context, context.default_queue
 
@@ -85,7 +85,8 @@ class Device(Choice):
 
     def _choose(self) -> tuple[Context, Queue]:
         # The device keeps the stream that an enclosing block chose on it.
-        return self._context, dict(chosen.get()).get(self._context, self._context.default_queue)
+        queues = dict(choice for _, choice in chosen.get())
+        return self._context, queues.get(self._context, self._context.default_queue)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and other.index == self.index

@@ -8,7 +8,7 @@ from sipblas.acl._context import Context
 from sipblas.acl._queue import Queue
 
 _T = TypeVar("_T")
-chosen: ContextVar[tuple[tuple[Context, Queue], ...]]
+chosen: ContextVar[tuple[tuple[Choice, tuple[Context, Queue]], ...]]
 
 class Choice:
     def __enter__(self: _T) -> _T: ...

@@ -40,10 +40,11 @@ cdef class Uninterrupted:
     cdef object manager
     cdef set threads
     cdef dict handlers
-    cdef list waiting
+    cdef list held, waiting
 
     def __init__(self, manager, set threads):
-        self.manager, self.threads, self.handlers, self.waiting = manager, threads, {}, []
+        self.manager, self.threads = manager, threads
+        self.handlers, self.held, self.waiting = {}, [], []
 
     def __enter__(self):
         thread = threading.get_ident()
@@ -67,7 +68,11 @@ cdef class Uninterrupted:
             self.release()
 
     def __call__(self, number, frame):
-        self.waiting.append((self.handlers[number], number, frame))
+        # A handler that was installed meanwhile may keep this one, and call it much later.
+        if self.held:
+            self.waiting.append((self.handlers[number], number, frame))
+        else:
+            self.handlers[number](number, frame)
 
     cdef hold(self):
         global outermost
@@ -75,6 +80,7 @@ cdef class Uninterrupted:
         for number in range(1, _signal.NSIG):
             while callable(handler := getsignal(number)):
                 self.handlers[number] = handler
+                self.held.append(number)
                 if swap(number, handler, self):
                     break
         outermost = self
@@ -84,16 +90,17 @@ cdef class Uninterrupted:
         if outermost is self:
             outermost = None
         try:
-            for number in list(self.handlers):
+            while self.held:
+                number = self.held[-1]
                 if _signal.getsignal(number) is self:
                     swap(number, self, self.handlers[number])
-                del self.handlers[number]
+                self.held.pop()
             while self.waiting:
                 handler, number, frame = self.waiting.pop(0)
                 handler(number, frame)
         finally:
             # A handler may raise, also within a swap, and the others must not be lost.
-            if self.handlers or self.waiting:
+            if self.held or self.waiting:
                 self.release()
 
 
@@ -105,6 +112,8 @@ def release_in_child():
         while isinstance(found := _signal.getsignal(number), Uninterrupted):
             holder = found
             swap(number, holder, holder.handlers[number])
+    if outermost is not None:
+        (<Uninterrupted>outermost).held.clear()
     outermost = None
 
 
@@ -112,14 +121,19 @@ os.register_at_fork(after_in_child=release_in_child)
 
 
 cdef class Choice:
-    """Within a `with` block, what its `_choose` gives is the last of `chosen`."""
+    """Within a `with` block, it and what its `_choose` gives are the last of `chosen`."""
 
     def __enter__(self):
-        chosen.set((*chosen.get(), self._choose()))
+        chosen.set((*chosen.get(), (self, self._choose())))
         return self
 
     def __exit__(self, *exception):
-        chosen.set(chosen.get()[:-1])
+        # A generator may leave its block inside a block that began later.
+        choices = chosen.get()
+        for i in reversed(range(len(choices))):
+            if choices[i][0] is self:
+                chosen.set(choices[:i] + choices[i + 1:])
+                return
 
 
 @cython.final

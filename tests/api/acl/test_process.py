@@ -232,6 +232,28 @@ def test_handlers_that_others_install_are_left_alone():
 
 
 @in_new_process()
+def test_a_handler_installed_during_a_step_may_call_the_one_before():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with acl.Device()._context.entered():
+        before = signal.signal(signal.SIGINT, lambda *given: before(*given))
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+
+
+@in_new_process()
+def test_a_generator_that_leaves_its_block_ends_only_its_own_choice():
+    def load():
+        with acl.Device(0):
+            yield
+
+    next(loader := load())
+    with acl.Device(1):
+        loader.close()
+        assert acl.Device().index == 1
+    assert acl.Device().index == 0
+
+
+@in_new_process()
 def test_a_finalizer_during_the_start_does_not_hang():
     load, answers = _libraries.load, []
     _libraries.load = lambda: (answers.append(acl.is_available()), load())
