@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from sipblas.acl._array import DeviceArray, borrowed
 from sipblas.acl._dlpack import is_npu_tensor
 from sipblas.acl._handles import current
+from sipblas.acl._queue import pending
 from sipblas.acl._signals import Uninterrupted
 
 _Operator = TypeVar("_Operator", bound=Callable[..., Any])
@@ -35,8 +36,11 @@ def takes_tensors(operator: _Operator) -> _Operator:
             try:
                 result = operator(**taken)
             finally:
+                # A finalizer may have ended a `with` block, and so changed the stream.
+                shared = filter(_is_shared, taken.values())
+                uses = [x._lease.buffer.uses for x in shared if x._context is context]
                 with context.entered():
-                    context.synchronize([queue])
+                    context.synchronize({queue}.union(*map(pending, uses)))
         if _is_shared(result):
             # PyTorch would read spoilt values without a word.
             result._wait(result._lease.buffer.sources)

@@ -203,6 +203,22 @@ def test_ctrl_c_leaves_no_write_queued_on_a_tensor():
     assert not other.cpu(out).any()
 
 
+@in_new_process()
+def test_work_on_shared_memory_is_awaited_though_a_finalizer_changes_the_stream():
+    def load():
+        with acl.Stream():
+            yield
+
+    other.start()
+    x = other.npu(integers(8))
+    next(loader := load())
+    sys.modules["torch_npu"]._C._npu_synchronize = lambda: (other.synchronize(), loader.close())
+    product = acl.mul(acl.from_dlpack(x), x)
+    other.zero_(x)
+    other.synchronize()
+    assert np.array_equal(acl.asnumpy(product), integers(8) ** 2)
+
+
 @pytest.mark.parametrize("is_imported_first", [False, True])
 @in_new_process()
 def test_the_runtime_ends_once_and_last_whoever_is_used_first(is_imported_first):
