@@ -184,6 +184,8 @@ class SignalCall(_Checks):
             fitted = np.zeros((*x.shape[: last[0]], *lengths.values()), next(iter(types)))
             common: Any = (..., *(slice(min(n, self.x.shape[axis])) for axis, n in lengths.items()))
             store(fitted[common], x[common])
+            # SiP's kernels may spread such a value to other outputs, or saturate it away.
+            self.require(np.isfinite(fitted).all(), "x must be finite")
             values = asnumpy(work(asarray(fitted)))
             values = values.real if _dtypes.is_real(target.dtype) else values
             store(np.moveaxis(target, axes, last), values)

@@ -159,6 +159,17 @@ def test_a_limit_is_named_with_the_cpus_function(name, shape, dtype, options, li
         on_device(getattr(acl, name), x, **options)
 
 
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize("name", [*TRANSFORMS, "convolve"])
+def test_a_host_array_that_is_not_finite_is_refused(rng, name, value):
+    if name == "convolve" and is_950():
+        pytest.skip("this chip has no convolution")
+    x = signal_for(name, rng, (2, 16))
+    x[1, 3] = value
+    with pytest.raises(ValueError, match=rf"x must be finite; sipblas\.\w+\.{name} can"):
+        getattr(acl, name)(x, *[[1, 2]] * (name == "convolve"))
+
+
 def test_double_precision_is_not_narrowed():
     with pytest.raises(TypeError, match="no wider than complex64"):
         acl.fft(np.ones(4))
